@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "daemon/engine/services.hpp"
+#include "daemon/engine/settings.hpp"
+#include "daemon/engine/worker.hpp"
+
+namespace braid::engine {
+
+/// One host's whole protocol, with no I/O, clock or thread of its own.
+class Engine final : public StreamService, public Management {
+public:
+    /// Makes a lane for each port, and the loopback lane. Lane n goes to worker n modulo their number.
+    /// The ports and the surroundings must outlive the engine.
+    Engine(Settings settings, std::span<Port* const> ports, Surroundings& surroundings, Instant now);
+    ~Engine() override;
+
+    Worker& worker(std::size_t index);
+
+    /// Fails every stream with `daemon_stopped`, and has the workers' next steps tell the peers.
+    void stop();
+    /// True while a stream that its client has closed still has bytes to deliver.
+    [[nodiscard]] bool draining() const;
+
+    StreamHandle connect(std::string_view host, Service service, const ApplicationId& application,
+                         std::shared_ptr<transport::StreamEnd> end) override;
+    void accept(StreamHandle stream, const ApplicationId& application,
+                std::shared_ptr<transport::StreamEnd> end) override;
+    void refuse(StreamHandle stream, ipc::StreamError reason) override;
+    void notice(StreamHandle stream) override;
+    void release(StreamHandle stream) override;
+
+    [[nodiscard]] HostStatus status() const override;
+    bool set_drained(std::string_view device, bool drained) override;
+
+private:
+    std::unique_ptr<Port> loopback_;
+    std::unique_ptr<Core> core_;
+    std::vector<std::unique_ptr<Lane>> lanes_;
+    std::vector<Worker> workers_;
+};
+
+}  // namespace braid::engine

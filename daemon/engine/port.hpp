@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "base/address.hpp"
+#include "base/rate.hpp"
+
+namespace braid::engine {
+
+/// Braid's UDP port, as source and as destination.
+inline constexpr std::uint16_t udp_port = 27243;
+
+/// The IPv4 and UDP headers: an MTU less this is the largest datagram.
+inline constexpr std::size_t ip_udp_header_bytes = 28;
+
+/// The most datagrams that a port receives or sends at once.
+inline constexpr std::size_t max_burst = 32;
+
+struct Datagram {
+    std::span<const std::byte> payload;
+    Neighbour source;
+    bool congestion_marked = false;  ///< ECN's "congestion experienced".
+};
+
+struct PortState {
+    std::string device;
+    std::string driver;
+    bool up = false;
+    std::string down_reason;
+    Ipv4Address address;
+    std::size_t mtu = 1500;
+    Rate link_speed;  ///< As the device reports it: a first guess. Zero if unknown.
+};
+
+/// One queue of a NIC, as a carrier of UDP datagrams. One thread at a time calls it, and no call blocks.
+class Port {
+public:
+    virtual ~Port() = default;
+
+    /// Housekeeping, about ten times a second: reads the link's state, and retries a port that is down.
+    virtual PortState refresh(Instant now) = 0;
+
+    /// The datagrams that have arrived for us, up to `max_burst`. They stay valid until the next
+    /// receive() or refresh(). Empty only if nothing more is waiting.
+    virtual std::span<const Datagram> receive() = 0;
+
+    /// How many datagrams append() will now take, up to `max_burst`. Zero while the device's queue is
+    /// full. Asked only when there is something to send.
+    virtual std::size_t room() = 0;
+
+    /// Adds a datagram of `size` bytes to the next flush(), and returns its payload for the caller to fill.
+    /// Consecutive datagrams of one size to one neighbour may leave in one call.
+    virtual std::span<std::byte> append(const Neighbour& to, std::size_t size) = 0;
+
+    /// Sends what was appended. What the device refuses is lost, as it could be on the wire.
+    virtual void flush() = 0;
+};
+
+}  // namespace braid::engine

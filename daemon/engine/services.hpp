@@ -1,0 +1,77 @@
+// How the rest of the daemon uses the engine, and what the engine asks in return. Any thread may call.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/ids.hpp"
+#include "daemon/engine/status.hpp"
+#include "daemon/transport/stream_end.hpp"
+
+namespace braid::engine {
+
+/// The unit of fairness.
+struct ApplicationId {
+    std::string name;
+    std::uint32_t user = 0;
+
+    auto operator<=>(const ApplicationId&) const = default;
+};
+
+/// A call with a handle whose stream has gone does nothing.
+class StreamService {
+public:
+    virtual ~StreamService() = default;
+
+    /// Begins to connect. The outcome appears in the stream's header: the flag `open`, or an error.
+    virtual StreamHandle connect(std::string_view host, Service service, const ApplicationId& application,
+                                 std::shared_ptr<transport::StreamEnd> end) = 0;
+
+    /// Answers an incoming stream. If it has gone meanwhile, the header shows that it was reset.
+    virtual void accept(StreamHandle stream, const ApplicationId& application,
+                        std::shared_ptr<transport::StreamEnd> end) = 0;
+    virtual void refuse(StreamHandle stream, ipc::StreamError reason) = 0;
+
+    /// The client rang: the engine reads its cursors and flags again, and wakes a reader or a writer whose
+    /// wait is already over. A client rings when a Cursor tells it to, and after setting a flag.
+    virtual void notice(StreamHandle stream) = 0;
+
+    /// The client has let go. If it had set `send_ended`, its bytes drain; otherwise the stream is reset.
+    /// The engine drops the StreamEnd when it has finished with the rings.
+    virtual void release(StreamHandle stream) = 0;
+};
+
+class Management {
+public:
+    virtual ~Management() = default;
+
+    [[nodiscard]] virtual HostStatus status() const = 0;
+
+    /// Takes a port out of the bond, in both directions, or puts it back. False if there is no such port.
+    virtual bool set_drained(std::string_view device, bool drained) = 0;
+};
+
+struct IncomingStream {
+    StreamHandle stream{};
+    Service service = 0;
+    std::string peer_name;
+};
+
+enum class Severity : std::uint8_t { info, warning };
+
+/// Called on any thread that is inside the engine, without its lock. No call may block.
+class Surroundings {
+public:
+    virtual ~Surroundings() = default;
+
+    /// Must be answered, sooner or later, with accept() or refuse().
+    virtual void on_incoming(IncomingStream incoming) = 0;
+
+    /// Ends the worker's present sleep or, if it has not begun yet, its next.
+    virtual void wake_worker(std::size_t worker) = 0;
+
+    virtual void log(Severity severity, std::string_view message) = 0;
+};
+
+}  // namespace braid::engine

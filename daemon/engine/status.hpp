@@ -1,0 +1,81 @@
+// A snapshot of the engine, for `braid status` and for the clients' query call.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "daemon/engine/port.hpp"
+
+namespace braid::engine {
+
+struct PortCounters {
+    Bytes tx_bytes = 0;  ///< UDP payload, Braid's own headers included.
+    Bytes rx_bytes = 0;
+    std::uint64_t tx_packets = 0;
+    std::uint64_t rx_packets = 0;
+    std::uint64_t rx_corrupt = 0;  ///< Failed the checksum.
+    std::uint64_t rx_ignored = 0;  ///< Malformed, repeated, or of no known association.
+};
+
+struct PortStatus {
+    PortState state;
+    bool drained = false;
+    PortCounters counters;
+};
+
+enum class PathState : std::uint8_t {
+    probing,  ///< Not yet acknowledged.
+    up,
+    down,
+    drained,  ///< The port at one of its ends is drained.
+};
+
+struct PathStatus {
+    std::string device;  ///< The local port.
+    Ipv4Address remote_address;
+    PathState state = PathState::probing;
+    std::size_t mtu = 0;  ///< As probed.
+    Rate rate;            ///< What it is estimated to carry. Zero until traffic has shown it.
+    Duration round_trip{};
+    double loss = 0;  ///< The recent share of packets lost, from 0 to 1.
+    Bytes tx_bytes = 0;
+    Bytes rx_bytes = 0;
+    std::uint64_t lost_packets = 0;
+};
+
+struct PeerStatus {
+    std::string name;
+    std::vector<Ipv4Address> addresses;
+    bool reachable = false;
+    Rate rate;  ///< Of all working paths together: measured where traffic has shown it, else as links report.
+    std::size_t streams = 0;
+    Bytes resent_bytes = 0;
+    std::vector<PathStatus> paths;
+};
+
+struct ApplicationStatus {
+    std::string name;
+    std::uint32_t user = 0;
+    double weight = 1;
+    std::size_t streams = 0;
+    Bytes tx_bytes = 0;  ///< Payload.
+    Bytes rx_bytes = 0;
+};
+
+struct CoreStatus {
+    std::size_t active = 0;
+    std::size_t min = 0;
+    std::size_t max = 0;
+};
+
+struct HostStatus {
+    std::string name;
+    std::vector<PortStatus> ports;
+    std::vector<PeerStatus> peers;  ///< Without this host.
+    CoreStatus cores;
+    std::vector<ApplicationStatus> applications;  ///< Those with a stream.
+    std::vector<std::string> warnings;            ///< What is wrong now, such as two daemons with one name.
+};
+
+}  // namespace braid::engine

@@ -1,0 +1,7 @@
+subdir('wire')
+subdir('transport')
+subdir('engine')
+subdir('ports')
+subdir('clients')
+subdir('control')
+subdir('runtime')

@@ -1,0 +1,1 @@
+ipc_dep = declare_dependency(dependencies: base_dep)

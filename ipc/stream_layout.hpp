@@ -1,0 +1,93 @@
+// What a client and the daemon share for one stream. Part of the client ABI: add, never move.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+namespace braid::ipc {
+
+inline constexpr std::size_t cache_line_bytes = 64;
+
+/// A count of bytes that one side advances and the other may sleep on.
+///
+/// Both sides store and then load with sequential consistency, so either the waiter sees the new
+/// position or the owner sees the waiter.
+class Cursor {
+public:
+    [[nodiscard]] std::uint64_t position() const { return position_.load(); }
+
+    /// Owner. True if the waiter's doorbell must now be rung.
+    [[nodiscard]] bool advance_to(std::uint64_t position) {
+        position_.store(position);
+        return position > wake_beyond_.load() && take_waiter();
+    }
+
+    /// Owner, after storing a flag that ends every wait. True if the doorbell must now be rung.
+    [[nodiscard]] bool take_waiter() { return wake_beyond_.exchange(nobody) != nobody; }
+
+    /// Waiter. Asks for one ring when the position exceeds `position`. Check again before blocking.
+    void wake_beyond(std::uint64_t position) { wake_beyond_.store(position); }
+    void cancel_wake() { wake_beyond_.store(nobody); }
+
+private:
+    static constexpr std::uint64_t nobody = std::numeric_limits<std::uint64_t>::max();
+
+    alignas(cache_line_bytes) std::atomic<std::uint64_t> position_{0};
+    alignas(cache_line_bytes) std::atomic<std::uint64_t> wake_beyond_{nobody};
+};
+
+/// One direction. Byte n of the stream lies at n modulo the ring's size.
+struct RingCursors {
+    Cursor written;
+    Cursor consumed;
+};
+
+/// Why a stream failed. The values are part of the ABI.
+enum class StreamError : std::uint32_t {  // NOLINT(performance-enum-size): the width is ABI
+    none = 0,
+    unknown_host = 1,
+    host_unreachable = 2,  ///< Known, but no path to it works.
+    ambiguous_host = 3,    ///< Several live daemons answer to the name.
+    no_listener = 4,
+    backlog_full = 5,
+    peer_out_of_resources = 6,
+    reset = 7,         ///< The other client went away without shutdown or close.
+    peer_stopped = 8,  ///< The other daemon stopped or restarted.
+    timed_out = 9,     ///< No path for the configured time.
+    daemon_stopped = 10,
+    bad_position = 11,  ///< The client stored an impossible position.
+    peer_misbehaved = 12,
+};
+
+/// Bits of StreamHeader::client_flags. Never cleared.
+namespace client_flag {
+inline constexpr std::uint32_t send_ended = 1;  ///< `send.written` is final.
+}
+
+/// Bits of StreamHeader::daemon_flags. Never cleared.
+namespace daemon_flag {
+inline constexpr std::uint32_t open = 1;
+inline constexpr std::uint32_t receive_ended = 2;  ///< `receive.written` is final, and the end is clean.
+inline constexpr std::uint32_t send_refused = 4;   ///< The other client closed, and reads no more.
+}  // namespace daemon_flag
+
+struct StreamHeader {
+    RingCursors send;     ///< The client writes; the daemon consumes what the peer has acknowledged.
+    RingCursors receive;  ///< The daemon writes; the client consumes.
+
+    alignas(cache_line_bytes) std::atomic<std::uint32_t> client_flags{0};
+
+    alignas(cache_line_bytes) std::atomic<std::uint32_t> daemon_flags{0};
+    /// Stored once, after the last advance of `receive.written`. What was received stays readable.
+    std::atomic<StreamError> error{StreamError::none};
+
+    /// Zero. Room for scheduling hints, such as a coflow and the bytes left in it.
+    alignas(cache_line_bytes) std::byte reserved[4 * cache_line_bytes]{};  // NOLINT(*-avoid-c-arrays)
+};
+
+static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
+static_assert(sizeof(StreamHeader) == 14 * cache_line_bytes);
+
+}  // namespace braid::ipc

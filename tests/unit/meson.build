@@ -1,0 +1,11 @@
+# Each folder adds its test files and the targets that they test. One program keeps linking quick.
+unit_sources = []
+unit_deps = [catch_dep, base_dep]
+
+subdir('core')
+subdir('client')
+subdir('config')
+subdir('ports')
+subdir('cli')
+
+test('unit', executable('unit-tests', unit_sources, dependencies: unit_deps), timeout: 600)
