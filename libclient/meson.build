@@ -1,0 +1,1 @@
+libbraid_dep = declare_dependency(include_directories: include_directories('../include'))

@@ -1,0 +1,1 @@
+clients_dep = declare_dependency(dependencies: [ipc_dep, engine_dep])
