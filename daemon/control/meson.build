@@ -1,0 +1,40 @@
+protobuf_dep = dependency('protobuf', include_type: 'system')
+grpc_dep = dependency('grpc++', include_type: 'system')
+
+protoc = [find_program('protoc'), '--proto_path=@SOURCE_ROOT@']
+control_messages = custom_target(
+  input: 'control.proto',
+  output: ['control.pb.cc', 'control.pb.h'],
+  command: [protoc, '--cpp_out=@BUILD_ROOT@', '@INPUT@'],
+)
+control_stubs = custom_target(
+  input: 'control.proto',
+  output: ['control.grpc.pb.cc', 'control.grpc.pb.h'],
+  command: [
+    protoc, '--grpc_out=@BUILD_ROOT@',
+    '--plugin=protoc-gen-grpc=' + find_program('grpc_cpp_plugin').full_path(), '@INPUT@',
+  ],
+)
+
+# None of this is on the data path, and gRPC's headers take twice as long with optimisation and symbols.
+quick_to_compile = ['optimization=0', 'debug=false']
+
+# All that needs no gRPC, which the unit tests do not link.
+control_base_dep = declare_dependency(
+  link_with: static_library(
+    'control_base', 'control_socket.cpp', 'status_message.cpp', control_messages,
+    dependencies: [ipc_dep, fmt_dep, protobuf_dep, threads_dep],
+    override_options: quick_to_compile,
+  ),
+  sources: control_messages[1],
+  dependencies: [ipc_dep, protobuf_dep],
+)
+
+control_dep = declare_dependency(
+  link_with: static_library(
+    'control', 'control_client.cpp', 'control_server.cpp', control_stubs,
+    dependencies: [control_base_dep, fmt_dep, grpc_dep],
+    override_options: quick_to_compile,
+  ),
+  dependencies: base_dep,
+)

@@ -1,0 +1,99 @@
+#include "daemon/control/control_server.hpp"
+
+#include <fmt/core.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/server_posix.h>
+
+#include <stdexcept>
+
+#include "daemon/control/control.grpc.pb.h"
+#include "daemon/control/control_socket.hpp"
+#include "daemon/control/status_message.hpp"
+
+namespace braid::control {
+namespace {
+
+constexpr int max_request_bytes = 64 * 1024;
+constexpr int max_threads_per_role = 32;
+
+class ControlService final : public v1::Control::Service {
+public:
+    ControlService(engine::Management& management, Role role) : management_(management), role_(role) {}
+
+    grpc::Status GetStatus(grpc::ServerContext* /*context*/, const v1::GetStatusRequest* /*request*/,
+                           v1::HostStatus* reply) override {
+        *reply = to_message(management_.status());
+        return grpc::Status::OK;
+    }
+
+    grpc::Status SetDrained(grpc::ServerContext* /*context*/, const v1::SetDrainedRequest* request,
+                            v1::SetDrainedReply* /*reply*/) override {
+        if (role_ != Role::admin) return refusal();
+        if (management_.set_drained(request->device(), request->drained())) return grpc::Status::OK;
+        return {grpc::StatusCode::NOT_FOUND, "there is no such port"};
+    }
+
+private:
+    static grpc::Status refusal() {
+        return {grpc::StatusCode::PERMISSION_DENIED,
+                fmt::format("permission denied: only root, the daemon's own user and the group {} may change "
+                            "things; use sudo, or join that group",
+                            admin_group)};
+    }
+
+    engine::Management& management_;
+    Role role_;
+};
+
+/// A call cannot tell which connection it came by, so each role's connections go to a server of their own.
+/// That also keeps readers from using up the threads that an admin needs.
+class RoleServer {
+public:
+    RoleServer(engine::Management& management, Role role) : service_(management, role) {
+        grpc::ServerBuilder builder;
+        builder.RegisterService(&service_);
+        builder.SetMaxReceiveMessageSize(max_request_bytes);
+        builder.SetResourceQuota(grpc::ResourceQuota{}.SetMaxThreads(max_threads_per_role));
+        builder.SetSyncServerOption(grpc::ServerBuilder::NUM_CQS, 1);
+        builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 1);
+        server_ = builder.BuildAndStart();
+        if (!server_) throw std::runtime_error("cannot start the control service: gRPC has logged the cause");
+    }
+
+    /// With no grace, so that a silent client cannot hold up the daemon's exit.
+    ~RoleServer() { server_->Shutdown(std::chrono::system_clock::now()); }
+
+    void adopt(ipc::Descriptor connection) {
+        grpc::AddInsecureChannelFromFd(server_.get(), connection.release());
+    }
+
+private:
+    ControlService service_;
+    std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace
+
+class ControlServer::Implementation {
+public:
+    Implementation(const std::filesystem::path& run_dir, engine::Management& management)
+        : readers_(management, Role::reader),
+          admins_(management, Role::admin),
+          listener_(run_dir, [this](ipc::Descriptor connection, Role role) {
+              (role == Role::admin ? admins_ : readers_).adopt(std::move(connection));
+          }) {}
+
+private:
+    RoleServer readers_;
+    RoleServer admins_;
+    ControlListener listener_;  ///< Last, so that it stops before the servers do.
+};
+
+ControlServer::ControlServer(const std::filesystem::path& run_dir, engine::Management& management)
+    : implementation_(std::make_unique<Implementation>(run_dir, management)) {}
+
+ControlServer::~ControlServer() = default;
+
+}  // namespace braid::control

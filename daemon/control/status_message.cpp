@@ -1,0 +1,166 @@
+#include "daemon/control/status_message.hpp"
+
+namespace braid::control {
+namespace {
+
+v1::Path::State to_message(engine::PathState state) {
+    switch (state) {
+        case engine::PathState::probing: return v1::Path::PROBING;
+        case engine::PathState::up: return v1::Path::UP;
+        case engine::PathState::drained: return v1::Path::DRAINED;
+        case engine::PathState::down: break;
+    }
+    return v1::Path::DOWN;
+}
+
+engine::PathState from_message(v1::Path::State state) {
+    switch (state) {
+        case v1::Path::PROBING: return engine::PathState::probing;
+        case v1::Path::UP: return engine::PathState::up;
+        case v1::Path::DRAINED: return engine::PathState::drained;
+        default: return engine::PathState::down;
+    }
+}
+
+Ipv4Address to_address(const std::string& text) {
+    return Ipv4Address::parse(text).value_or(Ipv4Address{});
+}
+
+void fill(v1::Port& message, const engine::PortStatus& port) {
+    message.set_device(port.state.device);
+    message.set_driver(port.state.driver);
+    message.set_up(port.state.up);
+    message.set_down_reason(port.state.down_reason);
+    message.set_drained(port.drained);
+    message.set_address(port.state.address.to_string());
+    message.set_mtu(port.state.mtu);
+    message.set_link_speed_bps(port.state.link_speed.bits_per_second());
+    message.set_tx_bytes(port.counters.tx_bytes);
+    message.set_rx_bytes(port.counters.rx_bytes);
+    message.set_tx_packets(port.counters.tx_packets);
+    message.set_rx_packets(port.counters.rx_packets);
+    message.set_rx_corrupt(port.counters.rx_corrupt);
+    message.set_rx_ignored(port.counters.rx_ignored);
+}
+
+engine::PortStatus from_message(const v1::Port& message) {
+    return {
+        .state = {.device = message.device(),
+                  .driver = message.driver(),
+                  .up = message.up(),
+                  .down_reason = message.down_reason(),
+                  .address = to_address(message.address()),
+                  .mtu = message.mtu(),
+                  .link_speed = Rate::from_bits_per_second(message.link_speed_bps())},
+        .drained = message.drained(),
+        .counters = {.tx_bytes = message.tx_bytes(),
+                     .rx_bytes = message.rx_bytes(),
+                     .tx_packets = message.tx_packets(),
+                     .rx_packets = message.rx_packets(),
+                     .rx_corrupt = message.rx_corrupt(),
+                     .rx_ignored = message.rx_ignored()},
+    };
+}
+
+void fill(v1::Path& message, const engine::PathStatus& path) {
+    message.set_device(path.device);
+    message.set_remote_address(path.remote_address.to_string());
+    message.set_state(to_message(path.state));
+    message.set_mtu(path.mtu);
+    message.set_rate_bps(path.rate.bits_per_second());
+    message.set_round_trip_ns(path.round_trip.count());
+    message.set_loss(path.loss);
+    message.set_tx_bytes(path.tx_bytes);
+    message.set_rx_bytes(path.rx_bytes);
+    message.set_lost_packets(path.lost_packets);
+}
+
+engine::PathStatus from_message(const v1::Path& message) {
+    return {
+        .device = message.device(),
+        .remote_address = to_address(message.remote_address()),
+        .state = from_message(message.state()),
+        .mtu = message.mtu(),
+        .rate = Rate::from_bits_per_second(message.rate_bps()),
+        .round_trip = Duration{message.round_trip_ns()},
+        .loss = message.loss(),
+        .tx_bytes = message.tx_bytes(),
+        .rx_bytes = message.rx_bytes(),
+        .lost_packets = message.lost_packets(),
+    };
+}
+
+void fill(v1::Peer& message, const engine::PeerStatus& peer) {
+    message.set_name(peer.name);
+    for (const auto address : peer.addresses) message.add_addresses(address.to_string());
+    message.set_reachable(peer.reachable);
+    message.set_rate_bps(peer.rate.bits_per_second());
+    message.set_streams(peer.streams);
+    message.set_resent_bytes(peer.resent_bytes);
+    for (const auto& path : peer.paths) fill(*message.add_paths(), path);
+}
+
+engine::PeerStatus from_message(const v1::Peer& message) {
+    engine::PeerStatus peer{
+        .name = message.name(),
+        .reachable = message.reachable(),
+        .rate = Rate::from_bits_per_second(message.rate_bps()),
+        .streams = message.streams(),
+        .resent_bytes = message.resent_bytes(),
+    };
+    for (const auto& address : message.addresses()) peer.addresses.push_back(to_address(address));
+    for (const auto& path : message.paths()) peer.paths.push_back(from_message(path));
+    return peer;
+}
+
+void fill(v1::Application& message, const engine::ApplicationStatus& application) {
+    message.set_name(application.name);
+    message.set_user(application.user);
+    message.set_weight(application.weight);
+    message.set_streams(application.streams);
+    message.set_tx_bytes(application.tx_bytes);
+    message.set_rx_bytes(application.rx_bytes);
+}
+
+engine::ApplicationStatus from_message(const v1::Application& message) {
+    return {
+        .name = message.name(),
+        .user = message.user(),
+        .weight = message.weight(),
+        .streams = message.streams(),
+        .tx_bytes = message.tx_bytes(),
+        .rx_bytes = message.rx_bytes(),
+    };
+}
+
+}  // namespace
+
+v1::HostStatus to_message(const engine::HostStatus& host) {
+    v1::HostStatus message;
+    message.set_name(host.name);
+    for (const auto& port : host.ports) fill(*message.add_ports(), port);
+    for (const auto& peer : host.peers) fill(*message.add_peers(), peer);
+    message.mutable_cores()->set_active(host.cores.active);
+    message.mutable_cores()->set_min(host.cores.min);
+    message.mutable_cores()->set_max(host.cores.max);
+    for (const auto& application : host.applications) fill(*message.add_applications(), application);
+    for (const auto& warning : host.warnings) message.add_warnings(warning);
+    return message;
+}
+
+engine::HostStatus from_message(const v1::HostStatus& message) {
+    const auto& cores = message.cores();
+    engine::HostStatus host{
+        .name = message.name(),
+        .cores = {.active = cores.active(), .min = cores.min(), .max = cores.max()},
+        .warnings = {message.warnings().begin(), message.warnings().end()},
+    };
+    for (const auto& port : message.ports()) host.ports.push_back(from_message(port));
+    for (const auto& peer : message.peers()) host.peers.push_back(from_message(peer));
+    for (const auto& application : message.applications()) {
+        host.applications.push_back(from_message(application));
+    }
+    return host;
+}
+
+}  // namespace braid::control
