@@ -1,0 +1,87 @@
+"""Faults, as nftables rules in the switch that a NIC plugs into.
+
+They cannot live on a host, since af_packet receives a frame before that host's rules see it.
+Each is a context manager, and fails at its end if it never touched a packet.
+"""
+
+import itertools
+import json
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Self
+
+from braidlab.cable import Nic
+from braidlab.switch import Switch
+from braidlab.system import LabError
+
+BRAID_UDP_PORT = 27243
+
+_table_numbers = itertools.count()
+
+
+class Fault:
+    def __init__(self, name: str, nics: Sequence[Nic], rules: Sequence[str]) -> None:
+        """In `rules`, "{port}" stands for a NIC's switch port."""
+        for nic in nics:
+            if not isinstance(nic.far_end.node, Switch):
+                raise LabError(f"{name} needs a switch, and {nic.device} is on a direct cable")
+        self._name = name
+        self._rules = rules
+        self._tables = [(nic.far_end, f"fault{next(_table_numbers)}") for nic in nics]
+
+    def __enter__(self) -> Self:
+        for port, table in self._tables:
+            lines = [
+                f"add table bridge {table}",
+                f"add chain bridge {table} frames {{ type filter hook forward priority 0; }}",
+                *(f"add rule bridge {table} frames {rule.format(port=port.device)}" for rule in self._rules),
+            ]
+            port.node.run("nft", "--file", "-", stdin="\n".join(lines) + "\n")
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        idle = error is None and self.packets() == 0
+        for port, table in self._tables:
+            port.node.run("nft", "delete", "table", "bridge", table)
+        if idle:
+            raise LabError(f"{self._name} touched no packet, so nothing was tested")
+
+    def packets(self) -> int:
+        """How many it has dropped or changed so far."""
+        total = 0
+        for port, table in self._tables:
+            listing = json.loads(port.node.run("nft", "--json", "list", "table", "bridge", table).stdout)
+            for entry in listing["nftables"]:
+                for expression in entry.get("rule", {}).get("expr", []):
+                    total += expression.get("counter", {}).get("packets", 0)
+        return total
+
+
+def _at_random(share: float) -> str:
+    return f"numgen random mod 100000 < {round(share * 100_000)}"
+
+
+def loss(senders: Sequence[Nic], share: float) -> Fault:
+    """Drops a share of what these NICs send. For loss both ways, name both ends."""
+    return Fault("loss", senders, [f"iifname {{port}} {_at_random(share)} counter drop"])
+
+
+def silent_cut(nics: Sequence[Nic]) -> Fault:
+    """Drops everything to and from these NICs, and leaves their carrier up."""
+    return Fault("the cut", nics, ["iifname {port} counter drop", "oifname {port} counter drop"])
+
+
+def corruption(senders: Sequence[Nic], share: float) -> Fault:
+    """Overwrites four bytes of stream data in a share of the Braid packets that these NICs send."""
+    carries_data = f"udp dport {BRAID_UDP_PORT} udp length > 256"
+    overwrite = "@th,1600,32 set 0xdeadbeef"
+    return Fault(
+        "corruption", senders, [f"iifname {{port}} {carries_data} {_at_random(share)} counter {overwrite}"]
+    )
+
+
+def jumbo_drop(senders: Sequence[Nic]) -> Fault:
+    """Drops what these NICs send above 1500 bytes, as a switch without jumbo frames does."""
+    return Fault("the jumbo drop", senders, ["iifname {port} ip length > 1500 counter drop"])

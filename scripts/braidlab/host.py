@@ -1,0 +1,87 @@
+"""A host: its NICs, its configuration file and its daemon."""
+
+import json
+import signal
+from collections.abc import Sequence
+from ipaddress import IPv4Interface
+from pathlib import Path
+from typing import Any
+
+from braidlab import build
+from braidlab.cable import Cable, CableEnd, Nic
+from braidlab.node import Node
+from braidlab.process import Process
+from braidlab.system import LabError, wait_until
+
+Json = dict[str, Any]
+
+
+def af_packet_ports(nics: Sequence[Nic]) -> list[Json]:
+    return [{"device": nic.device, "driver": "af_packet"} for nic in nics]
+
+
+def _as_yaml(settings: Json) -> str:
+    """Any JSON value is valid YAML."""
+    lines = []
+    for key, value in settings.items():
+        if isinstance(value, list) and value:
+            lines += [f"{key}:", *(f"  - {json.dumps(item)}" for item in value)]
+        else:
+            lines.append(f"{key}: {json.dumps(value)}")
+    return "\n".join(lines) + "\n"
+
+
+class Host(Node):
+    def __init__(self, directory: Path, *, outlives_caller: bool = False) -> None:
+        super().__init__(directory, outlives_caller=outlives_caller)
+        self.nics: list[Nic] = []
+        self.config_path = directory / "braid.yaml"
+        self._daemon: Process | None = None
+
+    def next_cable_end(self, cable: Cable) -> CableEnd:
+        return CableEnd(self, f"eth{len(self.nics)}", cable)
+
+    def add_nic(self, end: CableEnd, far_end: CableEnd, address: str | None) -> Nic:
+        if address is not None:
+            self.ip(f"address add {address} dev {end.device}")
+        self.nics.append(Nic(end, far_end, IPv4Interface(address) if address else None))
+        self.write_config()
+        return self.nics[-1]
+
+    def write_config(self, **settings: object) -> None:
+        """Names every NIC as an af_packet port. `settings` add to the top-level keys, or replace them."""
+        defaults = {"name": self.name, "run_dir": str(self.run_dir), "ports": af_packet_ports(self.nics)}
+        self.config_path.write_text(_as_yaml(defaults | settings))
+
+    @property
+    def daemon(self) -> Process:
+        """The one started last."""
+        if self._daemon is None:
+            raise LabError(f"no daemon was started on {self.name}")
+        return self._daemon
+
+    def start_daemon(self, **settings: object) -> None:
+        self.write_config(**settings)
+        self._daemon = self.start(build.program("braidd"), "--config", self.config_path)
+        self._daemon.wait_for_log("ready")
+
+    def stop_daemon(self, number: int = signal.SIGTERM) -> int:
+        """Returns its exit code."""
+        return self.daemon.stop(number)
+
+    def status(self) -> Json:
+        status: Json = json.loads(self.run(build.program("braid"), "status", "--json").stdout)
+        return status
+
+    def peer_status(self, peer: "Host") -> Json:
+        """Empty while this host does not know `peer`."""
+        return next((known for known in self.status()["peers"] if known["name"] == peer.name), {})
+
+    def working_paths(self, peer: "Host") -> list[Json]:
+        return [path for path in self.peer_status(peer).get("paths", []) if path["state"] == "up"]
+
+    def wait_for_paths(self, peer: "Host", count: int) -> None:
+        """Waits until at least `count` paths to `peer` are up."""
+        wait_until(
+            lambda: len(self.working_paths(peer)) >= count, f"{count} paths from {self.name} to {peer.name}"
+        )

@@ -1,0 +1,88 @@
+"""A network namespace of a lab: what hosts and switches have in common."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from braidlab import build, system
+from braidlab.process import Process, ProcessRecord
+from braidlab.system import Argument
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """An interface's counters as the kernel keeps them, Ethernet headers included."""
+
+    rx_bytes: int
+    tx_bytes: int
+
+
+def parse_traffic(proc_net_dev: str) -> dict[str, Traffic]:
+    rows = (line.replace(":", " ").split() for line in proc_net_dev.splitlines()[2:])
+    return {row[0]: Traffic(rx_bytes=int(row[1]), tx_bytes=int(row[9])) for row in rows}
+
+
+class Node:
+    """Everything about a node follows from its directory, so another process can find it again."""
+
+    def __init__(self, directory: Path, *, outlives_caller: bool = False) -> None:
+        self.name = directory.name
+        self.directory = directory
+        self.run_dir = directory / "run"
+        self.namespace = f"braid.{directory.parent.name}.{self.name}"
+        self.record = ProcessRecord(directory.parent / "processes")
+        self.processes: list[Process] = []
+        self._outlives_caller = outlives_caller
+
+    def create(self) -> None:
+        # The directory comes first: removal finds namespaces by it.
+        self.directory.mkdir()
+        with system.signals_deferred():
+            system.run(["ip", "netns", "add", self.namespace])
+        # No IPv6 chatter in the counters, and no filter inherited from the machine's own settings.
+        self.sysctl(
+            "net.ipv6.conf.default.disable_ipv6=1",
+            "net.ipv4.conf.all.rp_filter=0",
+            "net.ipv4.conf.default.rp_filter=0",
+            "net.ipv4.ip_forward=0",
+        )
+        self.ip("link set lo up")
+
+    def delete(self) -> None:
+        if (Path("/run/netns") / self.namespace).exists():
+            system.run(["ip", "netns", "delete", self.namespace])
+
+    def command(self, *words: Argument) -> list[str]:
+        """The command line that runs `words` here, with Braid's programs on the path."""
+        path = os.pathsep.join([*map(str, build.program_dirs()), os.environ.get("PATH", os.defpath)])
+        environment = ["env", f"BRAID_RUN_DIR={self.run_dir}", f"PATH={path}"]
+        return ["ip", "netns", "exec", self.namespace, *environment, *map(str, words)]
+
+    def run(self, *words: Argument, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
+        result = system.run(self.command(*words), stdin=stdin, check=False)
+        if check and result.returncode != 0:
+            raise system.LabError(
+                f"{' '.join(map(str, words))} failed on {self.name}: {result.stderr.strip()}"
+            )
+        return result
+
+    def start(self, *words: Argument, stdin: Path | None = None) -> Process:
+        program = Path(str(words[0])).name
+        files = self.directory / f"{len(self.processes)}-{program}"
+        # Even a caller that is killed outright leaves nothing running.
+        tether = [] if self._outlives_caller else ["setpriv", "--pdeathsig", "KILL"]
+        with system.signals_deferred():
+            process = Process(f"{program} on {self.name}", self.command(*tether, *words), files, stdin)
+            self.record.add(process.pid)
+            self.processes.append(process)
+        return process
+
+    def ip(self, *lines: str) -> None:
+        system.run(["ip", "-netns", self.namespace, "-batch", "-"], stdin="\n".join(lines) + "\n")
+
+    def sysctl(self, *settings: str) -> None:
+        self.run("sysctl", "--quiet", "--ignore", "--write", *settings)
+
+    def traffic(self) -> dict[str, Traffic]:
+        return parse_traffic(self.run("cat", "/proc/net/dev").stdout)

@@ -1,0 +1,114 @@
+"""The programs that a lab has started, and the record by which it ends those and no others."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from braidlab.system import PATIENCE_S, LabError, wait_until
+
+_GRACE_S = 5.0
+
+
+def _start_time(pid: int) -> str | None:
+    """Tells a process from a later one with the same id. None once it has ended."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return None if fields[0] == "Z" else fields[19]
+
+
+def _signal_with_children(pid: int, number: int) -> None:
+    with suppress(ProcessLookupError):
+        # Only a session leader's group is sure to hold nothing but its own children.
+        if os.getsid(pid) == pid:
+            os.killpg(pid, number)
+        else:
+            os.kill(pid, number)
+
+
+class ProcessRecord:
+    """Kept on disk, so that a later `scripts/lab down` can read it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def add(self, pid: int) -> None:
+        with self._path.open("a") as record:
+            record.write(f"{pid} {_start_time(pid) or 'ended'}\n")
+
+    def running(self) -> list[int]:
+        lines = self._path.read_text().splitlines() if self._path.exists() else []
+        return [int(pid) for pid, started in map(str.split, lines) if _start_time(int(pid)) == started]
+
+    def end_all(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            for pid in self.running():
+                _signal_with_children(pid, number)
+            deadline = time.monotonic() + _GRACE_S
+            while self.running() and time.monotonic() < deadline:
+                time.sleep(0.01)
+
+
+class Process:
+    """A program running in the background. Its output goes to files, so it never blocks on a pipe."""
+
+    def __init__(self, label: str, command: Sequence[str], files: Path, stdin: Path | None) -> None:
+        self.label = label
+        self.output_path = files.with_suffix(".out")
+        self.log_path = files.with_suffix(".log")
+        with (
+            (stdin or Path(os.devnull)).open("rb") as source,
+            self.output_path.open("wb") as output,
+            self.log_path.open("wb") as log,
+        ):
+            self._child = subprocess.Popen(
+                command, stdin=source, stdout=output, stderr=log, start_new_session=True
+            )
+        self.pid = self._child.pid
+
+    def running(self) -> bool:
+        return self._child.poll() is None
+
+    def output(self) -> str:
+        return self.output_path.read_text(errors="replace")
+
+    def log(self) -> str:
+        """What it has written to standard error."""
+        return self.log_path.read_text(errors="replace")
+
+    def wait_for_log(self, text: str) -> None:
+        def logged() -> bool:
+            ended = not self.running()
+            if text in self.log():
+                return True
+            if ended:
+                raise LabError(f'{self.label} ended before it said "{text}":\n{self.log()}')
+            return False
+
+        wait_until(logged, f'{self.label} to say "{text}"', interval_s=0.01)
+
+    def wait(self, timeout_s: float = PATIENCE_S) -> int:
+        """Returns the exit code."""
+        try:
+            return self._child.wait(timeout_s)
+        except subprocess.TimeoutExpired:
+            raise LabError(f"{self.label} did not end within {timeout_s:g} s:\n{self.log()}") from None
+
+    def finish(self, timeout_s: float = PATIENCE_S) -> None:
+        """Waits for it to succeed."""
+        if (code := self.wait(timeout_s)) != 0:
+            raise LabError(f"{self.label} ended with code {code}:\n{self.log()}")
+
+    def send_signal(self, number: int) -> None:
+        if self.running():
+            _signal_with_children(self.pid, number)
+
+    def stop(self, number: int = signal.SIGTERM) -> int:
+        """Returns the exit code."""
+        self.send_signal(number)
+        return self.wait()

@@ -1,0 +1,61 @@
+"""The usual ways to cable hosts, which are named a, b, c and so on.
+
+Addresses are 10.77.SUBNET.HOST/24, both counted from 1; on the flat switch, 10.77.NIC.HOST/16.
+"""
+
+import itertools
+import string
+from collections.abc import Sequence
+
+from braidlab.cable import Cable
+from braidlab.host import Host
+from braidlab.lab import Lab, connect, plug
+from braidlab.system import LabError
+
+
+def _add_hosts(lab: Lab, count: int) -> list[Host]:
+    if not 1 <= count <= len(string.ascii_lowercase):
+        raise LabError(f"a lab has 1 to {len(string.ascii_lowercase)} hosts, not {count}")
+    return [lab.add_host(name) for name in string.ascii_lowercase[:count]]
+
+
+def _address(subnet: int, host: int, prefix: int = 24) -> str:
+    return f"10.77.{subnet + 1}.{host + 1}/{prefix}"
+
+
+def direct(lab: Lab, cables: Sequence[Cable], host_count: int = 2, *, addressed: bool = True) -> list[Host]:
+    """Lays `cables` between every two hosts, each a subnet of its own. Three hosts make a triangle."""
+    hosts = _add_hosts(lab, host_count)
+    pairs = itertools.combinations(range(host_count), 2)
+    for subnet, ((one, other), cable) in enumerate(itertools.product(pairs, cables)):
+        addresses = (_address(subnet, one), _address(subnet, other)) if addressed else (None, None)
+        connect(hosts[one], hosts[other], cable, addresses)
+    return hosts
+
+
+def rails(lab: Lab, cables_of_hosts: Sequence[Sequence[Cable]]) -> list[Host]:
+    """Plugs every host's n-th NIC into the n-th switch, with a subnet per switch."""
+    hosts = _add_hosts(lab, len(cables_of_hosts))
+    switches = [lab.add_switch(f"switch{rail}") for rail in range(max(map(len, cables_of_hosts)))]
+    for number, cables in enumerate(cables_of_hosts):
+        for rail, cable in enumerate(cables):
+            plug(hosts[number], switches[rail], cable, _address(rail, number))
+    return hosts
+
+
+def flat(lab: Lab, cables_of_hosts: Sequence[Sequence[Cable]]) -> list[Host]:
+    """Plugs every NIC into one switch and one subnet."""
+    hosts = _add_hosts(lab, len(cables_of_hosts))
+    switch = lab.add_switch("switch")
+    for number, cables in enumerate(cables_of_hosts):
+        for index, cable in enumerate(cables):
+            plug(hosts[number], switch, cable, _address(index, number, prefix=16))
+    return hosts
+
+
+def start_daemons(hosts: Sequence[Host], paths: int, **settings: object) -> None:
+    """Returns once every host has at least `paths` working paths to every other."""
+    for host in hosts:
+        host.start_daemon(**settings)
+    for host, peer in itertools.permutations(hosts, 2):
+        host.wait_for_paths(peer, paths)
