@@ -70,6 +70,9 @@ bool ControlClient::set_drained(const std::string& device, bool drained) {
     v1::SetDrainedReply reply;
     const grpc::Status outcome = connection_->stub->SetDrained(&call.context, request, &reply);
     if (outcome.error_code() == grpc::StatusCode::NOT_FOUND) return false;
+    if (outcome.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED) {
+        throw std::runtime_error(explain(outcome, connection_->run_dir) + "; the change may yet take effect");
+    }
     if (!outcome.ok()) throw std::runtime_error(explain(outcome, connection_->run_dir));
     return true;
 }

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+
+namespace braid::cli {
+
+inline constexpr int exit_failed = 1;
+inline constexpr int exit_wrong_usage = 2;
+
+/// Writes all of it to standard output at once, so that a pipe shows it live. Throws std::system_error.
+void print(std::string_view text);
+
+/// Writes a line to standard error, after the program's name.
+void complain(std::string_view message);
+
+}  // namespace braid::cli

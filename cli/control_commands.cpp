@@ -1,0 +1,55 @@
+#include "cli/control_commands.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <stdexcept>
+
+#include "cli/console.hpp"
+#include "cli/json_output.hpp"
+#include "cli/status_view.hpp"
+#include "daemon/control/control_client.hpp"
+
+namespace braid::cli {
+namespace {
+
+std::string no_such_port(const engine::HostStatus& host, const std::string& device) {
+    std::vector<std::string> devices;
+    devices.reserve(host.ports.size());
+    for (const auto& port : host.ports) devices.push_back(port.state.device);
+    return fmt::format("{} has no port {}: name one of {}", host.name, device, fmt::join(devices, ", "));
+}
+
+bool has_working_port(const engine::HostStatus& host) {
+    return std::ranges::any_of(host.ports, [](const auto& port) { return port.state.up && !port.drained; });
+}
+
+}  // namespace
+
+std::filesystem::path run_dir() {
+    const char* chosen = std::getenv("BRAID_RUN_DIR");
+    return chosen != nullptr && *chosen != '\0' ? chosen : "/run/braid";
+}
+
+void show_status(bool json) {
+    const engine::HostStatus host = control::ControlClient{run_dir()}.status();
+    print(json ? status_json(host) : status_text(host));
+}
+
+void set_port_drained(const std::string& device, bool drained) {
+    control::ControlClient daemon{run_dir()};
+    if (!daemon.set_drained(device, drained)) throw std::runtime_error(no_such_port(daemon.status(), device));
+    if (!drained) {
+        print(fmt::format("Port {} is enabled.\n", device));
+        return;
+    }
+    print(fmt::format(
+        "Port {0} is drained until \"braid port enable {0}\". This does not outlive a restart of braidd.\n",
+        device));
+    if (!has_working_port(daemon.status())) {
+        complain("warning: no working port is left, so streams to other hosts will stall and then fail");
+    }
+}
+
+}  // namespace braid::cli

@@ -1,0 +1,129 @@
+#include "cli/json_output.hpp"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "cli/status_view.hpp"
+
+namespace braid::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <typename Item, typename Convert>
+Json list_of(const std::vector<Item>& items, Convert convert) {
+    Json list = Json::array();
+    for (const auto& item : items) list.push_back(convert(item));
+    return list;
+}
+
+/// In ASCII, so that no name can reach a terminal as a control sequence.
+std::string document(const Json& json) {
+    constexpr int indent = 2;
+    return json.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
+}
+
+long long bits_per_second(Rate rate) {
+    return std::llround(rate.bits_per_second());
+}
+
+double microseconds(Duration duration) {
+    return std::chrono::duration<double, std::micro>(duration).count();
+}
+
+Json port_json(const engine::PortStatus& port) {
+    return {
+        {"device", port.state.device},
+        {"driver", port.state.driver},
+        {"state", state_name(port)},
+        {"down_reason", port.state.down_reason},
+        {"address", port.state.address.to_string()},
+        {"mtu", port.state.mtu},
+        {"link_speed_bps", bits_per_second(port.state.link_speed)},
+        {"tx_bytes", port.counters.tx_bytes},
+        {"rx_bytes", port.counters.rx_bytes},
+        {"tx_packets", port.counters.tx_packets},
+        {"rx_packets", port.counters.rx_packets},
+        {"rx_corrupt", port.counters.rx_corrupt},
+        {"rx_ignored", port.counters.rx_ignored},
+    };
+}
+
+Json path_json(const engine::PathStatus& path) {
+    return {
+        {"device", path.device},
+        {"remote_address", path.remote_address.to_string()},
+        {"state", state_name(path.state)},
+        {"mtu", path.mtu},
+        {"rate_bps", bits_per_second(path.rate)},
+        {"rtt_us", microseconds(path.round_trip)},
+        {"loss", path.loss},
+        {"lost_packets", path.lost_packets},
+        {"tx_bytes", path.tx_bytes},
+        {"rx_bytes", path.rx_bytes},
+    };
+}
+
+Json peer_json(const engine::PeerStatus& peer) {
+    return {
+        {"name", peer.name},
+        {"addresses", list_of(peer.addresses, [](Ipv4Address address) { return address.to_string(); })},
+        {"reachable", peer.reachable},
+        {"rate_bps", bits_per_second(peer.rate)},
+        {"streams", peer.streams},
+        {"resent_bytes", peer.resent_bytes},
+        {"paths", list_of(peer.paths, path_json)},
+    };
+}
+
+Json application_json(const engine::ApplicationStatus& application) {
+    return {
+        {"name", application.name},         {"user", application.user},
+        {"weight", application.weight},     {"streams", application.streams},
+        {"tx_bytes", application.tx_bytes}, {"rx_bytes", application.rx_bytes},
+    };
+}
+
+Json share_json(const PortShare& port) {
+    return {{"device", port.device}, {"share", port.share}, {"bytes", port.bytes}};
+}
+
+Json interval_json(const PerfInterval& interval) {
+    return {
+        {"start_seconds", to_seconds(interval.start)},
+        {"seconds", to_seconds(interval.length)},
+        {"bytes", interval.bytes},
+        {"bits_per_second", bits_per_second(interval.rate())},
+        {"ports", list_of(interval.ports, share_json)},
+    };
+}
+
+}  // namespace
+
+std::string status_json(const engine::HostStatus& host) {
+    return document({
+        {"name", host.name},
+        {"ports", list_of(host.ports, port_json)},
+        {"peers", list_of(host.peers, peer_json)},
+        {"cores", {{"active", host.cores.active}, {"min", host.cores.min}, {"max", host.cores.max}}},
+        {"apps", list_of(host.applications, application_json)},
+        {"warnings", host.warnings},
+    });
+}
+
+std::string perf_json(const PerfReport& report) {
+    return document({
+        {"host", report.host},
+        {"streams", report.streams},
+        {"reverse", report.reverse},
+        {"seconds", to_seconds(report.total.length)},
+        {"bytes", report.total.bytes},
+        {"bits_per_second", bits_per_second(report.total.rate())},
+        {"ports", list_of(report.total.ports, share_json)},
+        {"latency_us",
+         {{"median", microseconds(report.latency.median)}, {"p99", microseconds(report.latency.p99)}}},
+        {"intervals", list_of(report.intervals, interval_json)},
+    });
+}
+
+}  // namespace braid::cli

@@ -1,0 +1,172 @@
+// The command line of `braid`. CLI11 is slow to compile, so only this file includes it.
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+#include "cli/cat.hpp"
+#include "cli/console.hpp"
+#include "cli/control_commands.hpp"
+#include "cli/perf.hpp"
+
+namespace braid::cli {
+namespace {
+
+struct Arguments {
+    bool json = false;
+    bool server = false;
+    std::string device;
+    std::string host;
+    std::uint16_t service = 0;
+    PerfSettings perf;
+};
+
+/// Decimal only: CLI11's own conversion reads 010 as eight, and its range check lets "nan" through.
+template <typename Number>
+CLI::Validator number_between(Number least, Number most) {
+    const auto normalise = [=](std::string& text) {
+        Number number{};
+        const char* end = text.data() + text.size();
+        const auto parsed = std::from_chars(text.data(), end, number);
+        const bool valid = parsed.ec == std::errc{} && parsed.ptr == end && number >= least && number <= most;
+        if (!valid) return fmt::format("\"{}\" is not a number from {} to {}", text, least, most);
+        text = fmt::format("{}", number);
+        return std::string{};
+    };
+    return {normalise, ""};
+}
+
+CLI::Validator service_number() {
+    return number_between<std::uint16_t>(0, 65535);
+}
+
+/// Each stream takes descriptors, and the usual soft limit is 1024.
+void allow_many_descriptors() {
+    rlimit limit{};
+    if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+    limit.rlim_cur = limit.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+void add_status(CLI::App& app, Arguments& arguments) {
+    auto* status = app.add_subcommand("status", "Show ports, peers and their paths, cores and applications");
+    status->add_flag("--json", arguments.json, "Print JSON");
+    status->callback([&] { show_status(arguments.json); });
+}
+
+void add_port(CLI::App& app, Arguments& arguments) {
+    auto* port = app.add_subcommand("port", "Take a NIC out of the bond, or put it back");
+    port->require_subcommand(1);
+    const auto add_action = [&](const char* name, const char* description, bool drained) {
+        auto* action = port->add_subcommand(name, description);
+        action->add_option("DEVICE", arguments.device, "As \"braid status\" names it")
+            ->type_name("")
+            ->required();
+        action->callback([&arguments, drained] { set_port_drained(arguments.device, drained); });
+    };
+    add_action("drain", "Move all traffic off a port, until it is enabled or braidd restarts", true);
+    add_action("enable", "Use a drained port again", false);
+}
+
+void add_cat(CLI::App& app, Arguments& arguments) {
+    auto* cat = app.add_subcommand("cat", "Join standard input and output to a stream");
+    auto* host = cat->add_option("HOST", arguments.host, "A peer's name or address")->type_name("");
+    auto* service = cat->add_option("SERVICE", arguments.service, "The number that it listens on");
+    service->type_name("")->transform(service_number());
+    auto* listen =
+        cat->add_option("-l,--listen", arguments.service, "Accept one stream; 0 picks a free service");
+    listen->type_name("SERVICE")->transform(service_number());
+    cat->callback([&arguments, host, service, listen] {
+        if (*listen && !*host) {
+            cat_listen(arguments.service);
+        } else if (*service && !*listen) {
+            cat_connect(arguments.host, arguments.service);
+        } else {
+            throw CLI::ValidationError("cat takes either HOST SERVICE or --listen SERVICE");
+        }
+    });
+}
+
+void add_perf(CLI::App& app, Arguments& arguments) {
+    constexpr double one_day = 24 * 60 * 60;
+    PerfSettings& settings = arguments.perf;
+    auto* perf = app.add_subcommand("perf", "Measure throughput and latency to a host");
+    perf->add_flag("--server", arguments.server, "Serve tests until stopped");
+    auto* host = perf->add_option("HOST", settings.host, "Where a server runs")->type_name("");
+    perf->add_option("--service", settings.service, "The server's service")
+        ->type_name("N")
+        ->transform(service_number())
+        ->capture_default_str();
+    perf->add_option("--seconds", settings.seconds, "How long to send")
+        ->type_name("S")
+        ->transform(number_between(0.01, one_day))
+        ->capture_default_str();
+    perf->add_option("--streams", settings.streams, "How many streams at once")
+        ->type_name("N")
+        ->transform(number_between<std::size_t>(1, max_perf_streams))
+        ->capture_default_str();
+    perf->add_flag("--reverse", settings.reverse, "Have the server send");
+    perf->add_flag("--json", settings.json, "Print only a JSON report, at the end");
+    perf->callback([&arguments, perf, host] {
+        if (!arguments.server && !*host) throw CLI::ValidationError("perf takes either HOST or --server");
+        for (const char* option : {"HOST", "--seconds", "--streams", "--reverse", "--json"}) {
+            if (arguments.server && perf->count(option) > 0) {
+                throw CLI::ValidationError(fmt::format("{} is for the client, not for --server", option));
+            }
+        }
+        allow_many_descriptors();
+        if (arguments.server) run_perf_server(arguments.perf.service);
+        run_perf_client(arguments.perf);
+    });
+}
+
+int report_wrong_usage(const CLI::App& app, const CLI::ParseError& error) {
+    std::string command = "braid";
+    const CLI::App* chosen = &app;
+    while (!chosen->get_subcommands().empty()) {
+        chosen = chosen->get_subcommands().front();
+        command += " " + chosen->get_name();
+    }
+    // CLI11 would call a misspelt command a missing one.
+    const std::vector<std::string> unknown = app.remaining(true);
+    const std::string cause =
+        unknown.empty() ? error.what() : fmt::format("\"{}\" is not expected here", unknown.front());
+    complain(fmt::format("{}; see \"{} --help\"", cause, command));
+    return exit_wrong_usage;
+}
+
+int run(int argc, char** argv) {
+    Arguments arguments;
+    CLI::App app{"Braid bonds a host's NICs into one reliable link. This command talks to its daemon.",
+                 "braid"};
+    app.footer(
+        "BRAID_RUN_DIR names the daemon's run_dir (default /run/braid).\n"
+        "Exit codes: 0 done, 1 failed, 2 wrong usage.");
+    app.set_version_flag("--version", "braid " BRAID_VERSION);
+    app.require_subcommand(1);
+    add_status(app, arguments);
+    add_port(app, arguments);
+    add_cat(app, arguments);
+    add_perf(app, arguments);
+    try {
+        app.parse(argc, argv);
+    } catch (const CLI::Success& help_or_version) {
+        return app.exit(help_or_version);
+    } catch (const CLI::ParseError& error) {
+        return report_wrong_usage(app, error);
+    }
+    return EXIT_SUCCESS;
+}
+
+}  // namespace
+}  // namespace braid::cli
+
+int main(int argc, char** argv) {
+    try {
+        return braid::cli::run(argc, argv);
+    } catch (const std::exception& failure) {
+        braid::cli::complain(failure.what());
+        return braid::cli::exit_failed;
+    }
+}

@@ -1,0 +1,101 @@
+#include "cli/perf_report.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cassert>
+
+#include "cli/text.hpp"
+
+namespace braid::cli {
+namespace {
+
+const engine::PeerStatus* find_peer(const engine::HostStatus& status, const std::string& host) {
+    const auto address = Ipv4Address::parse(host);
+    const auto peer = std::ranges::find_if(status.peers, [&](const engine::PeerStatus& candidate) {
+        return candidate.name == host || (address && std::ranges::count(candidate.addresses, *address) > 0);
+    });
+    return peer != status.peers.end() ? &*peer : nullptr;
+}
+
+/// A path that is dropped takes its counters with it, so a total can fall.
+Bytes growth(Bytes before, Bytes after) {
+    return after - std::min(before, after);
+}
+
+Duration nearest_rank(const std::vector<Duration>& sorted, std::size_t percent) {
+    return sorted[(sorted.size() * percent + 99) / 100 - 1];
+}
+
+std::string line(std::string_view label, const PerfInterval& interval) {
+    std::string text = fmt::format("{:>13}  {:>7}  {:>11}", label, format_bytes(interval.bytes),
+                                   format_rate(interval.rate()));
+    if (std::ranges::any_of(interval.ports, [](const PortShare& port) { return port.bytes > 0; })) {
+        for (const auto& port : interval.ports) {
+            text += fmt::format("   {} {:3.0f}%", printable(port.device), port.share * 100);
+        }
+    }
+    return text + '\n';
+}
+
+}  // namespace
+
+std::vector<PortBytes> bytes_by_port(const engine::HostStatus& status, const std::string& host,
+                                     bool received) {
+    std::vector<PortBytes> ports;
+    ports.reserve(status.ports.size());
+    for (const auto& port : status.ports) ports.push_back({.device = port.state.device});
+    if (const auto* peer = find_peer(status, host)) {
+        for (const auto& path : peer->paths) {
+            const auto port = std::ranges::find(ports, path.device, &PortBytes::device);
+            if (port != ports.end()) port->bytes += received ? path.rx_bytes : path.tx_bytes;
+        }
+    }
+    return ports;
+}
+
+PerfInterval interval_between(const PerfSample& from, const PerfSample& to, Duration test_began) {
+    PerfInterval interval{
+        .start = from.time - test_began,
+        .length = to.time - from.time,
+        .bytes = growth(from.delivered, to.delivered),
+    };
+    Bytes on_all_ports = 0;
+    for (const auto& port : to.ports) {
+        const auto earlier = std::ranges::find(from.ports, port.device, &PortBytes::device);
+        const Bytes bytes = growth(earlier != from.ports.end() ? earlier->bytes : 0, port.bytes);
+        interval.ports.push_back({.device = port.device, .bytes = bytes});
+        on_all_ports += bytes;
+    }
+    for (auto& port : interval.ports) {
+        port.share = static_cast<double>(port.bytes) / static_cast<double>(std::max<Bytes>(on_all_ports, 1));
+    }
+    return interval;
+}
+
+Latency summarise_latency(std::vector<Duration> round_trips) {
+    assert(!round_trips.empty());
+    std::ranges::sort(round_trips);
+    return {
+        .median = nearest_rank(round_trips, 50),
+        .p99 = nearest_rank(round_trips, 99),
+        .round_trips = round_trips.size(),
+    };
+}
+
+std::string latency_line(const Latency& latency) {
+    return fmt::format("Idle round trip: median {}, 99th percentile {}, of {}\n",
+                       format_duration(latency.median), format_duration(latency.p99), latency.round_trips);
+}
+
+std::string interval_line(const PerfInterval& interval) {
+    return line(fmt::format("{:.1f}-{:.1f} s", to_seconds(interval.start),
+                            to_seconds(interval.start + interval.length)),
+                interval);
+}
+
+std::string total_line(const PerfInterval& total) {
+    return line("total", total);
+}
+
+}  // namespace braid::cli

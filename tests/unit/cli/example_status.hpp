@@ -1,0 +1,57 @@
+#pragma once
+
+#include "daemon/engine/status.hpp"
+
+namespace braid::test {
+
+/// No two numbers are alike, so that a field in the wrong place shows.
+inline engine::HostStatus example_status() {
+    const engine::PortStatus working{
+        .state = {.device = "eth0",
+                  .driver = "af_packet",
+                  .up = true,
+                  .address = {0x0a00'0001},
+                  .mtu = 9000,
+                  .link_speed = Rate::gigabits(2.5)},
+        .counters = {.tx_bytes = 5'000'000'000,
+                     .rx_bytes = 42'000,
+                     .tx_packets = 11,
+                     .rx_packets = 12,
+                     .rx_corrupt = 13,
+                     .rx_ignored = 14},
+    };
+    const engine::PortStatus unplugged{
+        .state = {.device = "eth1", .driver = "udp", .down_reason = "no carrier"}};
+    const engine::PathStatus path{
+        .device = "eth0",
+        .remote_address = {0x0a00'0002},
+        .state = engine::PathState::up,
+        .mtu = 4000,
+        .rate = Rate::megabits(940),
+        .round_trip = 85'500ns,
+        .loss = 0.015,
+        .tx_bytes = 7'000'000,
+        .rx_bytes = 800,
+        .lost_packets = 15,
+    };
+    const engine::PeerStatus peer{
+        .name = "node-b",
+        .addresses = {path.remote_address},
+        .reachable = true,
+        .rate = Rate::megabits(950),
+        .streams = 5,
+        .resent_bytes = 27'000,
+        .paths = {path},
+    };
+    return {
+        .name = "node-a",
+        .ports = {working, unplugged},
+        .peers = {peer},
+        .cores = {.active = 2, .min = 1, .max = 3},
+        .applications =
+            {{.name = "train", .user = 1000, .weight = 4, .streams = 6, .tx_bytes = 16, .rx_bytes = 17}},
+        .warnings = {"two daemons are named node-c"},
+    };
+}
+
+}  // namespace braid::test

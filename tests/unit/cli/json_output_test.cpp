@@ -1,0 +1,61 @@
+#include "cli/json_output.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "tests/catch.hpp"
+#include "tests/unit/cli/example_status.hpp"
+
+using namespace braid;
+using namespace braid::cli;
+using nlohmann::json;
+
+TEST_CASE("status JSON has the documented names and units") {
+    const json status = json::parse(status_json(test::example_status()));
+    CHECK(status.at("name") == "node-a");
+    CHECK(status.at("ports").at(0) == json::parse(R"({
+        "device": "eth0", "driver": "af_packet", "state": "up", "down_reason": "", "address": "10.0.0.1",
+        "mtu": 9000, "link_speed_bps": 2500000000, "tx_bytes": 5000000000, "rx_bytes": 42000,
+        "tx_packets": 11, "rx_packets": 12, "rx_corrupt": 13, "rx_ignored": 14})"));
+    CHECK(status.at("peers") == json::parse(R"([{
+        "name": "node-b", "addresses": ["10.0.0.2"], "reachable": true, "rate_bps": 950000000,
+        "streams": 5, "resent_bytes": 27000,
+        "paths": [{"device": "eth0", "remote_address": "10.0.0.2", "state": "up", "mtu": 4000,
+                   "rate_bps": 940000000, "rtt_us": 85.5, "loss": 0.015, "lost_packets": 15,
+                   "tx_bytes": 7000000, "rx_bytes": 800}]}])"));
+    CHECK(status.at("cores") == json::parse(R"({"active": 2, "min": 1, "max": 3})"));
+    CHECK(status.at("apps") == json::parse(R"([
+        {"name": "train", "user": 1000, "weight": 4, "streams": 6, "tx_bytes": 16, "rx_bytes": 17}])"));
+    CHECK(status.at("warnings") == json::parse(R"(["two daemons are named node-c"])"));
+}
+
+TEST_CASE("status JSON keeps zeros and empty lists") {
+    CHECK(json::parse(status_json({})) == json::parse(R"({
+        "name": "", "ports": [], "peers": [], "cores": {"active": 0, "min": 0, "max": 0},
+        "apps": [], "warnings": []})"));
+}
+
+TEST_CASE("a 64-bit counter is an exact JSON number") {
+    auto host = test::example_status();
+    host.ports[0].counters.tx_bytes = ~Bytes{0};
+    CHECK(status_json(host).find("\"tx_bytes\": 18446744073709551615,") != std::string::npos);
+}
+
+TEST_CASE("status JSON is valid for any bytes in a name") {
+    const json status = json::parse(status_json({.name = "\"é\\\n\xff"}));
+    CHECK(status.at("name") == "\"é\\\n\uFFFD");
+}
+
+TEST_CASE("perf JSON has the totals, the intervals, the shares and the latency") {
+    const PerfInterval interval{
+        .length = 2s, .bytes = 1000, .ports = {{.device = "eth0", .bytes = 1100, .share = 1}}};
+    const PerfReport report{.host = "node-b",
+                            .latency = {.median = 30us, .p99 = 90us},
+                            .intervals = {interval},
+                            .total = interval};
+    CHECK(json::parse(perf_json(report)) == json::parse(R"({
+        "host": "node-b", "streams": 1, "reverse": false, "seconds": 2, "bytes": 1000,
+        "bits_per_second": 4000, "ports": [{"device": "eth0", "share": 1, "bytes": 1100}],
+        "latency_us": {"median": 30, "p99": 90},
+        "intervals": [{"start_seconds": 0, "seconds": 2, "bytes": 1000, "bits_per_second": 4000,
+                       "ports": [{"device": "eth0", "share": 1, "bytes": 1100}]}]})"));
+}

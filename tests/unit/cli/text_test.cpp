@@ -1,0 +1,50 @@
+#include "cli/text.hpp"
+
+#include "tests/catch.hpp"
+
+using namespace braid;
+using namespace braid::cli;
+
+TEST_CASE("quantities show three figures in a fitting unit") {
+    CHECK(format_rate(Rate{}) == "0 bit/s");
+    CHECK(format_rate(Rate::megabits(94.12)) == "94.1 Mbit/s");
+    CHECK(format_rate(Rate::megabits(3957)) == "3.96 Gbit/s");
+    CHECK(format_bytes(999) == "999 B");
+    CHECK(format_bytes(~Bytes{0}) == "18.4 EB");
+    CHECK(format_duration(250us) == "250 us");
+    CHECK(format_duration(2000s) == "2000 s");
+}
+
+TEST_CASE("a quantity that rounds up moves to the next unit") {
+    CHECK(format_rate(Rate::megabits(999.7)) == "1.00 Gbit/s");
+    CHECK(format_bytes(99'990) == "100 kB");
+    CHECK(format_bytes(9'999) == "10.0 kB");
+}
+
+TEST_CASE("printable text keeps UTF-8") {
+    CHECK(printable("nœud 節点 🚂") == "nœud 節点 🚂");
+}
+
+TEST_CASE("printable text escapes control characters") {
+    CHECK(printable("a\x1b[2J\n\x7f") == R"(a\x1b[2J\x0a\x7f)");
+    CHECK(printable({"\0", 1}) == R"(\x00)");
+    CHECK(printable("\xc2\x9b") == R"(\xc2\x9b)");
+}
+
+TEST_CASE("printable text escapes what is not UTF-8") {
+    CHECK(printable("\xff\x80") == R"(\xff\x80)");
+    CHECK(printable("\xe7\xaf") == R"(\xe7\xaf)");
+    CHECK(printable("\xe7zz") == R"(\xe7zz)");
+    CHECK(printable("\xc0\x9b") == R"(\xc0\x9b)");
+    CHECK(printable("\xed\xa0\x80") == R"(\xed\xa0\x80)");
+}
+
+TEST_CASE("a table lines up its columns by characters, not bytes") {
+    Table table({{"NAME"}, {"N", Table::Align::right}, {"NOTE"}});
+    table.add_row({"nœuds", "100", ""});
+    table.add_row({"a", "2", "x"});
+    CHECK(table.render() ==
+          "  NAME     N  NOTE\n"
+          "  nœuds  100\n"
+          "  a        2  x\n");
+}
