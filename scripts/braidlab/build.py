@@ -33,8 +33,11 @@ def program(name: str) -> Path:
     return path
 
 
-def set_up_and_build() -> None:
-    """Installs what is missing and builds, leaving standard output to the caller."""
-    for script in ("setup", "build"):
-        if subprocess.run([SOURCE_DIR / "scripts" / script], stdout=sys.stderr, check=False).returncode != 0:
+def set_up_and_build(*programs: str) -> None:
+    """Installs what is missing and builds `programs`, leaving standard output to the caller."""
+    tests = ["--tests"] if any(_PROGRAMS[name].startswith("tests/") for name in programs) else []
+    targets = [f"{_PROGRAMS[name]}/{name}" for name in programs]
+    for script, arguments in (("setup", tests), ("build", tests + targets)):
+        command = [str(SOURCE_DIR / "scripts" / script), *arguments]
+        if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
             raise LabError(f"scripts/{script} failed")

@@ -36,7 +36,7 @@ class Host(Node):
         super().__init__(directory, outlives_caller=outlives_caller)
         self.nics: list[Nic] = []
         self.config_path = directory / "braid.yaml"
-        self._daemon: Process | None = None
+        self.daemons: list[Process] = []
 
     def next_cable_end(self, cable: Cable) -> CableEnd:
         return CableEnd(self, f"eth{len(self.nics)}", cable)
@@ -56,14 +56,14 @@ class Host(Node):
     @property
     def daemon(self) -> Process:
         """The one started last."""
-        if self._daemon is None:
+        if not self.daemons:
             raise LabError(f"no daemon was started on {self.name}")
-        return self._daemon
+        return self.daemons[-1]
 
     def start_daemon(self, **settings: object) -> None:
         self.write_config(**settings)
-        self._daemon = self.start(build.program("braidd"), "--config", self.config_path)
-        self._daemon.wait_for_log("ready")
+        self.daemons.append(self.start(build.program("braidd"), "--config", self.config_path))
+        self.daemon.wait_for_log("ready")
 
     def stop_daemon(self, number: int = signal.SIGTERM) -> int:
         """Returns its exit code."""

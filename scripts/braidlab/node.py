@@ -17,6 +17,10 @@ class Traffic:
     rx_bytes: int
     tx_bytes: int
 
+    @property
+    def total_bytes(self) -> int:
+        return self.rx_bytes + self.tx_bytes
+
 
 def parse_traffic(proc_net_dev: str) -> dict[str, Traffic]:
     rows = (line.replace(":", " ").split() for line in proc_net_dev.splitlines()[2:])

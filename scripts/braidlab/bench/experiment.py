@@ -1,0 +1,33 @@
+"""What a benchmark case is made of."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from braidlab.bench.transports import Braid, Mptcp, Transport
+from braidlab.host import Host
+from braidlab.lab import Lab
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One row of the results."""
+
+    name: str
+    unit: str
+    higher_is_better: bool = True
+    target: float | None = None  # For Braid's figure: a floor or a ceiling, whichever way is better.
+    target_ratio: float | None = None  # A floor for the ratio, where the target is to match the baseline.
+    summarise: Callable[[Sequence[float]], float] = statistics.median
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One lab, in which Braid and the baseline take turns. A case is a list of these."""
+
+    metrics: Sequence[Metric]
+    cable: Callable[[Lab], list[Host]]
+    # Makes one run, and returns a figure for each of the metrics, in their order.
+    measure: Callable[[Sequence[Host], Transport], Sequence[float]]
+    braid: Transport = field(default_factory=Braid)
+    baseline: Transport = field(default_factory=Mptcp)

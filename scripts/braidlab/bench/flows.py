@@ -1,0 +1,117 @@
+"""Runs braid-load between two hosts."""
+
+import itertools
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from braidlab import build
+from braidlab.bench.timeline import Timeline, Window
+from braidlab.bench.transports import Transport
+from braidlab.host import Host
+from braidlab.node import Traffic, parse_traffic
+from braidlab.process import Process
+from braidlab.system import Argument, LabError
+
+WARM_UP_S = 0.5
+MEASURED_S = 2.5
+_LONGEST_FLOW_S = 30
+
+_services = itertools.count(7000)
+
+
+def _start_ends(
+    transport: Transport,
+    client: Host,
+    client_role: Sequence[Argument],
+    server: Host,
+    server_role: Sequence[Argument],
+) -> tuple[Process, Process]:
+    load = (build.program("braid-load"), transport.protocol)
+    service = next(_services)
+    listening = server.start(*load, "listen", service, *server_role)
+    listening.wait_for_log("listening")
+    return client.start(*load, "connect", transport.address(server), service, *client_role), listening
+
+
+class Flow:
+    """One stream that sends as fast as it can, from the client unless `reverse`, until `finish`."""
+
+    def __init__(self, transport: Transport, client: Host, server: Host, *, reverse: bool = False) -> None:
+        self._transport = transport
+        self._server = server
+        self._before = server.traffic()
+        source: list[Argument] = ["source", "--seconds", _LONGEST_FLOW_S]
+        if reverse:
+            self._sink, self._source = _start_ends(transport, client, ["sink"], server, source)
+        else:
+            self._source, self._sink = _start_ends(transport, client, source, server, ["sink"])
+        try:
+            self._sink.wait_for_log("flowing")
+        except LabError as error:
+            raise LabError(f"{error}\n{self._source.log()}") from None
+
+    def sender_traffic(self) -> dict[str, Traffic]:
+        return self._traffic_around(self._source)
+
+    def receiver_traffic(self) -> dict[str, Traffic]:
+        return self._traffic_around(self._sink)
+
+    @staticmethod
+    def _traffic_around(process: Process) -> dict[str, Traffic]:
+        # Starts no program, which would take a core from what is being measured.
+        if not process.running():
+            raise LabError(f"{process.label} ended early:\n{process.log()}")
+        return parse_traffic(Path(f"/proc/{process.pid}/net/dev").read_text())
+
+    def finish(self) -> Timeline:
+        if not self._source.running():
+            raise LabError(f"{self._source.label} ended early:\n{self._source.log()}")
+        self._source.stop()
+        self._sink.finish()
+        _check_cables_used(self._transport, self._server, self._before)
+        return Timeline.parse(self._sink.output())
+
+
+def _check_cables_used(transport: Transport, server: Host, before: dict[str, Traffic]) -> None:
+    after = server.traffic()
+    carried = {
+        nic.device: after[nic.device].total_bytes - before[nic.device].total_bytes for nic in server.nics
+    }
+    transport.check_cables_used(server, carried)
+
+
+def warm_up() -> None:
+    time.sleep(WARM_UP_S)
+
+
+def let_run(seconds: float = MEASURED_S) -> Window:
+    start = time.monotonic()
+    time.sleep(seconds)
+    return Window(start, time.monotonic())
+
+
+def message_times(transport: Transport, client: Host, server: Host, size: int, count: int) -> list[float]:
+    """Seconds from the start of each message to its one-byte answer. As many again go first, to warm up."""
+    before = server.traffic()
+    asking, answering = _start_ends(
+        transport, client, ["ask", "--bytes", size, "--count", 2 * count], server, ["answer", "--bytes", size]
+    )
+    asking.finish()
+    answering.finish()
+    _check_cables_used(transport, server, before)
+    return [int(line) / 1e9 for line in asking.output().splitlines()[count:]]
+
+
+def line_rate(host: Host) -> int:
+    """The sum of its cables' rates, in bits per second."""
+    return sum(nic.end.cable.rate or 0 for nic in host.nics)
+
+
+def one_stream(hosts: Sequence[Host], transport: Transport, *, reverse: bool = False) -> list[float]:
+    """The share of the cables that one stream gets."""
+    client, server = hosts
+    flow = Flow(transport, client, server, reverse=reverse)
+    warm_up()
+    window = let_run()
+    return [flow.finish().share(window, line_rate(server))]

@@ -1,0 +1,92 @@
+"""Turns each run's figures into rows, as JSON or as a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from braidlab.bench.experiment import Metric
+from braidlab.host import Json
+
+
+@dataclass(frozen=True)
+class Row:
+    metric: Metric
+    braid_runs: Sequence[float]
+    baseline_runs: Sequence[float]  # Empty when the baseline was skipped.
+    baseline_name: str
+
+    @property
+    def braid(self) -> float:
+        return self.metric.summarise(self.braid_runs)
+
+    @property
+    def baseline(self) -> float | None:
+        return self.metric.summarise(self.baseline_runs) if self.baseline_runs else None
+
+    @property
+    def ratio(self) -> float | None:
+        """Above 1 where Braid is better."""
+        if self.baseline is None:
+            return None
+        over, under = (
+            (self.braid, self.baseline) if self.metric.higher_is_better else (self.baseline, self.braid)
+        )
+        return over / under if under else None
+
+    @property
+    def target(self) -> str | None:
+        if self.metric.target_ratio is not None:
+            return f"ratio >= {self.metric.target_ratio:g}"
+        if self.metric.target is not None:
+            return f"{'>=' if self.metric.higher_is_better else '<='} {self.metric.target:g}"
+        return None
+
+    @property
+    def met(self) -> bool | None:
+        if self.metric.target_ratio is not None:
+            return None if self.ratio is None else self.ratio >= self.metric.target_ratio
+        if self.metric.target is None:
+            return None
+        return (
+            self.braid >= self.metric.target
+            if self.metric.higher_is_better
+            else self.braid <= self.metric.target
+        )
+
+    def as_json(self) -> Json:
+        return {
+            "case": self.metric.name,
+            "unit": self.metric.unit,
+            "braid": self.braid,
+            "baseline": self.baseline,
+            "baseline_name": self.baseline_name,
+            "ratio": self.ratio,
+            "target": self.target,
+            "met": self.met,
+            "braid_runs": self.braid_runs,
+            "baseline_runs": self.baseline_runs,
+        }
+
+
+def format_figure(figure: float | None) -> str:
+    if figure is None:
+        return "-"
+    return f"{figure:.3f}" if figure < 10 else f"{figure:.1f}"
+
+
+def table(rows: Sequence[Row]) -> str:
+    lines = [["case", "unit", "Braid", "baseline", "", "ratio", "target", ""]]
+    for row in rows:
+        lines.append(
+            [
+                row.metric.name,
+                row.metric.unit,
+                format_figure(row.braid),
+                format_figure(row.baseline),
+                row.baseline_name if row.baseline_runs else "",
+                format_figure(row.ratio),
+                row.target or "",
+                {True: "met", False: "MISSED", None: ""}[row.met],
+            ]
+        )
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

@@ -1,0 +1,102 @@
+"""Builds Braid, makes two hosts on this machine, and sends a file over one 1G cable, then over four."""
+
+import argparse
+import hashlib
+import os
+import random
+import shutil
+import sys
+import time
+from pathlib import Path
+
+from braidlab import build, topology
+from braidlab.cable import Cable
+from braidlab.host import Host, af_packet_ports
+from braidlab.lab import Lab
+from braidlab.system import LabError, wait_until
+from braidlab.units import GBIT, MIB
+
+_CABLES = [Cable(GBIT)] * 4
+_FILE_MIB = 512
+_WHY_ROOT = (
+    "The demo needs root: its two hosts are network namespaces, and DPDK opens raw sockets on their NICs.\n"
+    "It leaves this machine's own interfaces alone, and removes everything at the end or on Ctrl-C."
+)
+
+
+def _become_root() -> None:
+    if os.geteuid() == 0:
+        return
+    if shutil.which("sudo") is None:
+        raise LabError("sudo is not installed: run this as root")
+    sys.stdout.flush()
+    settings = [f"BRAID_BUILD_DIR={build.build_dir()}", "PYTHONDONTWRITEBYTECODE=1"]
+    os.execvp("sudo", ["sudo", "env", *settings, sys.executable, sys.argv[0], "--no-build"])
+
+
+def _write_random_file(path: Path) -> None:
+    with path.open("wb") as file:
+        for _ in range(_FILE_MIB):
+            file.write(random.randbytes(MIB))
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _send_file(sender: Host, receiver: Host, file: Path) -> tuple[float, str]:
+    """Returns the rate in bits per second, and the hash of what arrived."""
+    braid = build.program("braid")
+    listener = receiver.start(braid, "cat", "--listen", 0)
+    listener.wait_for_log("listening on service")
+    sending = sender.start(braid, "cat", receiver.name, listener.log().split()[-1], stdin=file)
+
+    def arrived() -> int:
+        return listener.output_path.stat().st_size
+
+    wait_until(lambda: arrived() or not sending.running(), "the first bytes", interval_s=0.001)
+    start, head_start = time.monotonic(), arrived()
+    wait_until(lambda: not sending.running(), "the file to be sent", timeout_s=120, interval_s=0.005)
+    sending.finish()
+    wait_until(lambda: not listener.running(), "the file to arrive", interval_s=0.001)
+    rate = (arrived() - head_start) * 8 / (time.monotonic() - start)
+    listener.finish()
+    digest = _sha256(listener.output_path)
+    listener.output_path.unlink()
+    return rate, digest
+
+
+def _show(lab: Lab) -> None:
+    sender, receiver = hosts = topology.direct(lab, _CABLES)
+    file = lab.directory / "file"
+    _write_random_file(file)
+    original = _sha256(file)
+    print(f"\nHosts a and b are joined by {len(_CABLES)} cables of 1 Gbit/s.")
+    print(f'Sending a file of {_FILE_MIB} MiB on one stream, with "braid cat":\n')
+    print(f"  {'the file':<23}  sha256 {original}", flush=True)
+
+    rates = []
+    for count, label in ((1, "one cable"), (len(_CABLES), "four cables")):
+        topology.start_daemons(hosts, paths=count, ports=af_packet_ports(sender.nics[:count]))
+        rate, digest = _send_file(sender, receiver, file)
+        print(f"  {label:<12}{rate / GBIT:.2f} Gbit/s  sha256 {digest}", flush=True)
+        if digest != original:
+            raise LabError("what arrived differs from the file")
+        if rate > count * GBIT * 1.05:
+            raise LabError("that is more than the cables carry, so their shaping is not working")
+        rates.append(rate)
+        for host in hosts:
+            host.stop_daemon()
+    print(f"\nThe hashes match, and four cables were {rates[1] / rates[0]:.1f} times as fast as one.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
+    parser.add_argument("--no-build", action="store_true", help="skip scripts/setup and scripts/build")
+    if not parser.parse_args().no_build:
+        print(_WHY_ROOT, flush=True)
+        build.set_up_and_build("braidd", "braid")
+    _become_root()
+    with Lab() as lab:
+        _show(lab)
