@@ -5,12 +5,12 @@ import json
 import sys
 
 from braidlab import build, system
-from braidlab.bench import bonding
+from braidlab.bench import balancing, bonding
 from braidlab.bench.experiment import Experiment
 from braidlab.bench.results import Row, format_figure, table
 from braidlab.lab import Lab
 
-CASES = bonding.CASES
+CASES = bonding.CASES | balancing.CASES
 
 
 def _run(experiment: Experiment, runs: int, *, with_baseline: bool) -> list[Row]:

@@ -1,0 +1,187 @@
+"""Cases with unequal, faulty or shared cables."""
+
+import statistics
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from braidlab import faults, topology
+from braidlab.bench.experiment import Experiment, Metric
+from braidlab.bench.flows import Flow, let_run, line_rate, message_times, one_stream, warm_up
+from braidlab.bench.timeline import Window, possible_share
+from braidlab.bench.transports import Braid, Tcp, Transport
+from braidlab.cable import Cable, Nic
+from braidlab.host import Host
+from braidlab.lab import Lab
+from braidlab.units import GBIT, KIB, MBIT, MIB
+
+_CABLE_RATE = 500 * MBIT
+_CABLE = Cable(_CABLE_RATE)
+
+_MESSAGES = 50
+_FAILOVER_SETTLING_S = 0.5
+_FAILOVER_MEASURED_S = 1.0
+_REUSE_STEP_S = 0.05
+_REUSE_LIMIT_S = 5.0
+
+
+def _unequal_cables(lab: Lab) -> list[Host]:
+    return topology.direct(lab, [Cable(rate * MBIT, offloads=True) for rate in (1250, 500, 500, 50)])
+
+
+def _four_rails(lab: Lab) -> list[Host]:
+    return topology.rails(lab, [[_CABLE] * 4] * 2)
+
+
+def _shallow_switches(lab: Lab) -> list[Host]:
+    return topology.rails(lab, [[Cable(_CABLE_RATE, switch_buffer_bytes=64 * KIB)] * 2] * 4)
+
+
+def _one_against_four(lab: Lab) -> list[Host]:
+    return topology.flat(lab, [[Cable(2 * GBIT)], [_CABLE] * 4])
+
+
+def _median_and_worst(hosts: Sequence[Host], transport: Transport) -> list[float]:
+    return one_stream(hosts, transport) * 2
+
+
+def _message_ms(hosts: Sequence[Host], transport: Transport) -> list[float]:
+    client, server = hosts
+    return [statistics.median(message_times(transport, client, server, MIB, _MESSAGES)) * 1e3]
+
+
+def _under_loss(hosts: Sequence[Host], transport: Transport) -> list[float]:
+    sender, receiver = hosts
+    flow = Flow(transport, sender, receiver)
+    # After the handshake, so that a lost announcement cannot cost MPTCP a subflow.
+    with faults.loss(sender.nics, 0.01), faults.loss(receiver.nics, 0.01):
+        warm_up()
+        window = let_run()
+    return [flow.finish().share(window, line_rate(receiver))]
+
+
+def _seconds_until_reused(flow: Flow, nic: Nic) -> float:
+    """Until the receiver's `nic` runs at half its rate again, or the limit."""
+    repaired = time.monotonic()
+    while time.monotonic() - repaired < _REUSE_LIMIT_S:
+        before = flow.receiver_traffic()[nic.device].rx_bytes
+        step = let_run(_REUSE_STEP_S)
+        if (flow.receiver_traffic()[nic.device].rx_bytes - before) * 8 / step.seconds >= _CABLE_RATE / 2:
+            return step.end - repaired
+    return _REUSE_LIMIT_S
+
+
+def _failover(hosts: Sequence[Host], transport: Transport) -> list[float]:
+    sender, receiver = hosts
+    victim = receiver.nics[-1]
+    flow = Flow(transport, sender, receiver)
+    warm_up()
+    cut_at = time.monotonic()
+    with faults.silent_cut([victim]):
+        let_run(_FAILOVER_SETTLING_S)
+        without_it = let_run(_FAILOVER_MEASURED_S)
+    reuse_s = _seconds_until_reused(flow, victim)
+    timeline = flow.finish()
+    return [
+        timeline.longest_stall(Window(cut_at, without_it.end)) * 1e3,
+        timeline.share(without_it, line_rate(receiver) - _CABLE_RATE),
+        reuse_s,
+    ]
+
+
+def jain_index(shares: Sequence[float]) -> float:
+    """1 when all are equal, 1/n when one has everything."""
+    squares = sum(share**2 for share in shares)
+    return sum(shares) ** 2 / (len(shares) * squares) if squares else 0.0
+
+
+def _incast(hosts: Sequence[Host], transport: Transport) -> list[float]:
+    *senders, receiver = hosts
+    flows = [Flow(transport, sender, receiver) for sender in senders]
+
+    def bytes_sent() -> int:
+        return sum(traffic.tx_bytes for flow in flows for traffic in flow.sender_traffic().values())
+
+    warm_up()
+    before = bytes_sent()
+    window = let_run()
+    sent = bytes_sent() - before
+    timelines = [flow.finish() for flow in flows]
+    shares = [timeline.share(window, line_rate(receiver)) for timeline in timelines]
+    delivered = sum(timeline.bytes_in(window) for timeline in timelines)
+    return [possible_share(sum(shares)), jain_index(shares), sent / max(delivered, 1)]
+
+
+def _beside_tcp(hosts: Sequence[Host], transport: Transport) -> list[float]:
+    sender, receiver = hosts
+    flows = [Flow(contestant, sender, receiver) for contestant in (transport, Tcp())]
+    warm_up()
+    window = let_run()
+    own, tcp = (flow.finish().share(window, line_rate(receiver)) for flow in flows)
+    possible_share(own + tcp)
+    return [min(own, tcp), own, tcp]
+
+
+CASES = {
+    "unequal": [
+        Experiment(
+            [
+                Metric("unequal", "share", target=0.93),
+                Metric("unequal/worst", "share", target=0.93, summarise=min),
+            ],
+            _unequal_cables,
+            _median_and_worst,
+        ),
+        Experiment(
+            [Metric("unequal/message", "ms", higher_is_better=False, target_ratio=1.0)],
+            _unequal_cables,
+            _message_ms,
+            baseline=Braid("Braid, best link", nic_count=1),
+        ),
+        Experiment(
+            [Metric("unequal/message-mptcp", "ms", higher_is_better=False)], _unequal_cables, _message_ms
+        ),
+    ],
+    "loss": [Experiment([Metric("loss", "share", target=0.93)], _four_rails, _under_loss)],
+    "failover": [
+        Experiment(
+            [
+                Metric("failover", "ms", higher_is_better=False, target=50),
+                Metric("failover/rest", "share", target=0.90),
+                Metric("failover/reuse", "s", higher_is_better=False, target=2),
+            ],
+            _four_rails,
+            _failover,
+        )
+    ],
+    "incast": [
+        Experiment(
+            [
+                Metric("incast", "share", target=0.88),
+                Metric("incast/jain", "index", target=0.97),
+                Metric("incast/sent", "sent/delivered", higher_is_better=False, target=1.05),
+            ],
+            _shallow_switches,
+            _incast,
+        )
+    ],
+    "one-to-four": [
+        Experiment([Metric("one-to-four", "share", target=0.88)], _one_against_four, one_stream),
+        Experiment(
+            [Metric("one-to-four/reverse", "share", target=0.88)],
+            _one_against_four,
+            partial(one_stream, reverse=True),
+        ),
+    ],
+    "beside-tcp": [
+        Experiment(
+            [
+                Metric("beside-tcp", "share", target=0.25),
+                Metric("beside-tcp/own", "share", target=0.25),
+                Metric("beside-tcp/tcp", "share", target=0.25),
+            ],
+            lambda lab: topology.direct(lab, [_CABLE]),
+            _beside_tcp,
+        )
+    ],
+}
