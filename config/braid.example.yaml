@@ -1,0 +1,20 @@
+# Copy this to /etc/braid/braid.yaml, and check it with "braidd --check". Only "ports" is required.
+
+name: node-a                # default: the short host name
+run_dir: /run/braid         # client and control sockets
+
+ports:
+  - enp3s0                  # short for {device: enp3s0}
+  - device: enp4s0
+    driver: af_packet       # auto (default) | af_packet | vdev
+    address: 10.1.0.1/24    # default: the interface's own, else link-local
+    mtu: 9000               # default: the interface's own
+
+peers: [10.2.0.7]           # only where broadcast does not reach
+peer_timeout: 30s           # streams fail after this long with no path to their peer
+
+cores:
+  cpus: [2, 3]              # default: not pinned
+  min: 1
+  max: 2
+  idle: sleep               # sleep | poll

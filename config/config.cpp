@@ -1,0 +1,233 @@
+#include "config/config.hpp"
+
+#include <fmt/format.h>
+#include <net/if.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cerrno>
+#include <climits>
+#include <fstream>
+#include <system_error>
+
+#include "config/field.hpp"
+#include "config/values.hpp"
+
+namespace braid::config {
+namespace {
+
+constexpr std::size_t max_name_bytes = 63;
+constexpr std::size_t max_file_bytes = 1 << 20;
+constexpr Duration min_peer_timeout = 100ms;
+constexpr Duration max_peer_timeout = 24h;
+
+using Section = std::map<std::string, Field>;
+
+const Field* find(const Section& section, const std::string& key) {
+    const auto entry = section.find(key);
+    return entry == section.end() ? nullptr : &entry->second;
+}
+
+/// Clients name a host by its name or by its address, so the one must not look like the other.
+bool is_host_name(std::string_view name) {
+    const auto allowed = [](unsigned char letter) {
+        return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
+    };
+    return !name.empty() && name.size() <= max_name_bytes && std::ranges::all_of(name, allowed) &&
+           !Ipv4Address::parse(name);
+}
+
+std::string read_name(const Field& field) {
+    if (!is_host_name(field.text())) {
+        field.refuse(
+            fmt::format("\"{}\" is not a host name: use up to {} letters, digits, '-', '_' and '.', "
+                        "and not an address",
+                        field.text(), max_name_bytes));
+    }
+    return field.text();
+}
+
+std::string default_name(const Field& document, std::string_view host_name) {
+    const std::string_view name = host_name.substr(0, host_name.find('.'));
+    if (!is_host_name(name)) {
+        document.refuse(
+            fmt::format("the host name \"{}\" cannot name this daemon: add \"name:\"", host_name));
+    }
+    return std::string{name};
+}
+
+std::filesystem::path read_run_dir(const Field& field) {
+    if (field.text().starts_with('~')) field.refuse("\"~\" is not expanded: write the whole path");
+    return field.text();
+}
+
+Ipv4Address read_address(const Field& field) {
+    const auto address = parse_host_address(field.text());
+    if (!address) {
+        field.refuse(fmt::format("\"{}\" is not one host's IPv4 address, such as 10.1.0.1", field.text()));
+    }
+    return *address;
+}
+
+Driver read_driver(const Field* field, std::string_view device) {
+    const std::string driver =
+        field ? field->choice({"auto", "af_packet", "vdev", "pci", "af_xdp", "udp"}) : "auto";
+    if (driver == "af_packet") return Driver::af_packet;
+    if (driver == "vdev") return Driver::vdev;
+    if (driver != "auto") field->refuse(driver + " is not supported by this version: use af_packet or vdev");
+    return device.starts_with("net_") ? Driver::vdev : Driver::af_packet;
+}
+
+void check_device(const Field& field, const Port& port) {
+    const std::string name = port.name();
+    if (is_pci_address(name)) {
+        field.refuse(
+            fmt::format("{} is a PCI address, which is not supported by this version: "
+                        "name the NIC's interface",
+                        name));
+    }
+    if (name.find('=') != std::string::npos) {
+        field.refuse(fmt::format("\"{}\" is not a device: put a vdev and its arguments in quotes", name));
+    }
+    if (port.driver == Driver::af_packet &&
+        (name.size() >= IFNAMSIZ || port.device.find_first_of(",/: \t\n") != std::string::npos)) {
+        field.refuse(
+            fmt::format("\"{}\" cannot be an interface's name: give each port its own \"- \" line, "
+                        "with a name that \"ip link\" shows",
+                        port.device));
+    }
+}
+
+Port read_port(const Field& field) {
+    const Section section = field.is_section() ? field.entries({"device", "driver", "address", "mtu"})
+                                               : Section{{"device", field}};
+    const Field* device = find(section, "device");
+    if (!device) field.refuse("this port has no \"device\"");
+
+    Port port{.device = device->text()};
+    port.driver = read_driver(find(section, "driver"), port.device);
+    check_device(*device, port);
+    if (const Field* address = find(section, "address")) port.address = read_address(*address);
+    if (const Field* mtu = find(section, "mtu")) port.mtu = mtu->count(min_mtu, max_mtu);
+    return port;
+}
+
+std::vector<Port> read_ports(const Field& field) {
+    const std::vector<Field> items = field.items();
+    if (items.size() > max_ports) field.refuse(fmt::format("more than {} ports", max_ports));
+
+    std::vector<Port> ports;
+    for (const Field& item : items) {
+        Port port = read_port(item);
+        for (std::size_t earlier = 0; earlier < ports.size(); ++earlier) {
+            const int line = items[earlier].line();
+            if (ports[earlier].name() == port.name()) {
+                item.refuse(fmt::format("{} is repeated: it is already on line {}", port.name(), line));
+            }
+            if (port.address && ports[earlier].address == port.address) {
+                item.refuse(fmt::format("{} is already the address of the port on line {}",
+                                        port.address->to_string(), line));
+            }
+        }
+        ports.push_back(std::move(port));
+    }
+    return ports;
+}
+
+std::vector<Ipv4Address> read_peers(const Field& field) {
+    std::vector<Ipv4Address> peers;
+    for (const Field& item : field.items()) {
+        const Ipv4Address address = read_address(item);
+        if (std::ranges::find(peers, address) == peers.end()) peers.push_back(address);
+    }
+    return peers;
+}
+
+std::vector<unsigned> read_cpus(const Field& field) {
+    std::vector<unsigned> cpus;
+    for (const Field& item : field.items()) {
+        const auto listed = parse_cpu_list(item.text());
+        if (!listed)
+            item.refuse(fmt::format("\"{}\" is not a CPU's number, or a range such as 2-5", item.text()));
+        for (const unsigned cpu : *listed) {
+            if (std::ranges::find(cpus, cpu) != cpus.end())
+                item.refuse(fmt::format("CPU {} is repeated", cpu));
+            cpus.push_back(cpu);
+        }
+    }
+    return cpus;
+}
+
+Cores read_cores(const Field& field) {
+    const Section section = field.entries({"cpus", "min", "max", "idle"});
+    Cores cores;
+    if (const Field* cpus = find(section, "cpus")) cores.cpus = read_cpus(*cpus);
+    if (const Field* max = find(section, "max")) cores.max = max->count(1, CPU_SETSIZE);
+    if (const Field* min = find(section, "min")) {
+        cores.min = min->count(1, CPU_SETSIZE);
+        if (section.contains("max") && cores.min > cores.max) {
+            min->refuse(fmt::format("{} is above cores.max, which is {}", cores.min, cores.max));
+        }
+        if (cores.min > 1) min->refuse("more than one worker is not supported by this version: use 1");
+    }
+    if (const Field* idle = find(section, "idle")) {
+        cores.idle = idle->choice({"sleep", "poll"}) == "poll" ? Idle::poll : Idle::sleep;
+    }
+    return cores;
+}
+
+Duration read_peer_timeout(const Field& field) {
+    const auto timeout = parse_duration(field.text());
+    if (!timeout || *timeout < min_peer_timeout || *timeout > max_peer_timeout) {
+        field.refuse(fmt::format("\"{}\" is not a time from {}ms to {}h, such as 30s, 500ms or 2m",
+                                 field.text(), min_peer_timeout / 1ms, max_peer_timeout / 1h));
+    }
+    return *timeout;
+}
+
+std::string read_file(const std::filesystem::path& file) {
+    std::string text(max_file_bytes + 1, '\0');
+    std::ifstream stream{file, std::ios::binary};
+    stream.read(text.data(), std::ssize(text));
+    if (stream.good()) throw Error{file.string() + ": too large to be a configuration file"};
+    if (!stream.eof()) {
+        throw Error{fmt::format("cannot read {}: {}", file.string(), std::generic_category().message(errno))};
+    }
+    text.resize(static_cast<std::size_t>(stream.gcount()));
+    return text;
+}
+
+}  // namespace
+
+Config parse(const std::string& text, std::string_view file_name, std::string_view host_name) {
+    const Field document = Field::document(text, file_name);
+    const Section section = document.entries({"name", "run_dir", "ports", "peers", "cores", "peer_timeout",
+                                              "apps", "users", "key_file", "metrics"});
+    for (const char* key : {"apps", "users", "key_file", "metrics"}) {
+        if (const Field* field = find(section, key))
+            field->refuse("not supported by this version: remove it");
+    }
+
+    Config config;
+    const Field* name = find(section, "name");
+    config.name = name ? read_name(*name) : default_name(document, host_name);
+    if (const Field* run_dir = find(section, "run_dir")) config.run_dir = read_run_dir(*run_dir);
+    if (const Field* ports = find(section, "ports")) config.ports = read_ports(*ports);
+    if (const Field* peers = find(section, "peers")) config.peers = read_peers(*peers);
+    if (const Field* cores = find(section, "cores")) config.cores = read_cores(*cores);
+    if (const Field* timeout = find(section, "peer_timeout"))
+        config.peer_timeout = read_peer_timeout(*timeout);
+    if (config.ports.empty()) document.refuse("ports: at least one is required, as in \"ports: [enp3s0]\"");
+    return config;
+}
+
+Config load(const std::filesystem::path& file) {
+    std::array<char, HOST_NAME_MAX + 1> host_name{};
+    ::gethostname(host_name.data(), host_name.size() - 1);
+    return parse(read_file(file), file.string(), host_name.data());
+}
+
+}  // namespace braid::config

@@ -1,0 +1,134 @@
+#include "config/values.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <numeric>
+
+namespace braid::config {
+namespace {
+
+struct Unit {
+    std::string_view spelling;
+    Duration length;
+};
+
+constexpr auto units = std::to_array<Unit>({{"", 1s},
+                                            {"ms", 1ms},
+                                            {"msec", 1ms},
+                                            {"s", 1s},
+                                            {"sec", 1s},
+                                            {"secs", 1s},
+                                            {"second", 1s},
+                                            {"seconds", 1s},
+                                            {"m", 1min},
+                                            {"min", 1min},
+                                            {"mins", 1min},
+                                            {"minute", 1min},
+                                            {"minutes", 1min},
+                                            {"h", 1h},
+                                            {"hour", 1h},
+                                            {"hours", 1h}});
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+    std::vector<std::size_t> row(to.size() + 1);
+    std::iota(row.begin(), row.end(), 0);
+    for (const char letter : from) {
+        std::size_t diagonal = row[0]++;
+        for (std::size_t column = 1; column < row.size(); ++column) {
+            const std::size_t replaced = diagonal + (letter == to[column - 1] ? 0 : 1);
+            diagonal = row[column];
+            row[column] = std::min({replaced, row[column] + 1, row[column - 1] + 1});
+        }
+    }
+    return row.back();
+}
+
+}  // namespace
+
+std::string lower_case(std::string_view text) {
+    std::string lower{text};
+    for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    return lower;
+}
+
+std::string_view trimmed(std::string_view text) {
+    constexpr std::string_view blanks = " \t\r\n";
+    text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+    return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+std::optional<std::uint64_t> parse_count(std::string_view text) {
+    std::uint64_t count = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+    if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+    return count;
+}
+
+std::optional<Duration> parse_duration(std::string_view text) {
+    const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789."));
+    double count = 0;
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), count);
+    if (error != std::errc{} || end != digits.data() + digits.size()) return std::nullopt;
+
+    const std::string spelling = lower_case(trimmed(text.substr(digits.size())));
+    const auto unit = std::ranges::find(units, spelling, &Unit::spelling);
+    if (unit == units.end() || count >= to_seconds(Duration::max()) / to_seconds(unit->length)) {
+        return std::nullopt;
+    }
+    return std::chrono::round<Duration>(count * unit->length);
+}
+
+std::optional<std::vector<unsigned>> parse_cpu_list(std::string_view text) {
+    std::vector<unsigned> cpus;
+    while (true) {
+        const std::string_view range = text.substr(0, text.find(','));
+        const std::size_t dash = range.find('-');
+        const auto first = parse_count(trimmed(range.substr(0, dash)));
+        const auto last =
+            dash == std::string_view::npos ? first : parse_count(trimmed(range.substr(dash + 1)));
+        if (!first || !last || *first > *last || *last >= CPU_SETSIZE) return std::nullopt;
+        for (auto cpu = static_cast<unsigned>(*first); cpu <= *last; ++cpu) cpus.push_back(cpu);
+        if (range.size() == text.size()) return cpus;
+        text.remove_prefix(range.size() + 1);
+    }
+}
+
+std::optional<Ipv4Address> parse_host_address(std::string_view text) {
+    const std::size_t slash = text.find('/');
+    const auto address = Ipv4Address::parse(text.substr(0, slash));
+    const auto prefix = slash == std::string_view::npos ? 32 : parse_count(text.substr(slash + 1));
+    if (!address || !prefix || *prefix == 0 || *prefix > 32) return std::nullopt;
+
+    const std::uint32_t first_octet = address->value >> 24;
+    if (first_octet == 0 || first_octet == 127 || first_octet >= 224) return std::nullopt;
+
+    // Subnets of one or two addresses have no network or broadcast address.
+    if (*prefix <= 30) {
+        const std::uint32_t host_mask = 0xffff'ffffU >> *prefix;
+        const std::uint32_t host = address->value & host_mask;
+        if (host == 0 || host == host_mask) return std::nullopt;
+    }
+    return address;
+}
+
+bool is_pci_address(std::string_view text) {
+    std::string shape{text};
+    std::ranges::replace_if(shape, [](unsigned char letter) { return std::isxdigit(letter) != 0; }, '0');
+    return shape == "00:00.0" || shape.ends_with("0000:00:00.0");
+}
+
+std::optional<std::string_view> nearest(std::string_view word, std::span<const std::string_view> choices) {
+    const std::string lower = lower_case(word);
+    const auto distance = [&](std::string_view choice) { return edit_distance(lower, choice); };
+    const auto best = std::ranges::min_element(choices, {}, distance);
+    if (best == choices.end() || distance(*best) > std::max<std::size_t>(2, best->size() / 3)) {
+        return std::nullopt;
+    }
+    return *best;
+}
+
+}  // namespace braid::config

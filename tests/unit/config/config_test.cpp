@@ -1,0 +1,174 @@
+#include "config/config.hpp"
+
+#include "config/values.hpp"
+#include "tests/catch.hpp"
+
+namespace braid::config {
+namespace {
+
+Config read(const std::string& text) {
+    return parse(text, "braid.yaml", "gpu7.example.org");
+}
+
+template <class Action>
+std::string error_of(Action action) {
+    try {
+        action();
+    } catch (const Error& error) {
+        return error.what();
+    }
+    return "accepted";
+}
+
+struct Refusal {
+    std::string text;
+    std::string message_begins;
+};
+
+void check_refusals(std::initializer_list<Refusal> refusals) {
+    for (const Refusal& refusal : refusals) {
+        const std::string message = error_of([&] { read(refusal.text); });
+        const std::string expected = "braid.yaml:" + refusal.message_begins;
+        INFO(refusal.text);
+        CHECK(message.substr(0, expected.size()) == expected);
+    }
+}
+
+TEST_CASE("the example configuration is read in full") {
+    const Config config = load(BRAID_EXAMPLE_CONFIG);
+    CHECK(config.name == "node-a");
+    REQUIRE(config.ports.size() == 2);
+    CHECK(config.ports[0].device == "enp3s0");
+    CHECK(config.ports[1].address == Ipv4Address::parse("10.1.0.1"));
+    CHECK(config.ports[1].mtu == 9000U);
+    CHECK(config.peers == std::vector{*Ipv4Address::parse("10.2.0.7")});
+    CHECK(config.cores.cpus == std::vector{2U, 3U});
+    CHECK(config.cores.max == 2);
+}
+
+TEST_CASE("a configuration needs only its ports") {
+    const Config config = read("ports: eth0");
+    CHECK(config.name == "gpu7");
+    CHECK(config.run_dir == "/run/braid");
+    CHECK(config.peer_timeout == 30s);
+    CHECK(config.cores.cpus.empty());
+    CHECK(config.cores.idle == Idle::sleep);
+    REQUIRE(config.ports.size() == 1);
+    CHECK(config.ports[0].driver == Driver::af_packet);
+    CHECK_FALSE(config.ports[0].address);
+    CHECK_FALSE(config.ports[0].mtu);
+}
+
+TEST_CASE("a virtual device is known by its prefix and named without its arguments") {
+    const Config config = read("ports:\n- net_memif0,role=server\n- {device: net_a, driver: af_packet}");
+    CHECK(config.ports.at(0).driver == Driver::vdev);
+    CHECK(config.ports.at(0).name() == "net_memif0");
+    CHECK(config.ports.at(1).driver == Driver::af_packet);
+}
+
+TEST_CASE("a configuration is read as people save it") {
+    const Config config = read(
+        "\xef\xbb\xbf---\r\nports:\r\n  - device: eth0 \r\n    driver: AF_Packet\r\n    mtu: '9000'\r\n  "
+        "-\r\n"
+        "peers:\r\napps: {}\r\nkey_file:\r\ncores: {idle: POLL, cpus: '0,2-4'}\r\npeer_timeout: 2 "
+        "Min\r\n---\r\n");
+    REQUIRE(config.ports.size() == 1);
+    CHECK(config.ports[0].device == "eth0");
+    CHECK(config.ports[0].mtu == 9000U);
+    CHECK(config.cores.idle == Idle::poll);
+    CHECK(config.cores.cpus == std::vector{0U, 2U, 3U, 4U});
+    CHECK(config.peer_timeout == 2min);
+}
+
+TEST_CASE("a configuration may be saved as UTF-16") {
+    std::string text = "\xff\xfe";
+    for (const char letter : std::string_view{"ports: [eth0]\r\n"}) text += {letter, '\0'};
+    CHECK(read(text).ports.at(0).device == "eth0");
+}
+
+TEST_CASE("times have their usual spellings") {
+    CHECK(parse_duration("30") == 30s);
+    CHECK(parse_duration("30s") == 30s);
+    CHECK(parse_duration("500ms") == 500ms);
+    CHECK(parse_duration("0.3 S") == 300ms);
+    CHECK(parse_duration("2m") == 2min);
+    for (const char* text : {"", "s", "-1s", "1,5s", "1.2.3", "1m30s", "inf", "99999999999999999999h"}) {
+        INFO(text);
+        CHECK_FALSE(parse_duration(text));
+    }
+}
+
+TEST_CASE("an unknown or repeated key is refused with its line") {
+    check_refusals({
+        {"ports: [a]\nprots: [b]", "2: prots: unknown key: did you mean \"ports\"?"},
+        {"Ports: [a]", "1: Ports: unknown key: did you mean \"ports\"?"},
+        {"ports:\n- device: a\n  adress:", "3: ports.adress: unknown key: did you mean \"address\"?"},
+        {"ports: [a]\ncores: {governor: 1}",
+         "2: cores.governor: unknown key: use one of cpus, min, max, idle"},
+        {"ports: [a]\n\nports: [b]", "3: ports: repeated key: it is already on line 1"},
+    });
+}
+
+TEST_CASE("what this version cannot honour is refused, not ignored") {
+    check_refusals({
+        {"ports: [a]\napps: {train: {weight: 4}}", "2: apps: not supported by this version"},
+        {"ports: [a]\nusers: {guest: {limit: 1G}}", "2: users: not supported by this version"},
+        {"ports: [a]\nkey_file: /etc/braid/key", "2: key_file: not supported by this version"},
+        {"ports: [a]\nmetrics: 127.0.0.1:9464", "2: metrics: not supported by this version"},
+        {"ports: [{device: a, driver: UDP}]", "1: ports.driver: udp is not supported by this version"},
+        {"ports:\n- 0000:04:00.1", "2: ports: 0000:04:00.1 is a PCI address, which is not supported"},
+        {"ports: [a]\ncores: {min: 2}", "2: cores.min: more than one worker is not supported"},
+    });
+}
+
+TEST_CASE("an impossible port is refused with its line") {
+    check_refusals({
+        {"", "1: ports: at least one is required"},
+        {"ports: []", "1: ports: at least one is required"},
+        {"ports:\n- a\n- b\n- device: a", "4: ports: a is repeated: it is already on line 2"},
+        {"ports:\n- net_memif0,id=0\n- net_memif0,id=1", "3: ports: net_memif0 is repeated"},
+        {"ports:\n- {device: a, address: 10.0.0.1}\n- {device: b, address: 10.0.0.1/8}",
+         "3: ports: 10.0.0.1 is already the address of the port on line 2"},
+        {"ports:\n- mtu: 9000", "2: ports: this port has no \"device\""},
+        {"ports: eth0, eth1", "1: ports: \"eth0, eth1\" cannot be an interface's name"},
+        {"ports: [net_memif0,role=server]", "1: ports: \"role=server\" is not a device"},
+        {"ports: [{device: a, mtu: 90000}]", "1: ports.mtu: \"90000\" is not a whole number from"},
+        {"ports: [{device: a, address: 10.0.0.0/24}]", "1: ports.address: \"10.0.0.0/24\" is not one host's"},
+        {"ports: [{device: a, address: 10.0.0.1/33}]", "1: ports.address: \"10.0.0.1/33\" is not one host's"},
+        {"ports: [{device: a, driver: af-packet}]",
+         "1: ports.driver: unknown value \"af-packet\": did you mean \"af_packet\"?"},
+    });
+}
+
+TEST_CASE("any other impossible value is refused with its line") {
+    check_refusals({
+        {"ports: [a]\nname: node a", "2: name: \"node a\" is not a host name"},
+        {"ports: [a]\nname: 10.0.0.1", "2: name: \"10.0.0.1\" is not a host name"},
+        {"ports: [a]\nname: [x]", "2: name: expected a single value"},
+        {"ports: [a]\nrun_dir: ~/run", "2: run_dir: \"~\" is not expanded"},
+        {"ports: [a]\npeers:\n- 10.0.0.1\n- 224.0.0.1", "4: peers: \"224.0.0.1\" is not one host's"},
+        {"ports: [a]\npeer_timeout: 0", "2: peer_timeout: \"0\" is not a time from"},
+        {"ports: [a]\ncores: 2", "2: cores: expected \"key: value\" lines"},
+        {"ports: [a]\ncores: {min: 3, max: 2}", "2: cores.min: 3 is above cores.max"},
+        {"ports: [a]\ncores: {max: 0}", "2: cores.max: \"0\" is not a whole number"},
+        {"ports: [a]\ncores: {cpus: [1, 0-2]}", "2: cores.cpus: CPU 1 is repeated"},
+        {"ports: [a]\ncores: {cpus: [-1]}", "2: cores.cpus: \"-1\" is not a CPU's number"},
+    });
+}
+
+TEST_CASE("a file that is not one YAML document is refused with its line") {
+    check_refusals({
+        {"ports:\n\t- a", "2: indented with a tab"},
+        {"ports:\n\u00a0 - a", "2: has a no-break space"},
+        {"name: a\nports: [a}", "2: not valid YAML"},
+        {"ports: [a]\n---\nports: [b]", "3: a second document begins here"},
+    });
+}
+
+TEST_CASE("a configuration file that cannot be read is named, with the cause") {
+    CHECK(error_of([] { load("/no/such.yaml"); }) == "cannot read /no/such.yaml: No such file or directory");
+    CHECK(error_of([] { load("/"); }) == "cannot read /: Is a directory");
+}
+
+}  // namespace
+}  // namespace braid::config
