@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include "daemon/engine/port.hpp"
+
+namespace braid::ports {
+
+/// A port, with what its worker needs in order to sleep.
+class DevicePort : public engine::Port {
+public:
+    /// Readable while frames wait. It can change in refresh(). Empty for a device that has none.
+    [[nodiscard]] virtual std::optional<int> descriptor() const { return std::nullopt; }
+
+    /// To be called when poll() reports an error on the descriptor, which it would otherwise go on doing.
+    virtual void clear_error() {}
+
+    /// True if frames can arrive with no descriptor to say so.
+    [[nodiscard]] virtual bool needs_polling() const { return false; }
+
+    /// True while the device has no room. No descriptor says when that ends, so sleeps must be short:
+    /// receive() moves on whatever has been waiting.
+    [[nodiscard]] virtual bool backlogged() const = 0;
+};
+
+}  // namespace braid::ports

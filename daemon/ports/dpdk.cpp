@@ -1,0 +1,99 @@
+#include "daemon/ports/dpdk.hpp"
+
+#include <fcntl.h>
+#include <linux/mman.h>
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_lcore.h>
+#include <rte_log.h>
+#include <rte_mbuf.h>
+#include <rte_version.h>
+#include <sched.h>
+#include <spdlog/spdlog.h>
+#include <sys/mman.h>
+
+#include <string>
+#include <vector>
+
+#include "base/rate.hpp"
+#include "config/config.hpp"
+#include "daemon/ports/dpdk_log.hpp"
+#include "daemon/ports/packet_ring.hpp"
+#include "daemon/ports/system_error.hpp"
+#include "ipc/descriptor.hpp"
+
+namespace braid::ports {
+namespace {
+
+constexpr unsigned cached_buffers = 128;
+/// A cache overshoots its size by half, and both the main thread and the worker have one.
+constexpr std::size_t buffers_in_caches = 4 * cached_buffers;
+constexpr Bytes buffer_bookkeeping_bytes = 512;
+constexpr Bytes driver_memory_bytes = 16 * mebibyte;
+constexpr Bytes hugepage_bytes = 2 * mebibyte;
+
+/// Takes the pages for a moment: counting the free ones would miss a control group's limit.
+bool can_have_hugepages(Bytes bytes) {
+    const ipc::Descriptor pages{::memfd_create("braid-probe", MFD_CLOEXEC | MFD_HUGETLB | MAP_HUGE_2MB)};
+    return pages && ::fallocate(pages.get(), 0, 0, static_cast<off_t>(bytes)) == 0;
+}
+
+void start_environment(Bytes memory_bytes, bool hugepages) {
+    std::vector<std::string> arguments{"braidd",
+                                       "--no-pci",
+                                       "--no-telemetry",
+                                       "--iova-mode=va",
+                                       "--log-level=warning",
+                                       fmt::format("--lcores=0@{}", ::sched_getcpu()),
+                                       fmt::format("-m{}", memory_bytes / mebibyte)};
+    if (hugepages) {
+        arguments.insert(arguments.end(), {"--in-memory", "--single-file-segments"});
+    } else {
+        arguments.insert(arguments.end(), {"--no-huge", "--no-shconf"});
+    }
+    std::vector<char*> pointers;
+    pointers.reserve(arguments.size() + 1);
+    for (std::string& argument : arguments) pointers.push_back(argument.data());
+    pointers.push_back(nullptr);
+
+    // DPDK pins its caller, and every later thread would inherit that.
+    cpu_set_t allowed;
+    checked(::sched_getaffinity(0, sizeof allowed, &allowed), "cannot read the CPU affinity");
+    if (rte_eal_init(static_cast<int>(arguments.size()), pointers.data()) < 0) {
+        throw_dpdk_failure("cannot start DPDK", rte_errno);
+    }
+    checked(::sched_setaffinity(0, sizeof allowed, &allowed), "cannot restore the CPU affinity");
+}
+
+}  // namespace
+
+Dpdk::Dpdk(std::size_t buffers) {
+    // af_packet wants a buffer to hold a whole slot of its ring.
+    const std::size_t buffer_bytes = RTE_PKTMBUF_HEADROOM + slot_bytes_for(config::max_mtu);
+    const std::size_t count = buffers + buffers_in_caches;
+    const Bytes needed = count * (buffer_bytes + buffer_bookkeeping_bytes) + driver_memory_bytes;
+    const Bytes memory_bytes = (needed / hugepage_bytes + 1) * hugepage_bytes;
+    const bool hugepages = can_have_hugepages(memory_bytes);
+
+    capture_dpdk_log();
+    start_environment(memory_bytes, hugepages);
+
+    forget_dpdk_complaints();
+    pool_ = rte_pktmbuf_pool_create("frames", static_cast<unsigned>(count), cached_buffers, 0,
+                                    static_cast<std::uint16_t>(buffer_bytes), SOCKET_ID_ANY);
+    if (!pool_) throw_dpdk_failure("cannot make packet buffers", rte_errno);
+    spdlog::info("{}, with {} MiB of {}", rte_version(), memory_bytes / mebibyte,
+                 hugepages ? "hugepages" : "ordinary pages");
+}
+
+// No rte_eal_cleanup(): it unmaps memory that DPDK's interrupt thread may still use, and exit frees it all.
+Dpdk::~Dpdk() {
+    rte_log_set_global_level(RTE_LOG_EMERG);
+    rte_mempool_free(pool_);
+}
+
+void Dpdk::adopt_this_thread() {
+    if (rte_thread_register() != 0) spdlog::warn("a worker has no buffer cache: {}", rte_strerror(rte_errno));
+}
+
+}  // namespace braid::ports

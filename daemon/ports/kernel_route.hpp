@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/address.hpp"
+#include "ipc/descriptor.hpp"
+
+namespace braid::ports {
+
+/// Braid's UDP port in the kernel's stack, on one interface. It carries the few datagrams whose next hop
+/// only the kernel can find. Holding it also keeps the kernel from answering our peers with
+/// "port unreachable", and a second daemon off the interface.
+class KernelRoute {
+public:
+    /// Throws std::runtime_error.
+    explicit KernelRoute(const std::string& interface);
+
+    /// The payload stays valid until flush().
+    std::span<std::byte> append(Ipv4Address to, std::size_t size);
+
+    /// Never blocks: what cannot leave at once is lost.
+    void flush(Ipv4Address from);
+
+private:
+    struct Waiting {
+        Ipv4Address to;
+        std::vector<std::byte> payload;
+    };
+
+    void send(Ipv4Address from, Waiting& datagram) const;
+
+    ipc::Descriptor socket_;
+    std::vector<Waiting> waiting_;
+};
+
+}  // namespace braid::ports

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+namespace braid::ports {
+
+/// The socket inside DPDK's af_packet driver, which no call of DPDK gives out. The driver still owns it.
+class PacketSocket {
+public:
+    /// Finds it among this process's descriptors. Throws std::runtime_error.
+    explicit PacketSocket(int interface_index);
+
+    /// Keeps all but Braid's incoming frames out of the ring, and lets the transmit ring alone decide how
+    /// much is queued. Throws std::runtime_error.
+    void dedicate() const;
+
+    /// The driver's own mapping of it. Throws std::runtime_error.
+    [[nodiscard]] std::span<std::byte> transmit_ring() const;
+
+    /// Has the kernel send what the transmit ring holds.
+    void kick() const;
+
+    /// After the interface has gone down, poll() reports an error until it is read.
+    void clear_error() const;
+
+    [[nodiscard]] int descriptor() const { return descriptor_; }
+
+private:
+    int descriptor_;
+};
+
+}  // namespace braid::ports
