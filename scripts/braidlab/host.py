@@ -63,7 +63,7 @@ class Host(Node):
     def start_daemon(self, **settings: object) -> None:
         self.write_config(**settings)
         self.daemons.append(self.start(build.program("braidd"), "--config", self.config_path))
-        self.daemon.wait_for_log("ready")
+        self.daemon.wait_for_log("ready:")
 
     def stop_daemon(self, number: int = signal.SIGTERM) -> int:
         """Returns its exit code."""

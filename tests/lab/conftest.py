@@ -1,0 +1,71 @@
+"""Labs for the tests. A failed test's report carries its daemons' logs."""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pytest
+
+from braidlab import topology
+from braidlab.cable import Cable
+from braidlab.host import Host
+from braidlab.lab import Lab
+from braidlab.units import GBIT
+
+pytest.register_assert_rewrite("traffic")
+
+_LOG_TAIL_LINES = 40
+_open_labs: list[Lab] = []
+
+
+def pytest_configure():
+    # As with Ctrl-C, pytest then tears its fixtures down, which removes their labs.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.failed:
+        for host in (host for lab in _open_labs for host in lab.hosts):
+            for daemon in host.daemons:
+                tail = daemon.log().splitlines()[-_LOG_TAIL_LINES:]
+                report.sections.append((f"log of {daemon.label}", "\n".join(tail)))
+    return report
+
+
+@pytest.fixture(scope="session")
+def root() -> None:
+    if os.geteuid() != 0:
+        pytest.skip("network namespaces need root")
+
+
+@contextmanager
+def _checked_lab() -> Iterator[Lab]:
+    """Whatever a test did to them, its daemons must stop cleanly, unless it killed them."""
+    with Lab() as lab:
+        _open_labs.append(lab)
+        try:
+            yield lab
+        finally:
+            _open_labs.remove(lab)
+        for daemon in (daemon for host in lab.hosts for daemon in host.daemons):
+            killed = not daemon.running() and daemon.wait() == -signal.SIGKILL
+            assert killed or daemon.stop() == 0, daemon.log()
+
+
+@pytest.fixture
+def lab(root) -> Iterator[Lab]:
+    """An empty lab for one test."""
+    with _checked_lab() as lab:
+        yield lab
+
+
+@pytest.fixture(scope="module")
+def pair(root) -> Iterator[list[Host]]:
+    """Two running hosts on four direct 1G cables, shared by tests that leave both as they found them."""
+    with _checked_lab() as lab:
+        hosts = topology.direct(lab, [Cable(GBIT)] * 4)
+        topology.start_daemons(hosts, paths=4)
+        yield hosts

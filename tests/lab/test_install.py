@@ -1,0 +1,64 @@
+"""What `meson install` gives is enough to run Braid and to build a program against it."""
+
+from pathlib import Path
+
+import pytest
+
+from braidlab import build
+from braidlab.system import run
+
+PROGRAM = """
+#include <braid/braid.h>
+#include <stdio.h>
+
+int main(void) {
+    const braid_host* host = braid_query(NULL);
+    puts(host ? host->name : braid_last_error());
+    return host == NULL;
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def staged(tmp_path_factory) -> Path:
+    root = tmp_path_factory.mktemp("staged")
+    run(["meson", "install", "-C", build.build_dir(), "--no-rebuild", "--destdir", root], timeout_s=120)
+    return root
+
+
+def only(staged: Path, pattern: str) -> Path:
+    (path,) = staged.rglob(pattern)
+    return path
+
+
+def test_it_holds_the_daemon_the_command_the_headers_and_the_library(staged):
+    expected = ["bin/braidd", "bin/braid", "include/braid/braid.h", "include/braid/braid.hpp"]
+    assert [name for name in [*expected, "libbraid.so", "braid.pc"] if not any(staged.rglob(name))] == []
+
+
+def test_the_installed_programs_run_from_any_prefix(staged):
+    for name in ("braid", "braidd"):
+        assert "usage" in run([only(staged, f"bin/{name}"), "--help"]).stdout.lower()
+
+
+def test_the_library_exports_only_braid_symbols_and_needs_neither_dpdk_nor_grpc(staged):
+    library = only(staged, "libbraid.so")
+    symbols = [
+        line.split() for line in run(["nm", "--dynamic", "--defined-only", library]).stdout.splitlines()
+    ]
+    # Kind A is the name of a symbol version.
+    exported = [name for _, kind, name in symbols if kind != "A"]
+    assert exported
+    assert [name for name in exported if not name.startswith("braid_")] == []
+    needed = run(["ldd", library]).stdout
+    assert [name for name in ("librte", "libgrpc", "libprotobuf") if name in needed] == []
+
+
+def test_a_c_program_builds_with_pkg_config_and_reaches_the_daemon(staged, pair, tmp_path):
+    search = [f"PKG_CONFIG_PATH={only(staged, 'braid.pc').parent}", f"PKG_CONFIG_SYSROOT_DIR={staged}"]
+    flags = run(["env", *search, "pkg-config", "--cflags", "--libs", "braid"]).stdout.split()
+    source, program = tmp_path / "main.c", tmp_path / "main"
+    source.write_text(PROGRAM)
+    run(["cc", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", source, "-o", program, *flags])
+    library_path = f"LD_LIBRARY_PATH={only(staged, 'libbraid.so').parent}"
+    assert pair[0].run("env", library_path, program).stdout == "a\n"
