@@ -36,14 +36,25 @@ void refuse_unseen_characters(const std::string& text, std::string_view file_nam
     }
 }
 
+/// YAML lets a carriage return alone end a line, but the parser does not.
+std::string with_line_feeds(std::string text) {
+    for (std::size_t at = 0; at < text.size(); ++at) {
+        if (text[at] == '\r' && text[at + 1] != '\n') text[at] = '\n';
+    }
+    return text;
+}
+
 }  // namespace
 
 Field::Field(const YAML::Node& node, std::string_view file_name, int line, std::string name)
     : node_(node), file_name_(file_name), line_(line), name_(std::move(name)) {}
 
-Field Field::document(const std::string& text, std::string_view file_name) {
+Field Field::document(std::string text, std::string_view file_name) {
     // UTF-16, which the parser decodes by itself, cannot be searched byte by byte.
-    if (text.find('\0') == std::string::npos) refuse_unseen_characters(text, file_name);
+    if (text.find('\0') == std::string::npos) {
+        text = with_line_feeds(std::move(text));
+        refuse_unseen_characters(text, file_name);
+    }
 
     std::vector<Field> documents;
     try {

@@ -17,7 +17,7 @@ public:
     using Words = std::initializer_list<std::string_view>;
 
     /// The whole file. `file_name` must outlive every field.
-    static Field document(const std::string& text, std::string_view file_name);
+    static Field document(std::string text, std::string_view file_name);
 
     [[noreturn]] void refuse(std::string_view problem) const;
 

@@ -80,7 +80,9 @@ TEST_CASE("a configuration is read as people save it") {
     CHECK(config.peer_timeout == 2min);
 }
 
-TEST_CASE("a configuration may be saved as UTF-16") {
+TEST_CASE("a configuration may be saved as UTF-16, or with carriage returns alone") {
+    CHECK(read("# hosts\rname: a\rports: [eth0]\r").name == "a");
+
     std::string text = "\xff\xfe";
     for (const char letter : std::string_view{"ports: [eth0]\r\n"}) text += {letter, '\0'};
     CHECK(read(text).ports.at(0).device == "eth0");
