@@ -1,0 +1,1 @@
+braid_example = executable('braid-example', 'hello.c', dependencies: libbraid_dep)

@@ -30,6 +30,7 @@ public:
     /// Waiter. Asks for one ring when the position exceeds `position`. Check again before blocking.
     void wake_beyond(std::uint64_t position) { wake_beyond_.store(position); }
     void cancel_wake() { wake_beyond_.store(nobody); }
+    [[nodiscard]] bool has_waiter() const { return wake_beyond_.load() != nobody; }
 
 private:
     static constexpr std::uint64_t nobody = std::numeric_limits<std::uint64_t>::max();
@@ -64,7 +65,8 @@ enum class StreamError : std::uint32_t {  // NOLINT(performance-enum-size): the 
 /// Bits of StreamHeader::client_flags. Never cleared.
 namespace client_flag {
 inline constexpr std::uint32_t send_ended = 1;  ///< `send.written` is final.
-}
+inline constexpr std::uint32_t accepted = 2;    ///< It has left its listener's backlog.
+}  // namespace client_flag
 
 /// Bits of StreamHeader::daemon_flags. Never cleared.
 namespace daemon_flag {

@@ -1,1 +1,26 @@
-libbraid_dep = declare_dependency(include_directories: include_directories('../include'))
+public_headers = include_directories('../include')
+exported_symbols = meson.current_source_dir() / 'libbraid.map'
+program_name_source = files('program_name.cpp')
+
+libbraid = shared_library(
+  'braid',
+  'api.cpp', 'channel.cpp', 'daemon_connection.cpp', 'fork_safety.cpp', 'host_snapshot.cpp', 'last_error.cpp',
+  'listener.cpp', 'patience.cpp', 'settings.cpp', 'stream.cpp', 'stream_errors.cpp', program_name_source,
+  include_directories: public_headers,
+  dependencies: [ipc_dep, threads_dep],
+  # The version script hides everything else, so calls within the library may be inlined.
+  cpp_args: '-fno-semantic-interposition',
+  link_args: '-Wl,--version-script=' + exported_symbols,
+  link_depends: exported_symbols,
+  version: meson.project_version(),
+  soversion: '0',
+  install: true,
+)
+libbraid_dep = declare_dependency(include_directories: public_headers, link_with: libbraid)
+
+install_headers('../include/braid/braid.h', '../include/braid/braid.hpp', subdir: 'braid')
+import('pkgconfig').generate(
+  name: 'braid',
+  description: 'Reliable byte streams over all of a host\'s NICs',
+  libraries: ['-L${libdir}', '-lbraid'],
+)

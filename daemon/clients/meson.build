@@ -1,1 +1,10 @@
-clients_dep = declare_dependency(dependencies: [ipc_dep, engine_dep])
+clients_deps = [ipc_dep, engine_dep, threads_dep]
+clients_dep = declare_dependency(
+  dependencies: clients_deps,
+  link_with: static_library(
+    'clients',
+    'client_server.cpp', 'descriptors.cpp', 'doorbells.cpp', 'event_loop.cpp', 'host_records.cpp',
+    'listener_table.cpp', 'poller.cpp', 'quotas.cpp', 'reception.cpp', 'shared_stream.cpp', 'stream_table.cpp',
+    dependencies: clients_deps,
+  ),
+)

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "daemon/clients/doorbells.hpp"
+#include "daemon/clients/quotas.hpp"
+#include "ipc/messages.hpp"
+
+namespace braid::clients {
+
+/// Lives as long as the process's connection, or any of its listeners and streams.
+struct ClientProcess {
+    ClientProcess(std::uint32_t user_id, Charge quota, Doorbells& doorbells, ipc::Descriptor doorbell)
+        : user(user_id), charge(std::move(quota)), bell(doorbells, std::move(doorbell)) {}
+
+    std::uint32_t user;
+    Charge charge;
+    Doorbells::Bell bell;
+};
+
+/// Whose a new stream is, and what it gets. Already checked.
+struct StreamTerms {
+    std::shared_ptr<ClientProcess> process;
+    engine::ApplicationId application;
+    ipc::RingSizes rings;
+};
+
+}  // namespace braid::clients

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "daemon/clients/reception.hpp"
+
+namespace braid::clients {
+
+/// Everything that the server's thread owns, and the inbox through which other threads reach it.
+class EventLoop {
+public:
+    EventLoop(const std::filesystem::path& run_dir, engine::StreamService& service,
+              engine::Management& management, Doorbells& doorbells, const UserLimits& limits);
+
+    /// Returns after request_stop().
+    void run();
+
+    /// Any thread.
+    void post(engine::IncomingStream incoming);
+    void request_stop();
+
+private:
+    void read_inbox();
+
+    Poller poller_;
+    Quotas quotas_;
+    StreamTable streams_;
+    ListenerTable listeners_;
+    std::optional<Reception> reception_;  ///< Empty once stopped.
+
+    ipc::Descriptor inbox_event_;
+    Poller::Watch inbox_watch_;
+    std::mutex inbox_mutex_;
+    std::vector<engine::IncomingStream> inbox_;
+    bool stop_requested_ = false;
+};
+
+}  // namespace braid::clients

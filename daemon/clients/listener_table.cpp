@@ -1,0 +1,88 @@
+#include "daemon/clients/listener_table.hpp"
+
+#include <sys/epoll.h>
+
+#include "daemon/clients/descriptors.hpp"
+#include "ipc/failure.hpp"
+
+namespace braid::clients {
+
+bool ListenerTable::Listener::backlog_has_room() {
+    while (!backlog.empty()) {
+        const auto oldest = backlog.front().lock();
+        if (oldest && !oldest->accepted()) break;
+        backlog.pop_front();
+    }
+    return backlog.size() < backlog_limit;
+}
+
+void ListenerTable::Listener::send_offers() {
+    // An offer that fails for another reason than a full socket is dropped, which resets its stream.
+    while (!unsent.empty() && (ipc::send_parcel(socket.get(), unsent.front()) || errno != EAGAIN)) {
+        unsent.pop_front();
+    }
+}
+
+ipc::Parcel ListenerTable::listen(Service service, std::size_t backlog_limit, const StreamTerms& terms) {
+    if (service == 0) {
+        service = pick_free_service();
+    } else if (const Listener* holder = find_open(service)) {
+        throw ipc::Failure(EADDRINUSE, "the service is already in use by \"" +
+                                           holder->terms.application.name +
+                                           "\": stop that program, or choose another service");
+    }
+
+    Charge charge = quotas_.charge(terms.process->user, Resource::listeners);
+    SocketPair sockets = make_socket_pair(SOCK_SEQPACKET, ipc::narrow_buffer_bytes);
+    ipc::plug(sockets.client_end.get());  // For good: a listener is never writable.
+
+    std::unique_ptr<Listener> listener(
+        new Listener{terms, backlog_limit, std::move(charge), std::move(sockets.daemon_end)});
+    listener->watch.emplace(poller_, listener->socket.get(), EPOLLRDHUP | EPOLLOUT | EPOLLET,
+                            [this, service](std::uint32_t events) { on_socket_event(service, events); });
+    listeners_.emplace(service, std::move(listener));
+    return {{.service = service}, {std::move(sockets.client_end)}};
+}
+
+void ListenerTable::offer(const engine::IncomingStream& incoming) {
+    Listener* listener = find_open(incoming.service);
+    if (listener == nullptr) return streams_.refuse(incoming, ipc::StreamError::no_listener);
+    if (!listener->backlog_has_room()) return streams_.refuse(incoming, ipc::StreamError::backlog_full);
+
+    try {
+        StreamTable::NewStream accepted = streams_.accept(incoming, listener->terms);
+        listener->backlog.push_back(accepted.stream);
+        listener->unsent.push_back(std::move(accepted.parcel));
+    } catch (const std::exception&) {
+        return streams_.refuse(incoming, ipc::StreamError::peer_out_of_resources);
+    }
+    listener->send_offers();
+}
+
+/// Asks the socket itself, because a close must count at once, even before its event has been handled.
+ListenerTable::Listener* ListenerTable::find_open(Service service) {
+    const auto found = listeners_.find(service);
+    if (found == listeners_.end()) return nullptr;
+    if (!ipc::has_hung_up(found->second->socket.get())) return found->second.get();
+    listeners_.erase(found);
+    return nullptr;
+}
+
+/// Takes them in turn, so that a late connect is unlikely to reach a newer listener.
+Service ListenerTable::pick_free_service() {
+    for (std::size_t tried = 0; tried < 65536 - first_picked_service; ++tried) {
+        last_picked_ = std::max(static_cast<Service>(last_picked_ + 1), first_picked_service);
+        if (!listeners_.contains(last_picked_)) return last_picked_;
+    }
+    throw ipc::Failure(EADDRINUSE, "every service from 32768 up is in use: name a lower one");
+}
+
+void ListenerTable::on_socket_event(Service service, std::uint32_t events) {
+    if (events == EPOLLOUT) {
+        listeners_.at(service)->send_offers();
+    } else {
+        listeners_.erase(service);
+    }
+}
+
+}  // namespace braid::clients

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "daemon/clients/stream_table.hpp"
+
+namespace braid::clients {
+
+/// Who listens on each service, and the streams that wait to be accepted there.
+class ListenerTable {
+public:
+    ListenerTable(StreamTable& streams, Poller& poller, Quotas& quotas)
+        : streams_(streams), poller_(poller), quotas_(quotas) {}
+
+    /// Service 0 picks a free one. Throws ipc::Failure.
+    ipc::Parcel listen(Service service, std::size_t backlog_limit, const StreamTerms& terms);
+
+    /// Accepts the stream into its listener's backlog, or refuses it.
+    void offer(const engine::IncomingStream& incoming);
+
+    void close_all() { listeners_.clear(); }
+
+private:
+    static constexpr Service first_picked_service = 32768;
+
+    struct Listener {
+        StreamTerms terms;
+        std::size_t backlog_limit = 0;
+        Charge charge;
+        ipc::Descriptor socket;
+        std::deque<std::weak_ptr<const SharedStream>> backlog;  ///< Oldest first.
+        std::deque<ipc::Parcel> unsent;  ///< Those of the backlog for which the socket had no room.
+        std::optional<Poller::Watch> watch;
+
+        bool backlog_has_room();
+        void send_offers();
+    };
+
+    Listener* find_open(Service service);
+    Service pick_free_service();
+    void on_socket_event(Service service, std::uint32_t events);
+
+    StreamTable& streams_;
+    Poller& poller_;
+    Quotas& quotas_;
+    std::map<Service, std::unique_ptr<Listener>> listeners_;
+    Service last_picked_ = 0;
+};
+
+}  // namespace braid::clients

@@ -1,0 +1,157 @@
+#include "daemon/clients/reception.hpp"
+
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
+#include <limits>
+#include <span>
+#include <thread>
+
+#include "daemon/clients/descriptors.hpp"
+#include "daemon/clients/host_records.hpp"
+#include "ipc/failure.hpp"
+
+namespace braid::clients {
+namespace {
+
+ipc::Descriptor listen_at(const std::filesystem::path& path) {
+    ::unlink(path.c_str());
+    ipc::Descriptor socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    const ipc::DaemonAddress address(path.parent_path());
+    if (!socket || !address || ::bind(socket.get(), address.get(), address.size()) != 0 ||
+        ::chmod(path.c_str(), 0666) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
+        const std::string cause = std::generic_category().message(errno);
+        throw std::runtime_error("cannot make the client socket " + path.string() + ": " + cause +
+                                 ": set run_dir to a directory that braidd may write");
+    }
+    return socket;
+}
+
+ipc::Descriptor any_descriptor(int original) {
+    return ipc::Descriptor(::fcntl(original, F_DUPFD_CLOEXEC, 0));
+}
+
+ipc::Parcel refusal(const std::exception& cause) {
+    const auto* failure = dynamic_cast<const ipc::Failure*>(&cause);
+    ipc::Parcel parcel;
+    parcel.reply.error = failure != nullptr ? failure->code() : ENOMEM;
+    parcel.reply.text =
+        decltype(parcel.reply.text)(failure != nullptr ? cause.what() : "braidd is out of memory");
+    return parcel;
+}
+
+void require(bool condition, const char* complaint) {
+    if (!condition) throw ipc::Failure(EINVAL, complaint);
+}
+
+StreamTerms checked_terms(const std::shared_ptr<ClientProcess>& process, const ipc::Request& request) {
+    require(request.service <= std::numeric_limits<Service>::max(), "a service is at most 65535");
+    require(ipc::is_application_name(request.application.view()),
+            "an application's name is 1 to 63 printable ASCII characters");
+    require(ipc::is_ring_size(request.rings.send) && ipc::is_ring_size(request.rings.receive),
+            "a ring's size is a power of two from 64 KiB to 64 MiB");
+    return {process, {std::string(request.application.view()), process->user}, request.rings};
+}
+
+}  // namespace
+
+Reception::Reception(const std::filesystem::path& run_dir, const Services& services)
+    : services_(services),
+      path_(run_dir / ipc::socket_name),
+      socket_(listen_at(path_)),
+      watch_(services.poller, socket_.get(), EPOLLIN, [this](std::uint32_t) { on_arrival(); }),
+      spare_(any_descriptor(socket_.get())) {}
+
+Reception::~Reception() {
+    ::unlink(path_.c_str());
+}
+
+void Reception::on_arrival() {
+    const auto take = [this] {
+        return ipc::Descriptor(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+    };
+    ipc::Descriptor socket = take();
+    if (!socket && errno != EAGAIN) {
+        spare_.reset();
+        socket = take();
+        // The newcomer is still queued, so without a pause this thread would spin.
+        if (!socket) std::this_thread::sleep_for(10ms);
+    }
+    try {
+        if (socket) admit(socket);
+    } catch (const std::exception& cause) {
+        ipc::send_parcel(socket.get(), refusal(cause));
+        socket.reset();
+    }
+    if (!spare_) spare_ = any_descriptor(socket_.get());
+}
+
+/// Takes the socket only if it succeeds.
+void Reception::admit(ipc::Descriptor& socket) {
+    ucred credentials{};
+    socklen_t size = sizeof credentials;
+    if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) {
+        throw ipc::Failure::of_system_call("braidd cannot tell who this process is");
+    }
+    Charge charge = services_.quotas.charge(credentials.uid, Resource::processes);
+    SocketPair doorbell = make_socket_pair(SOCK_STREAM, ipc::wide_buffer_bytes);
+
+    std::list<Connection> fresh(1);
+    const auto connection = fresh.begin();
+    connection->process = std::make_shared<ClientProcess>(
+        credentials.uid, std::move(charge), services_.doorbells, std::move(doorbell.daemon_end));
+    connection->doorbell = std::move(doorbell.client_end);
+    connection->watch.emplace(services_.poller, socket.get(), EPOLLIN,
+                              [this, connection](std::uint32_t) { on_request(connection); });
+    connection->socket = std::move(socket);
+    connections_.splice(connections_.end(), fresh);
+}
+
+void Reception::on_request(std::list<Connection>::iterator connection) {
+    // With no control buffer, the kernel discards any descriptor that a client sends.
+    ipc::Request request;
+    const ssize_t size = ::recv(connection->socket.get(), &request, sizeof request, MSG_DONTWAIT | MSG_TRUNC);
+    if (size < 0 && errno == EAGAIN) return;
+
+    const bool understood = size == sizeof request && request.preamble.magic == ipc::Preamble::braid_magic &&
+                            request.preamble.version == ipc::abi_version;
+    ipc::Parcel parcel;
+    try {
+        if (!understood) throw ipc::Failure(EPROTO, "braidd does not understand this client");
+        parcel = answer(*connection, request);
+    } catch (const std::exception& cause) {
+        parcel = refusal(cause);
+    }
+    // A client waits for each reply, so one whose socket is full has broken the protocol.
+    if (!ipc::send_parcel(connection->socket.get(), parcel) || !understood) connections_.erase(connection);
+}
+
+ipc::Parcel Reception::answer(Connection& connection, const ipc::Request& request) {
+    const bool greeted = !connection.doorbell;
+    require(greeted != (request.kind == ipc::RequestKind::hello), "hello comes first, and once");
+    const auto service = static_cast<Service>(request.service);
+
+    switch (request.kind) {
+        case ipc::RequestKind::hello: return {{}, {std::move(connection.doorbell)}};
+        case ipc::RequestKind::listen:
+            return services_.listeners.listen(service, request.backlog,
+                                              checked_terms(connection.process, request));
+        case ipc::RequestKind::connect:
+            return services_.streams
+                .connect(request.host.view(), service, checked_terms(connection.process, request))
+                .parcel;
+        case ipc::RequestKind::query: return answer_query();
+    }
+    throw ipc::Failure(EOPNOTSUPP, "braidd does not know this request: upgrade it");
+}
+
+ipc::Parcel Reception::answer_query() const {
+    const std::vector<ipc::HostRecord> records = host_records(services_.management.status());
+    const auto bytes = std::as_bytes(std::span(records));
+    ipc::Descriptor file = make_sealed_file(bytes.size());
+    if (::pwrite(file.get(), bytes.data(), bytes.size(), 0) != std::ssize(bytes)) throw std::bad_alloc();
+    return {{}, {std::move(file)}};
+}
+
+}  // namespace braid::clients

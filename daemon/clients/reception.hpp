@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <list>
+#include <optional>
+
+#include "daemon/clients/listener_table.hpp"
+
+namespace braid::clients {
+
+/// Owns client.sock: admits processes, checks their requests and answers them.
+class Reception {
+public:
+    struct Services {
+        Poller& poller;
+        Quotas& quotas;
+        Doorbells& doorbells;
+        StreamTable& streams;
+        ListenerTable& listeners;
+        engine::Management& management;
+    };
+
+    /// Throws std::runtime_error.
+    Reception(const std::filesystem::path& run_dir, const Services& services);
+    Reception(const Reception&) = delete;
+    Reception& operator=(const Reception&) = delete;
+    ~Reception();
+
+private:
+    struct Connection {
+        ipc::Descriptor socket;
+        std::shared_ptr<ClientProcess> process;
+        ipc::Descriptor doorbell;  ///< The client's end, until its hello fetches it.
+        std::optional<Poller::Watch> watch;
+    };
+
+    void on_arrival();
+    void admit(ipc::Descriptor& socket);
+    void on_request(std::list<Connection>::iterator connection);
+    ipc::Parcel answer(Connection& connection, const ipc::Request& request);
+    [[nodiscard]] ipc::Parcel answer_query() const;
+
+    Services services_;
+    std::filesystem::path path_;
+    ipc::Descriptor socket_;
+    Poller::Watch watch_;
+    ipc::Descriptor spare_;  ///< Given up when descriptors run out, to tell a newcomer so.
+    std::list<Connection> connections_;
+};
+
+}  // namespace braid::clients

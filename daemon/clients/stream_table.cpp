@@ -1,0 +1,62 @@
+#include "daemon/clients/stream_table.hpp"
+
+#include <sys/epoll.h>
+
+#include "daemon/clients/descriptors.hpp"
+
+namespace braid::clients {
+
+StreamTable::NewStream StreamTable::connect(std::string_view host, Service service,
+                                            const StreamTerms& terms) {
+    return open(host, service, terms, [&](std::shared_ptr<SharedStream> stream) {
+        return service_.connect(host, service, terms.application, std::move(stream));
+    });
+}
+
+StreamTable::NewStream StreamTable::accept(const engine::IncomingStream& incoming, const StreamTerms& terms) {
+    return open(incoming.peer_name, incoming.service, terms, [&](std::shared_ptr<SharedStream> stream) {
+        service_.accept(incoming.stream, terms.application, std::move(stream));
+        return incoming.stream;
+    });
+}
+
+StreamTable::NewStream StreamTable::open(std::string_view peer, Service service, const StreamTerms& terms,
+                                         const HandToEngine& hand_to_engine) {
+    const std::uint32_t user = terms.process->user;
+    Charge stream_charge = quotas_.charge(user, Resource::streams);
+    Charge ring_charge = quotas_.charge(user, Resource::ring_bytes, terms.rings.send + terms.rings.receive);
+    SocketPair sockets = make_socket_pair(SOCK_STREAM, ipc::narrow_buffer_bytes);
+    ipc::Descriptor file = make_sealed_file(ipc::stream_file_bytes(terms.rings));
+    const auto stream = std::make_shared<SharedStream>(std::move(sockets.daemon_end), file.get(), terms.rings,
+                                                       std::move(stream_charge), std::move(ring_charge));
+
+    // The entry joins the table only once it is watched. From then on, a failure closes the client's end,
+    // and the watch cleans up.
+    std::list<Entry> fresh(1);
+    const auto entry = fresh.begin();
+    entry->process = terms.process;
+    entry->stream = stream;
+    entry->watch.emplace(poller_, stream->socket(), EPOLLRDHUP,
+                         [this, entry](std::uint32_t) { release(entry); });
+    entries_.splice(entries_.end(), fresh);
+
+    const StreamHandle handle = hand_to_engine(stream);
+    entry->handle = handle;
+    terms.process->bell.add(handle);
+
+    const ipc::Reply reply{.service = service,
+                           .stream = static_cast<std::uint64_t>(handle),
+                           .rings = terms.rings,
+                           .text = decltype(reply.text)(peer)};
+    return {{reply, {std::move(sockets.client_end), std::move(file)}}, stream};
+}
+
+void StreamTable::release(std::list<Entry>::iterator entry) {
+    if (const std::optional<StreamHandle> handle = entry->handle) {
+        entry->process->bell.remove(*handle);
+        service_.release(*handle);
+    }
+    entries_.erase(entry);
+}
+
+}  // namespace braid::clients

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "daemon/clients/client_process.hpp"
+#include "daemon/clients/poller.hpp"
+#include "daemon/clients/shared_stream.hpp"
+#include "ipc/unix_socket.hpp"
+
+namespace braid::clients {
+
+/// The streams that clients hold. Each is released to the engine when the client's end of its socket
+/// closes, wherever that end then is: in the client, on its way there, or in a parcel that was dropped.
+class StreamTable {
+public:
+    struct NewStream {
+        ipc::Parcel parcel;
+        std::weak_ptr<const SharedStream> stream;
+    };
+
+    StreamTable(engine::StreamService& service, Poller& poller, Quotas& quotas)
+        : service_(service), poller_(poller), quotas_(quotas) {}
+
+    /// Both throw ipc::Failure.
+    NewStream connect(std::string_view host, Service service, const StreamTerms& terms);
+    NewStream accept(const engine::IncomingStream& incoming, const StreamTerms& terms);
+
+    void refuse(const engine::IncomingStream& incoming, ipc::StreamError reason) {
+        service_.refuse(incoming.stream, reason);
+    }
+
+private:
+    struct Entry {
+        std::shared_ptr<ClientProcess> process;
+        std::shared_ptr<SharedStream> stream;
+        std::optional<StreamHandle> handle;
+        std::optional<Poller::Watch> watch;
+    };
+    using HandToEngine = std::function<StreamHandle(std::shared_ptr<SharedStream>)>;
+
+    NewStream open(std::string_view peer, Service service, const StreamTerms& terms,
+                   const HandToEngine& hand_to_engine);
+    void release(std::list<Entry>::iterator entry);
+
+    engine::StreamService& service_;
+    Poller& poller_;
+    Quotas& quotas_;
+    std::list<Entry> entries_;
+};
+
+}  // namespace braid::clients

@@ -1,0 +1,169 @@
+#include "libclient/channel.hpp"
+
+#include <array>
+#include <cerrno>
+
+#include "ipc/unix_socket.hpp"
+
+namespace braid::client {
+
+Channel::Channel(std::shared_ptr<DaemonConnection> daemon, const PrivateDescriptor& socket, int file,
+                 const ipc::Reply& grant)
+    : daemon_(std::move(daemon)),
+      socket_(socket),
+      handle_(grant.stream),
+      mapping_(file, grant.rings),
+      header_(mapping_.header()) {}
+
+Channel::~Channel() {
+    if (socket_.inherited()) {
+        mapping_.abandon();
+    } else if (has(ipc::daemon_flag::open)) {
+        // Tells the daemon that the hang-up which follows is a close. An abandoned connect is reset.
+        header_.client_flags |= ipc::client_flag::send_ended;
+    }
+}
+
+ipc::StreamError Channel::error() const {
+    const ipc::StreamError error = header_.error.load();
+    return error == ipc::StreamError::none && daemon_gone_ ? ipc::StreamError::daemon_stopped : error;
+}
+
+void Channel::start_mirroring() {
+    if (mirroring_.exchange(true)) return;
+    mirror_reader();
+    mirror_writer();
+}
+
+std::span<const std::byte> Channel::arrived() const {
+    const std::uint64_t consumed = header_.receive.consumed.position();
+    const std::uint64_t size = header_.receive.written.position() - consumed;
+    return {mapping_.receive_ring() + (consumed & (rings().receive - 1)), size};
+}
+
+bool Channel::can_read(std::size_t bytes) const {
+    return arrived().size() >= bytes || has(ipc::daemon_flag::receive_ended) ||
+           error() != ipc::StreamError::none;
+}
+
+WaitResult Channel::await_data(std::size_t bytes, Patience& patience) {
+    while (!can_read(bytes)) {
+        if (patience.may_block() || mirroring_) arm_reader(bytes);
+        if (!patience.may_block()) check_daemon();
+        if (can_read(bytes)) break;
+        if (!patience.may_block()) return WaitResult::would_block;
+        const WaitResult result = patience.until_readable(socket_.get());
+        if (result != WaitResult::ready) return result;
+    }
+    return WaitResult::ready;
+}
+
+void Channel::consume(std::size_t bytes) {
+    ipc::Cursor& consumed = header_.receive.consumed;
+    if (consumed.advance_to(consumed.position() + bytes)) ring();
+    if (mirroring_) mirror_reader();
+}
+
+void Channel::mirror_reader() {
+    if (reader_wants_many_ || !can_read(1)) arm_reader(1);
+}
+
+void Channel::arm_reader(std::size_t bytes) {
+    const std::lock_guard lock(reader_mutex_);
+
+    // Only tokens counted before arming are removed, so the one that answers this request survives.
+    std::array<std::byte, 16> tokens;
+    ssize_t stale = ::recv(socket_.get(), tokens.data(), tokens.size(), MSG_PEEK | MSG_DONTWAIT);
+    if (stale == 0 || (stale < 0 && errno != EAGAIN)) daemon_gone_ = true;
+
+    header_.receive.written.wake_beyond(header_.receive.consumed.position() + bytes - 1);
+    const bool wanted_many = reader_wants_many_.exchange(bytes > 1);
+    if (can_read(bytes)) {
+        if (stale <= 0 && wanted_many) ring();  // No token is due for these bytes: ask for one.
+        --stale;                                // One stays, since the socket is rightly readable.
+    }
+    if (stale > 0) ::recv(socket_.get(), tokens.data(), static_cast<std::size_t>(stale), MSG_DONTWAIT);
+}
+
+std::span<std::byte> Channel::room() const {
+    const std::uint64_t consumed = header_.send.consumed.position();
+    const std::uint64_t written = header_.send.written.position();
+    const std::uint64_t used = std::min<std::uint64_t>(written - consumed, rings().send);
+    return {mapping_.send_ring() + (written & (rings().send - 1)), rings().send - used};
+}
+
+bool Channel::sending_ended() const {
+    return (header_.client_flags.load() & ipc::client_flag::send_ended) != 0;
+}
+
+bool Channel::sending_over() const {
+    return sending_ended() || has(ipc::daemon_flag::send_refused) || error() != ipc::StreamError::none;
+}
+
+bool Channel::can_write(std::size_t bytes) const {
+    return (has(ipc::daemon_flag::open) && room().size() >= bytes) || sending_over();
+}
+
+WaitResult Channel::await_room(std::size_t bytes, std::size_t worth_waking, Patience& patience) {
+    while (!can_write(bytes)) {
+        if (patience.may_block()) {
+            arm_writer(worth_waking);
+        } else if (mirroring_) {
+            arm_writer(std::max(bytes, ample_room()));
+        } else {
+            check_daemon();
+        }
+        if (can_write(bytes)) break;
+        if (!patience.may_block()) return WaitResult::would_block;
+        const WaitResult result = patience.until_writable(socket_.get());
+        if (result != WaitResult::ready) return result;
+    }
+    return WaitResult::ready;
+}
+
+void Channel::publish(std::size_t bytes) {
+    ipc::Cursor& written = header_.send.written;
+    if (written.advance_to(written.position() + bytes)) ring();
+    if (mirroring_) mirror_writer();
+}
+
+void Channel::end_sending() {
+    header_.client_flags |= ipc::client_flag::send_ended;
+    ring();
+
+    // A send now fails at once, so the socket has to be writable.
+    const std::lock_guard lock(writer_mutex_);
+    ipc::set_send_buffer(socket_.get(), ipc::wide_buffer_bytes);
+    buffer_widened_ = true;
+}
+
+void Channel::mirror_writer() {
+    if (!can_write(ample_room()) && !header_.send.consumed.has_waiter()) arm_writer(ample_room());
+}
+
+void Channel::arm_writer(std::size_t bytes) {
+    const std::lock_guard lock(writer_mutex_);
+
+    // The plug goes in before arming, so the daemon's answer cannot come ahead of it.
+    if (std::exchange(buffer_widened_, false)) ipc::set_send_buffer(socket_.get(), ipc::narrow_buffer_bytes);
+    if (!ipc::plug(socket_.get())) daemon_gone_ = true;
+
+    const std::uint64_t wanted_end = header_.send.written.position() + bytes;
+    header_.send.consumed.wake_beyond(wanted_end > rings().send ? wanted_end - rings().send - 1 : 0);
+    if (can_write(bytes)) {
+        // The daemon may have passed before we armed. We cannot pull the plug, but can make room beside it.
+        header_.send.consumed.cancel_wake();
+        ipc::set_send_buffer(socket_.get(), ipc::wide_buffer_bytes);
+        buffer_widened_ = true;
+    }
+}
+
+void Channel::check_daemon() {
+    if (ipc::has_hung_up(socket_.get())) daemon_gone_ = true;
+}
+
+void Channel::ring() {
+    if (!daemon_->ring(handle_)) daemon_gone_ = true;
+}
+
+}  // namespace braid::client

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "ipc/stream_mapping.hpp"
+#include "libclient/daemon_connection.hpp"
+
+namespace braid::client {
+
+/// A stream's two rings, and the socket whose readiness mirrors them.
+///
+/// Reading: either a token lies in the socket or is on its way, or the daemon has been asked to send one.
+/// Writing: either the socket is writable, or it is plugged and the daemon has been asked to unplug it.
+/// So readiness is never missed. Stale readiness is cleared before a wait and, once the caller has the
+/// descriptor, whenever a ring runs empty or nearly full. At no other time is a system call needed.
+class Channel {
+public:
+    /// `socket` must outlive it. Throws ipc::Failure.
+    Channel(std::shared_ptr<DaemonConnection> daemon, const PrivateDescriptor& socket, int file,
+            const ipc::Reply& grant);
+    Channel(const Channel&) = delete;
+    Channel& operator=(const Channel&) = delete;
+    ~Channel();
+
+    [[nodiscard]] ipc::RingSizes rings() const { return mapping_.rings(); }
+    [[nodiscard]] bool has(std::uint32_t daemon_flag) const {
+        return (header_.daemon_flags.load() & daemon_flag) != 0;
+    }
+    [[nodiscard]] ipc::StreamError error() const;
+
+    void mark_accepted() { header_.client_flags |= ipc::client_flag::accepted; }
+
+    /// Any thread. From now on, keeps the socket's readiness exact.
+    void start_mirroring();
+
+    // The receiving thread.
+    [[nodiscard]] std::span<const std::byte> arrived() const;
+    /// `ready` means that `bytes` have arrived, or that no more will.
+    WaitResult await_data(std::size_t bytes, Patience& patience);
+    void consume(std::size_t bytes);
+
+    // The sending thread.
+    [[nodiscard]] std::span<std::byte> room() const;
+    [[nodiscard]] bool sending_ended() const;
+    [[nodiscard]] bool sending_over() const;
+    /// `ready` means that the stream is open with room for `bytes`, or that sending is over. If it has to
+    /// sleep, it sleeps until there is room for `worth_waking`.
+    WaitResult await_room(std::size_t bytes, std::size_t worth_waking, Patience& patience);
+    void publish(std::size_t bytes);
+    void end_sending();
+
+    /// The room at which the socket counts as writable.
+    [[nodiscard]] std::size_t ample_room() const { return rings().send / 4; }
+
+private:
+    [[nodiscard]] bool can_read(std::size_t bytes) const;
+    [[nodiscard]] bool can_write(std::size_t bytes) const;
+    void arm_reader(std::size_t bytes);
+    void arm_writer(std::size_t bytes);
+    void mirror_reader();
+    void mirror_writer();
+    void check_daemon();
+    void ring();
+
+    std::shared_ptr<DaemonConnection> daemon_;
+    const PrivateDescriptor& socket_;
+    std::uint64_t handle_;
+    ipc::StreamMapping mapping_;
+    ipc::StreamHeader& header_;
+    std::atomic<bool> mirroring_{false};
+    std::atomic<bool> daemon_gone_{false};
+
+    // The mutexes are taken only to arm, which start_mirroring() may do from a third thread.
+    std::mutex reader_mutex_;
+    std::atomic<bool> reader_wants_many_{false};  ///< The daemon was told not to ring for a single byte.
+    std::mutex writer_mutex_;
+    bool buffer_widened_ = false;
+};
+
+}  // namespace braid::client

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "ipc/messages.hpp"
+#include "libclient/fork_safety.hpp"
+#include "libclient/patience.hpp"
+
+namespace braid::client {
+
+/// A reply, and the descriptors that came with it.
+struct Delivery {
+    ipc::Reply reply;
+    PrivateDescriptor first;
+    PrivateDescriptor second;
+};
+
+/// Takes the next reply from a socket without blocking, and returns as recv() does. One whose
+/// descriptors this process has no room for stays where it is.
+ssize_t take_delivery(int socket, Delivery& delivery);
+
+/// This process's connection to one daemon, shared by its sockets. Any thread may call.
+class DaemonConnection {
+public:
+    using Deadline = Patience::Clock::time_point;
+
+    /// A daemon that is running answers in microseconds.
+    static constexpr std::chrono::milliseconds answer_timeout{5000};
+
+    /// The present connection if it still works, else a new one. Throws ipc::Failure.
+    static std::shared_ptr<DaemonConnection> to(const std::string& run_dir, Deadline deadline);
+
+    DaemonConnection(std::string run_dir, Deadline deadline);
+
+    /// Throws ipc::Failure, for a refusal too.
+    Delivery ask(const ipc::Request& request, Deadline deadline);
+
+    /// Has a worker look at a stream. Never blocks. False if the daemon has gone.
+    [[nodiscard]] bool ring(std::uint64_t stream) const;
+
+private:
+    void dial(Deadline deadline);
+    Delivery await_reply(Deadline deadline) const;
+
+    std::string run_dir_;
+    std::mutex request_mutex_;
+    PrivateDescriptor socket_;
+    PrivateDescriptor doorbell_;
+};
+
+}  // namespace braid::client

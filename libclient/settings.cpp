@@ -1,0 +1,82 @@
+#include "libclient/settings.hpp"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "ipc/failure.hpp"
+#include "ipc/stream_mapping.hpp"
+#include "libclient/program_name.hpp"
+
+namespace braid::client {
+namespace {
+
+constexpr std::uint32_t default_backlog = 4096;
+constexpr std::uint32_t default_connect_timeout_ms = 30'000;
+
+/// The structure as first released. A caller that left `size` zero has at least this much.
+constexpr std::size_t first_options_bytes = offsetof(braid_options, recv_timeout_ms) + sizeof(std::uint32_t);
+constexpr std::size_t max_options_bytes = 4096;
+
+/// Members that an older caller lacks are zero. A newer caller must leave those that we lack at zero.
+braid_options in_this_version(const braid_options* given) {
+    braid_options options{};
+    if (given == nullptr) return options;
+
+    const std::size_t size = given->size == 0 ? first_options_bytes : given->size;
+    if (size < first_options_bytes || size > max_options_bytes) {
+        throw ipc::Failure(EINVAL, "braid_options.size is wrong: start from BRAID_OPTIONS_INIT");
+    }
+    const std::size_t known = std::min(size, sizeof options);
+    const auto* bytes = reinterpret_cast<const char*>(given);
+    if (std::any_of(bytes + known, bytes + size, [](char byte) { return byte != 0; })) {
+        throw ipc::Failure(EINVAL, "braid_options sets a member that this libbraid lacks: upgrade libbraid");
+    }
+    std::memcpy(&options, given, known);
+    return options;
+}
+
+/// The option, else the variable, else nothing.
+std::string chosen(const char* option, const char* variable) {
+    if (option != nullptr && *option != '\0') return option;
+    const char* value = ::secure_getenv(variable);
+    return value != nullptr ? value : "";
+}
+
+std::uint32_t ring_size(std::uint32_t wanted) {
+    if (wanted == 0) return ipc::default_ring_bytes;
+    if (wanted > ipc::max_ring_bytes) {
+        throw ipc::Failure(EINVAL, "a ring holds at most 64 MiB: ask for less in braid_options");
+    }
+    return std::bit_ceil(std::max(wanted, ipc::min_ring_bytes));
+}
+
+}  // namespace
+
+Settings Settings::from(const braid_options* given) {
+    const braid_options options = in_this_version(given);
+    if ((options.connect_flags & ~BRAID_DONTWAIT) != 0) {
+        throw ipc::Failure(EINVAL, "braid_options.connect_flags may hold only BRAID_DONTWAIT");
+    }
+
+    Settings settings{
+        .run_dir = chosen(options.run_dir, "BRAID_RUN_DIR"),
+        .application = chosen(options.app, "BRAID_APP"),
+        .rings = {ring_size(options.send_ring_bytes), ring_size(options.recv_ring_bytes)},
+        .backlog = options.backlog != 0 ? options.backlog : default_backlog,
+        .wait_for_connect = options.connect_flags == 0,
+        .connect_timeout = std::chrono::milliseconds(
+            options.connect_timeout_ms != 0 ? options.connect_timeout_ms : default_connect_timeout_ms),
+        .send_timeout_ms = options.send_timeout_ms,
+        .recv_timeout_ms = options.recv_timeout_ms,
+    };
+    if (settings.run_dir.empty()) settings.run_dir = "/run/braid";
+    if (settings.application.empty()) settings.application = program_name(own_command_line());
+    if (!ipc::is_application_name(settings.application)) {
+        throw ipc::Failure(EINVAL,
+                           "an application's name is at most 63 printable ASCII characters: "
+                           "change BRAID_APP or braid_options.app");
+    }
+    return settings;
+}
+
+}  // namespace braid::client

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <braid/braid.h>
+
+#include <chrono>
+#include <string>
+
+#include "ipc/messages.hpp"
+
+namespace braid::client {
+
+/// A caller's braid_options, checked, with the defaults filled in.
+struct Settings {
+    /// `given` may be null. Throws ipc::Failure.
+    static Settings from(const braid_options* given);
+
+    std::string run_dir;
+    std::string application;
+    ipc::RingSizes rings;
+    std::uint32_t backlog = 0;
+    bool wait_for_connect = true;
+    std::chrono::milliseconds connect_timeout{};
+    std::uint32_t send_timeout_ms = 0;
+    std::uint32_t recv_timeout_ms = 0;
+};
+
+}  // namespace braid::client

@@ -1,0 +1,44 @@
+#include "libclient/stream_errors.hpp"
+
+#include <cerrno>
+
+#include "libclient/last_error.hpp"
+
+namespace braid::client {
+
+Explanation explain(ipc::StreamError error) {
+    using enum ipc::StreamError;
+    switch (error) {
+        case unknown_host:
+            return {EHOSTUNREACH,
+                    "unknown host: check that braidd runs there, and that \"braid status\" lists it"};
+        case host_unreachable:
+            return {EHOSTUNREACH,
+                    "host unreachable, as no path to it works: see \"braid status\", and check the cables"};
+        case ambiguous_host:
+            return {EHOSTUNREACH,
+                    "several hosts have this name: give each braidd its own, or use an address"};
+        case no_listener:
+            return {ECONNREFUSED,
+                    "connection refused, as there is no listener: start the program that serves it"};
+        case backlog_full:
+            return {ECONNREFUSED,
+                    "connection refused, as the listener's backlog is full: accept sooner, or raise it"};
+        case peer_out_of_resources:
+            return {ECONNREFUSED,
+                    "connection refused, as that host is out of descriptors, memory or quota: close some "
+                    "streams there"};
+        case reset: return {ECONNRESET, "connection reset: the other program went away without closing it"};
+        case peer_stopped: return {ECONNRESET, "connection reset: that host's braidd stopped or restarted"};
+        case timed_out:
+            return {ETIMEDOUT, "timed out with no working path: see \"braid status\", and check the cables"};
+        case daemon_stopped: return {ECONNRESET, daemon_gone_message};
+        case bad_position:
+            return {EPROTO, "this process overwrote the stream's shared memory: look for a stray write"};
+        case peer_misbehaved: return {EPROTO, "that host's braidd broke the protocol: see its log"};
+        case none: break;
+    }
+    return {EIO, "failed for a reason that this libbraid does not know: upgrade it"};
+}
+
+}  // namespace braid::client
