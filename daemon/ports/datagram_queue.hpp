@@ -6,10 +6,8 @@
 #include <span>
 
 #include "daemon/engine/port.hpp"
+#include "daemon/ports/dpdk_types.hpp"
 #include "daemon/ports/frame.hpp"
-
-struct rte_mbuf;
-struct rte_mempool;
 
 namespace braid::ports {
 

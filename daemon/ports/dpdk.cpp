@@ -35,7 +35,13 @@ constexpr Bytes hugepage_bytes = 2 * mebibyte;
 /// Takes the pages for a moment: counting the free ones would miss a control group's limit.
 bool can_have_hugepages(Bytes bytes) {
     const ipc::Descriptor pages{::memfd_create("braid-probe", MFD_CLOEXEC | MFD_HUGETLB | MAP_HUGE_2MB)};
-    return pages && ::fallocate(pages.get(), 0, 0, static_cast<off_t>(bytes)) == 0;
+    if (!pages) return false;
+
+    // DPDK cannot start over without them, so there must be as many again for a daemon that starts with us.
+    void* reservation = ::mmap(nullptr, 2 * bytes, PROT_READ, MAP_SHARED, pages.get(), 0);
+    if (reservation == MAP_FAILED) return false;
+    ::munmap(reservation, 2 * bytes);
+    return ::fallocate(pages.get(), 0, 0, static_cast<off_t>(bytes)) == 0;
 }
 
 void start_environment(Bytes memory_bytes, bool hugepages) {

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-struct rte_mempool;
+#include "daemon/ports/dpdk_types.hpp"
 
 namespace braid::ports {
 

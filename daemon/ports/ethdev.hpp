@@ -6,8 +6,7 @@
 
 #include "base/address.hpp"
 #include "base/rate.hpp"
-
-struct rte_mempool;
+#include "daemon/ports/dpdk_types.hpp"
 
 namespace braid::ports {
 

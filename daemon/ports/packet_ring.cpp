@@ -1,7 +1,5 @@
 #include "daemon/ports/packet_ring.hpp"
 
-#include <linux/if_packet.h>
-
 #include <algorithm>
 #include <atomic>
 #include <numeric>

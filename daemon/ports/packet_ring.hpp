@@ -1,14 +1,14 @@
 // The rings that a packet socket shares with the kernel (TPACKET_V2).
 #pragma once
 
+#include <linux/if_packet.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <span>
 
 #include "base/rate.hpp"
-
-struct tpacket2_hdr;
 
 namespace braid::ports {
 
