@@ -9,6 +9,9 @@
 
 namespace braid {
 
+/// The IPv4 and UDP headers: an MTU less this is the largest datagram.
+inline constexpr std::size_t ip_udp_header_bytes = 28;
+
 struct Ipv4Address {
     std::uint32_t value = 0;  ///< In host byte order.
 

@@ -1,0 +1,4 @@
+lb_dep = declare_dependency(
+  link_with: static_library('lb', 'path_choice.cpp', 'striping.cpp', dependencies: base_dep),
+  dependencies: base_dep,
+)

@@ -1,1 +1,10 @@
-engine_dep = declare_dependency(dependencies: [base_dep, ipc_dep])
+engine_deps = [base_dep, ipc_dep, transport_dep, lb_dep, sched_dep, fmt_dep, threads_dep]
+engine_dep = declare_dependency(
+  link_with: static_library(
+    'engine',
+    'arrivals.cpp', 'core.cpp', 'departures.cpp', 'engine.cpp', 'lane.cpp', 'report.cpp', 'stream_table.cpp',
+    'worker.cpp',
+    dependencies: engine_deps,
+  ),
+  dependencies: engine_deps,
+)

@@ -12,8 +12,7 @@ namespace braid::engine {
 /// Braid's UDP port, as source and as destination.
 inline constexpr std::uint16_t udp_port = 27243;
 
-/// The IPv4 and UDP headers: an MTU less this is the largest datagram.
-inline constexpr std::size_t ip_udp_header_bytes = 28;
+using braid::ip_udp_header_bytes;
 
 /// The most datagrams that a port receives or sends at once.
 inline constexpr std::size_t max_burst = 32;

@@ -5,6 +5,7 @@
 
 #include "base/ids.hpp"
 #include "base/time.hpp"
+#include "daemon/engine/effects.hpp"
 
 namespace braid::engine {
 
@@ -17,12 +18,9 @@ public:
     Worker(Core& core, std::size_t index, std::vector<Lane*> lanes);
 
     /// Receives, sends and fires timers on each of its lanes. True if a packet or a client's bytes moved.
-    bool step(Instant now) {
-        claim(now);
-        return commit();
-    }
+    bool step(Instant now);
 
-    /// The halves of a step. Other workers may do anything between them.
+    /// A step in two halves, for the simulator. Other workers may do anything between them.
     void claim(Instant now);
     bool commit();
 
@@ -32,9 +30,13 @@ public:
     std::optional<Instant> prepare_to_sleep(Instant now);
 
 private:
+    void serve_clients(Instant now);
+
     Core& core_;
     std::size_t index_;
     std::vector<Lane*> lanes_;
+    Effects effects_;
+    bool moved_ = false;
 };
 
 }  // namespace braid::engine

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "daemon/engine/port.hpp"
+#include "daemon/engine/routes.hpp"
+#include "daemon/engine/stream_table.hpp"
+#include "lb/striping.hpp"
+
+namespace braid::engine {
+
+/// One burst on its way out: planned under the lock, built and sent without it, then committed.
+class Departures {
+public:
+    /// Why a path's turn to send ended.
+    enum class Turn : std::uint8_t {
+        nothing_left,
+        left_to_others,  ///< They will land the rest sooner.
+        held_back,       ///< By its pace or its window.
+        port_full,
+    };
+
+    void begin(std::size_t room) { room_ = room; }
+    [[nodiscard]] std::size_t room() const { return room_; }
+
+    // Each of these needs the lock and, to do anything, room.
+    void add_greeting(transport::OutgoingGreeting greeting);
+    void add_signals(Route& route, const wire::GrantFrame& grant, Instant now);
+    void add_goodbye(Route& route);
+    Turn take_turn(Route& route, StreamTable& streams, Instant now);
+
+    /// True if there was anything. With no port, it is all lost.
+    bool send(Port* port, PortCounters& counters);
+
+    [[nodiscard]] bool has_claims() const { return !claims_.empty(); }
+    void commit(StreamTable& streams);
+
+private:
+    struct Packet {
+        Neighbour to;
+        wire::Header header;
+        wire::Frames frames;
+    };
+
+    struct Claim {
+        StreamEntry* entry;
+        bool was_lost;
+    };
+
+    Packet& add_packet(const Route& route);
+    void estimate_others(const Route& route, Instant now);
+    void add_news(Route& route, Instant now);
+    bool add_lost(Route& route, Instant now);
+    bool add_fresh(Route& route, StreamTable& streams, Instant now);
+    void add_data(Route& route, StreamEntry& entry, Range range, bool was_lost, Instant now);
+
+    std::size_t room_ = 0;
+    std::vector<Packet> packets_;
+    std::vector<transport::OutgoingGreeting> greetings_;
+    std::vector<Claim> claims_;
+    std::vector<lb::PathEstimate> others_;
+};
+
+}  // namespace braid::engine

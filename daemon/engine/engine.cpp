@@ -1,0 +1,93 @@
+#include "daemon/engine/engine.hpp"
+
+#include "daemon/engine/lane.hpp"
+#include "daemon/engine/loopback_port.hpp"
+#include "daemon/engine/report.hpp"
+
+namespace braid::engine {
+namespace {
+
+template <class Action>
+auto locked(Core& core, const Action& action) {
+    Effects effects;
+    const Core::Access access(core, effects);
+    return action();
+}
+
+template <class Action>
+void with_stream(Core& core, StreamHandle handle, const Action& action) {
+    locked(core, [&] {
+        if (StreamEntry* entry = core.streams().find(handle)) {
+            action(*entry);
+            core.streams().touch(*entry);
+        }
+    });
+}
+
+}  // namespace
+
+Engine::Engine(Settings settings, std::span<Port* const> ports, Surroundings& surroundings, Instant now)
+    : loopback_(std::make_unique<LoopbackPort>()) {
+    assert(ports.size() <= wire::max_lanes && settings.workers > 0);
+    std::vector<std::vector<Lane*>> shares(settings.workers);
+    core_ = std::make_unique<Core>(std::move(settings), ports.size(), surroundings);
+    for (LaneIndex index = 0; index <= ports.size(); ++index) {
+        lanes_.push_back(
+            std::make_unique<Lane>(*core_, index < ports.size() ? *ports[index] : *loopback_, index, now));
+        shares[core_->mailboxes().of(index).worker].push_back(lanes_.back().get());
+    }
+    for (std::vector<Lane*>& share : shares) workers_.emplace_back(*core_, workers_.size(), std::move(share));
+}
+
+Engine::~Engine() = default;
+
+Worker& Engine::worker(std::size_t index) {
+    return workers_.at(index);
+}
+
+void Engine::stop() {
+    locked(*core_, [&] { core_->stop(); });
+}
+
+bool Engine::draining() const {
+    return locked(*core_, [&] { return core_->streams().draining(); });
+}
+
+StreamHandle Engine::connect(std::string_view host, Service service, const ApplicationId& application,
+                             std::shared_ptr<transport::StreamEnd> end) {
+    return locked(*core_, [&] { return core_->connect(host, service, application, std::move(end)); });
+}
+
+void Engine::accept(StreamHandle stream, const ApplicationId& application,
+                    std::shared_ptr<transport::StreamEnd> end) {
+    with_stream(*core_, stream,
+                [&](StreamEntry& entry) { core_->streams().attach(entry, application, std::move(end)); });
+    if (!end) return;
+    ipc::StreamHeader& header = *end->memory().header;
+    header.daemon_flags.store(ipc::daemon_flag::open);
+    header.error.store(ipc::StreamError::reset);
+    end->wake_reader();
+    end->wake_writer();
+}
+
+void Engine::refuse(StreamHandle stream, ipc::StreamError reason) {
+    with_stream(*core_, stream, [&](StreamEntry& entry) { entry.stream.fail(reason, reason); });
+}
+
+void Engine::notice(StreamHandle stream) {
+    with_stream(*core_, stream, [&](StreamEntry& entry) { core_->streams().notice(entry); });
+}
+
+void Engine::release(StreamHandle stream) {
+    with_stream(*core_, stream, [](StreamEntry& entry) { entry.stream.release(); });
+}
+
+HostStatus Engine::status() const {
+    return locked(*core_, [&] { return report_status(*core_); });
+}
+
+bool Engine::set_drained(std::string_view device, bool drained) {
+    return locked(*core_, [&] { return core_->set_drained(device, drained); });
+}
+
+}  // namespace braid::engine

@@ -1,0 +1,296 @@
+#include "daemon/engine/lane.hpp"
+
+namespace braid::engine {
+namespace {
+
+using Turn = Departures::Turn;
+using Health = transport::PathHealth::State;
+
+constexpr unsigned refreshes_per_hello = 10;
+constexpr unsigned eager_hellos = 3;
+/// Loss timers wait for the receive queue to empty, but a queue that never does must not stop them.
+constexpr unsigned most_bursts_before_timers = 64;
+constexpr Duration second_look = 250us;
+constexpr Duration shortest_port_backoff = 10us;
+constexpr Duration longest_port_backoff = 2ms;
+
+/// The lower of two speeds, where zero means unknown.
+Rate slower(Rate a, Rate b) {
+    return a == Rate{} || b == Rate{} ? std::max(a, b) : std::min(a, b);
+}
+
+/// Late bytes hold up a message or the window if nothing else is left to send, and another path stands idle.
+bool worth_rescuing(const Route& route) {
+    return !route.association->has_data() &&
+           std::ranges::any_of(route.association->peer->chosen, [&](const transport::Link* link) {
+               return link != route.link && link->report.usable && link->report.in_flight == 0;
+           });
+}
+
+}  // namespace
+
+Lane::Lane(Core& core, Port& port, LaneIndex index, Instant now) : core_(core), port_(port), index_(index) {
+    refresh(now);
+}
+
+void Lane::claim(Instant now) {
+    if (now >= next_refresh_) refresh(now);
+    full_bursts_ = receive(now) ? 0 : full_bursts_ + 1;
+    routes_.touch_those_due(now);
+    const bool port_due = !awaiting_port_.empty() && now >= port_retry_at_;
+    if (!moved_ && routes_.touched().empty() && !port_due && !core_.has_mail(index_)) return;
+
+    const std::size_t room = state_.up ? port_.room() : max_burst;
+    departures_.begin(room);
+    port_backoff_ =
+        room > 0 ? 0us : std::clamp(port_backoff_ * 3 / 2, shortest_port_backoff, longest_port_backoff);
+    port_retry_at_ = now + port_backoff_;
+
+    const Core::Access core(core_, effects_);
+    core->on_port_counters(index_, counters_);
+    arrivals_.claim(core->streams());
+    apply_control(now);
+    read_mail();
+    if (core->stopped()) {
+        say_goodbye();
+        return;
+    }
+    for (Route* route : routes_.touched())
+        advance(*route, full_bursts_ % most_bursts_before_timers == 0, now);
+    core->streams().settle(now);
+    plan_departures(now);
+}
+
+bool Lane::commit() {
+    // Sending first gets acknowledgements out sooner. They are true already, since a claim always commits.
+    const bool sent = departures_.send(state_.up ? &port_ : nullptr, counters_);
+    arrivals_.place();
+    if (arrivals_.has_claims() || departures_.has_claims()) {
+        const Core::Access core(core_, effects_);
+        arrivals_.commit(core->streams());
+        departures_.commit(core->streams());
+        core->on_port_counters(index_, counters_);
+    }
+    return std::exchange(moved_, false) || sent;
+}
+
+Instant Lane::next_timer() const {
+    return std::min({next_refresh_, routes_.next_timer(), awaiting_port_.empty() ? never : port_retry_at_});
+}
+
+void Lane::refresh(Instant now) {
+    next_refresh_ = Core::next_tick_after(now);
+    const PortState before = std::exchange(state_, port_.refresh(now));
+    grants_.set_link_speed(state_.link_speed);
+    if (before.up && !state_.up) {
+        routes_.for_each([&](Route& route) {
+            route.path.on_port_down();
+            routes_.touch(route);
+        });
+    }
+    refreshes_while_up_ = state_.up ? refreshes_while_up_ + 1 : 0;
+    const bool hello_due =
+        state_.up && (refreshes_while_up_ <= eager_hellos || refreshes_while_up_ % refreshes_per_hello == 0);
+
+    const Core::Access core(core_, effects_);
+    core->on_port_state(index_, state_);
+    core->on_port_counters(index_, counters_);
+    if (hello_due && !core->is_loopback(index_) && !core->stopped()) core->directory().say_hello(index_);
+}
+
+bool Lane::receive(Instant now) {
+    const std::span<const Datagram> burst = port_.receive();
+    for (const Datagram& datagram : burst) {
+        ++counters_.rx_packets;
+        counters_.rx_bytes += datagram.payload.size();
+        if (const auto packet = wire::verify(datagram.payload); !packet) {
+            ++counters_.rx_corrupt;
+        } else if (!take_in(*packet, datagram, now)) {
+            ++counters_.rx_ignored;
+        }
+    }
+    moved_ = !burst.empty();
+    return burst.size() < max_burst;
+}
+
+bool Lane::take_in(const wire::Packet& packet, const Datagram& datagram, Instant now) {
+    using enum wire::PacketKind;
+    const wire::Header& header = packet.header;
+    if (header.kind == hello || header.kind == initiate || header.kind == respond) {
+        auto greeting = wire::parse_greeting(packet.body);
+        if (greeting) greetings_.push_back({datagram.source, header, std::move(*greeting)});
+        return greeting.has_value();
+    }
+
+    wire::Frames body;
+    if (header.kind != frames || header.version != wire::current_version ||
+        header.destination_lane != index_ || !wire::parse_frames(packet.body, body)) {
+        return false;
+    }
+    Route* route = route_of(header, datagram.source);
+    const Bytes size = datagram.payload.size();
+    if (!route || !route->path.receive(header.number, body, size, datagram.congestion_marked, now))
+        return false;
+
+    routes_.touch(*route);
+    if (header.number == route->path.newest_received()) route->neighbour = datagram.source;
+    if (body.data) {
+        arrivals_.add(*route->association, *body.data);
+        grants_.on_data(route->as_sender, size, body.data->backlogged, body.data->congested, now);
+    }
+    if (body.stream) controls_.push_back({route, body.stream});
+    if (body.goodbye) controls_.push_back({route});
+    return true;
+}
+
+Route* Lane::route_of(const wire::Header& header, const Neighbour& source) {
+    if (Route* route = routes_.find(route_key(header.association, header.source_lane))) return route;
+    const Core::Access core(core_, effects_);
+    const transport::LanePair lanes{index_, header.source_lane};
+    const auto association = core->admit_path(header.association, lanes, source);
+    return association ? &update_route(association, association->peer->links.at(lanes)) : nullptr;
+}
+
+void Lane::apply_control(Instant now) {
+    if (core_.stopped()) {
+        controls_.clear();
+        greetings_.clear();
+    }
+    for (const auto& [route, stream] : controls_) {
+        if (!stream) {
+            core_.directory().end(route->association->peer, ipc::StreamError::peer_stopped);
+        } else if (!route->association->ended()) {
+            core_.streams().on_frame(route->association, *stream);
+        }
+    }
+    for (const auto& [source, header, greeting] : greetings_)
+        core_.directory().on_greeting(index_, source, header, greeting, now);
+    controls_.clear();
+    greetings_.clear();
+}
+
+void Lane::read_mail() {
+    Mailbox& mail = core_.mailboxes().of(index_);
+    for (const auto& association : mail.changed) {
+        transport::Peer& peer = *association->peer;
+        for (auto at = peer.links.lower_bound({index_, 0});
+             at != peer.links.end() && at->first.local == index_; ++at) {
+            const RouteKey key = route_key(peer.our_association, at->first.remote);
+            if (association->ended()) {
+                remove_route(key);
+            } else if (at->second.chosen || routes_.find(key)) {
+                update_route(association, at->second);
+            }
+        }
+    }
+    for (const RouteKey key : mail.nudged) {
+        if (Route* route = routes_.find(key)) routes_.touch(*route);
+    }
+    const std::size_t greetings = std::min(mail.greetings.size(), departures_.room());
+    for (auto& greeting : std::span(mail.greetings).first(greetings))
+        departures_.add_greeting(std::move(greeting));
+    mail.greetings.erase(mail.greetings.begin(),
+                         mail.greetings.begin() + static_cast<std::ptrdiff_t>(greetings));
+    mail.changed.clear();
+    mail.nudged.clear();
+    // If the port took none, the rest wait for whatever brings us here next.
+    mail.full.store(greetings > 0 && !mail.greetings.empty(), std::memory_order_relaxed);
+}
+
+Route& Lane::update_route(const std::shared_ptr<Association>& association, transport::Link& link) {
+    const transport::Peer& peer = *association->peer;
+    const RouteKey key = route_key(peer.our_association, link.lanes.remote);
+    Route* route = routes_.find(key);
+    if (!route) {
+        route = &routes_.add(key);
+        route->association = association;
+        route->link = &link;
+        route->header = {.source_lane = index_,
+                         .destination_lane = link.lanes.remote,
+                         .association = peer.their_association};
+        route->as_sender.peer = static_cast<std::uint64_t>(peer.daemon);
+    }
+    if (link.report.state != Health::up) route->neighbour = link.neighbour;
+    if (core_.is_loopback(index_)) {
+        route->path.set_limits(state_.mtu, state_.link_speed);
+    } else {
+        const wire::LaneDescription& theirs = peer.lanes[link.lanes.remote];
+        route->path.set_limits(std::min<std::size_t>(state_.mtu, theirs.mtu),
+                               slower(state_.link_speed, theirs.link_speed));
+    }
+    route->path.set_chosen(link.chosen);
+    route->path.set_drained(core_.ports()[index_].drained);
+    routes_.touch(*route);
+    return *route;
+}
+
+void Lane::remove_route(RouteKey key) {
+    Route* route = routes_.find(key);
+    if (!route) return;
+    grants_.forget(route->as_sender);
+    if (route->awaits_port) awaiting_port_.erase(route);
+    routes_.remove(key);
+}
+
+void Lane::advance(Route& route, bool caught_up, Instant now) {
+    transport::Path& path = route.path;
+    path.advance(caught_up, now);
+    if (caught_up && path.take_overdue(now) && worth_rescuing(route)) path.hand_back();
+    for (const transport::Outcome& outcome : path.outcomes())
+        core_.streams().on_outcome(*route.association, outcome);
+    path.outcomes().clear();
+    // Its turn is coming, so it needs no nudge for what these outcomes set free.
+    route.link->nudged = true;
+}
+
+void Lane::plan_departures(Instant now) {
+    const wire::GrantFrame grant{grants_.grant(), sched::PortGrants::lifetime};
+    for (Route* route : routes_.touched()) {
+        departures_.add_signals(*route, grant, now);
+        if (!std::exchange(route->awaits_port, true)) awaiting_port_.push(route);
+    }
+    for (std::size_t turns = awaiting_port_.size(); turns > 0 && departures_.room() > 0; --turns) {
+        give_turn(*awaiting_port_.pop(), now);
+    }
+    for (Route* route : routes_.touched()) {
+        transport::Link& link = *route->link;
+        link.nudged = false;
+        link.blocked = route->awaits_port || !route->path.window_open(now);
+        if (route->awaits_port) route->next_turn_at = never;
+        core_.on_path_report(route->association, link, route->path.report());
+        const Instant due = std::min(route->path.next_timer(), route->next_turn_at);
+        routes_.set_timer(*route, due <= now ? port_retry_at_ : due);
+    }
+    routes_.clear_touched();
+}
+
+void Lane::give_turn(Route& route, Instant now) {
+    if (!route.touched) {
+        advance(route, false, now);
+        routes_.touch(route);
+    }
+    const Turn turn = departures_.take_turn(route, core_.streams(), now);
+    route.link->waiting = turn == Turn::nothing_left || turn == Turn::left_to_others;
+    route.awaits_port = turn == Turn::port_full;
+    if (route.awaits_port) awaiting_port_.push(&route);
+
+    route.next_turn_at = never;
+    if (turn == Turn::left_to_others) route.next_turn_at = now + second_look;
+    // A full window is opened by an acknowledgement, or by the timers that stand in for one.
+    if (turn == Turn::held_back && route.path.window_open(now))
+        route.next_turn_at = route.path.next_burst_at();
+}
+
+void Lane::say_goodbye() {
+    std::vector<RouteKey> done;
+    routes_.for_each([&](Route& route) {
+        if (departures_.room() == 0) return;
+        if (!core_.is_loopback(index_)) departures_.add_goodbye(route);
+        done.push_back(route_key(route.association->peer->our_association, route.link->lanes.remote));
+    });
+    for (const RouteKey key : done) remove_route(key);
+    routes_.for_each([&](Route& route) { routes_.set_timer(route, port_retry_at_); });
+    routes_.clear_touched();
+}
+
+}  // namespace braid::engine

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "daemon/engine/arrivals.hpp"
+#include "daemon/engine/core.hpp"
+#include "daemon/engine/departures.hpp"
+
+namespace braid::engine {
+
+/// A port's queue with its paths and timers. One worker owns it, so it needs no lock of its own.
+class Lane {
+public:
+    Lane(Core& core, Port& port, LaneIndex index, Instant now);
+
+    /// Receives a burst, fires timers, and claims the ring ranges that this step will write and read.
+    void claim(Instant now);
+    /// Copies and sends without the lock, then commits. True if a packet came or went.
+    bool commit();
+
+    [[nodiscard]] LaneIndex index() const { return index_; }
+    /// When there is next something to do, short of a datagram or mail.
+    [[nodiscard]] Instant next_timer() const;
+
+private:
+    struct HeardGreeting {
+        Neighbour source;
+        wire::Header header;
+        wire::Greeting greeting;
+    };
+
+    struct HeardControl {
+        Route* route = nullptr;
+        std::optional<wire::StreamFrame> stream;  ///< Empty: goodbye.
+    };
+
+    void refresh(Instant now);
+    /// True if the port's queue is now empty.
+    bool receive(Instant now);
+    bool take_in(const wire::Packet& packet, const Datagram& datagram, Instant now);
+    Route* route_of(const wire::Header& header, const Neighbour& source);
+
+    // These hold the lock.
+    void apply_control(Instant now);
+    void read_mail();
+    Route& update_route(const std::shared_ptr<Association>& association, transport::Link& link);
+    void remove_route(RouteKey key);
+    void advance(Route& route, bool caught_up, Instant now);
+    void plan_departures(Instant now);
+    void give_turn(Route& route, Instant now);
+    void say_goodbye();
+
+    Core& core_;
+    Port& port_;
+    LaneIndex index_;
+    Effects effects_;
+
+    PortState state_;
+    PortCounters counters_;
+    Instant next_refresh_{};
+    unsigned refreshes_while_up_ = 0;
+
+    Routes routes_;
+    sched::PortGrants grants_;
+    Queue<Route*> awaiting_port_;
+    Duration port_backoff_{};
+    Instant port_retry_at_{};
+    unsigned full_bursts_ = 0;
+    bool moved_ = false;
+
+    std::vector<HeardGreeting> greetings_;
+    std::vector<HeardControl> controls_;
+    Arrivals arrivals_;
+    Departures departures_;
+};
+
+}  // namespace braid::engine

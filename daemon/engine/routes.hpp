@@ -1,0 +1,91 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "daemon/engine/mailboxes.hpp"
+#include "sched/port_grants.hpp"
+
+namespace braid::engine {
+
+struct Route;
+using RouteTimers = std::multimap<Instant, Route*>;
+
+/// A path with what its lane needs to run it. `association` and `link` lead to shared state, which needs
+/// the engine's lock; the rest is the lane's own.
+struct Route {
+    explicit Route(Bytes& port_delivered) : path(port_delivered) {}
+
+    transport::Path path;
+    std::shared_ptr<Association> association;
+    transport::Link* link = nullptr;
+    wire::Header header;
+    Neighbour neighbour;
+    sched::PortGrants::Sender as_sender;
+
+    Instant next_turn_at = never;
+    bool touched = false;
+    bool awaits_port = false;
+    RouteTimers::iterator timer;
+};
+
+/// A lane's routes, and their timers. A step looks only at those that something has happened to, so its
+/// cost does not grow with the number of peers.
+class Routes {
+public:
+    [[nodiscard]] Route* find(RouteKey key) {
+        const auto found = routes_.find(key);
+        return found == routes_.end() ? nullptr : &found->second;
+    }
+
+    Route& add(RouteKey key) {
+        Route& route = routes_.try_emplace(key, port_delivered_).first->second;
+        route.timer = timers_.emplace(never, &route);
+        return route;
+    }
+
+    void remove(RouteKey key) {
+        Route& route = routes_.at(key);
+        timers_.erase(route.timer);
+        std::erase(touched_, &route);
+        routes_.erase(key);
+    }
+
+    template <class Visit>
+    void for_each(Visit&& visit) {
+        for (auto& [key, route] : routes_) visit(route);
+    }
+
+    void touch(Route& route) {
+        if (!std::exchange(route.touched, true)) touched_.push_back(&route);
+    }
+
+    void touch_those_due(Instant now) {
+        for (auto timer = timers_.begin(); timer != timers_.end() && timer->first <= now; ++timer)
+            touch(*timer->second);
+    }
+
+    [[nodiscard]] const std::vector<Route*>& touched() const { return touched_; }
+
+    void clear_touched() {
+        for (Route* route : touched_) route->touched = false;
+        touched_.clear();
+    }
+
+    void set_timer(Route& route, Instant at) {
+        if (route.timer->first == at) return;
+        auto node = timers_.extract(route.timer);
+        node.key() = at;
+        route.timer = timers_.insert(std::move(node));
+    }
+
+    [[nodiscard]] Instant next_timer() const { return timers_.empty() ? never : timers_.begin()->first; }
+
+private:
+    Bytes port_delivered_ = 0;
+    std::unordered_map<RouteKey, Route> routes_;
+    RouteTimers timers_;
+    std::vector<Route*> touched_;
+};
+
+}  // namespace braid::engine

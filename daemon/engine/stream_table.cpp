@@ -1,0 +1,186 @@
+#include "daemon/engine/stream_table.hpp"
+
+namespace braid::engine {
+namespace {
+
+using transport::Stream;
+
+constexpr Duration watch_time = 2ms;
+/// Beyond this many, reading idle streams costs more than their doorbells would.
+constexpr std::size_t most_watched_while_idle = 16;
+constexpr Duration longest_wake_delay = 1ms;
+
+StreamId stream_id(std::uint64_t number, bool opened_by_initiator) {
+    return StreamId{number * 2 + (opened_by_initiator ? 0 : 1)};
+}
+
+}  // namespace
+
+StreamEntry* StreamTable::find(StreamHandle handle) const {
+    const auto found = entries_.find(handle);
+    return found == entries_.end() ? nullptr : found->second.get();
+}
+
+StreamEntry& StreamTable::add(Stream::Role role, Service service) {
+    const StreamHandle handle{++handles_given_};
+    return *(entries_[handle] = std::make_unique<StreamEntry>(handle, role, service));
+}
+
+void StreamTable::attach(StreamEntry& entry, const ApplicationId& application,
+                         std::shared_ptr<transport::StreamEnd> end) {
+    entry.application = &applications_.try_emplace(application, Application{.id = application}).first->second;
+    ++entry.application->streams;
+    entry.stream.attach(std::move(end));
+    notice(entry);
+}
+
+void StreamTable::bind(StreamEntry& entry, const std::shared_ptr<Association>& association, StreamId id) {
+    entry.association = association;
+    entry.id = id;
+    association->streams[id] = &entry;
+    touch(entry);
+}
+
+void StreamTable::open_towards(StreamEntry& entry, const std::shared_ptr<Association>& association) {
+    bind(entry, association, stream_id(association->streams_opened++, association->peer->initiator));
+}
+
+void StreamTable::on_frame(const std::shared_ptr<Association>& association, const wire::StreamFrame& frame) {
+    StreamEntry* entry = association->find(frame.stream);
+    if (!entry) {
+        const std::uint64_t number = static_cast<std::uint64_t>(frame.stream) / 2;
+        const bool theirs = frame.stream == stream_id(number, !association->peer->initiator);
+        if (!theirs || association->opened_by_peer.contains(number)) return;
+        association->opened_by_peer.insert({number, number + 1});
+        if (frame.reset_reason != 0) return;
+        entry = &add(Stream::Role::accepting, frame.service);
+        bind(*entry, association, frame.stream);
+        effects_.incoming.push_back({entry->handle, frame.service, association->peer->name});
+    }
+    entry->stream.on_frame(frame);
+    touch(*entry);
+}
+
+void StreamTable::on_outcome(Association& association, const transport::Outcome& outcome) {
+    StreamEntry* entry = association.find(outcome.cargo.stream);
+    if (!entry) return;
+    if (outcome.cargo.kind == transport::Cargo::Kind::data) {
+        entry->stream.on_data_outcome(outcome.cargo.range, outcome.delivered);
+    } else {
+        entry->stream.on_announcement(outcome.cargo.range.begin, outcome.delivered);
+    }
+    touch(*entry);
+}
+
+void StreamTable::fail_all(ipc::StreamError error) {
+    for (const auto& [handle, entry] : entries_) {
+        entry->stream.fail(error);
+        touch(*entry);
+    }
+}
+
+void StreamTable::touch(StreamEntry& entry) {
+    if (!std::exchange(entry.unsettled, true)) unsettled_.push_back(&entry);
+}
+
+void StreamTable::settle(Instant now) {
+    now_ = now;
+    for (StreamEntry* entry : unsettled_) {
+        entry->unsettled = false;
+        publish(*entry, false);
+        if (entry->association) enqueue(*entry);
+        // A stream that never found its host has nobody to wait for.
+        if (entry->stream.finished() || (!entry->association && entry->stream.failed())) drop(*entry);
+    }
+    unsettled_.clear();
+}
+
+void StreamTable::publish(StreamEntry& entry, bool insistent) {
+    const transport::Wakes wakes = entry.stream.publish(insistent);
+    if (wakes.reader || wakes.writer)
+        effects_.doorbells.push_back({entry.stream.end(), wakes.reader, wakes.writer});
+    if (wakes.reader_later) late_wakes_.push({now_ + longest_wake_delay, entry.handle});
+}
+
+void StreamTable::enqueue(StreamEntry& entry) {
+    Association& association = *entry.association;
+    const Bytes fresh = entry.stream.fresh_bytes();
+    const Bytes before = std::exchange(entry.counted_fresh_bytes, fresh);
+    association.fresh_bytes += fresh - before;
+    association.fresh.offer(entry);
+    const bool lost = association.lost.offer(entry);
+    const bool news = association.news.offer(entry);
+    if (news || lost || fresh > before) mailboxes_.nudge(*association.peer, news);
+}
+
+void StreamTable::drop(StreamEntry& entry) {
+    if (entry.watched) std::erase(watched_, &entry);
+    if (Association* association = entry.association.get()) {
+        association->news.remove(entry);
+        association->lost.remove(entry);
+        association->fresh.remove(entry);
+        association->streams.erase(entry.id);
+    }
+    if (entry.application && --entry.application->streams == 0)
+        applications_.erase(ApplicationId(entry.application->id));
+    effects_.doorbells.push_back({entry.stream.take_end()});
+    entries_.erase(StreamHandle(entry.handle));
+}
+
+void StreamTable::notice(StreamEntry& entry) {
+    read_client(entry);
+    publish(entry, true);
+    touch(entry);
+    watch(entry);
+    mailboxes_.wake_any();
+}
+
+void StreamTable::watch(StreamEntry& entry) {
+    entry.changed_at = now_;
+    if (std::exchange(entry.watched, true)) return;
+    entry.stream.cancel_doorbell();
+    watched_.push_back(&entry);
+}
+
+bool StreamTable::read_client(StreamEntry& entry) {
+    if (!entry.stream.read_client()) return false;
+    entry.changed_at = now_;
+    touch(entry);
+    return true;
+}
+
+bool StreamTable::unwatch(StreamEntry& entry) {
+    entry.stream.ask_for_doorbell();
+    const bool moved = read_client(entry);
+    if (moved) entry.stream.cancel_doorbell();
+    entry.watched = moved;
+    return !moved;
+}
+
+bool StreamTable::poll(Instant now) {
+    now_ = now;
+    while (now >= next_timer()) {
+        StreamEntry* entry = find(late_wakes_.pop().stream);
+        if (entry && entry->stream.owes_wake()) publish(*entry, true);
+    }
+    const Duration patience = watched_.size() > most_watched_while_idle ? 0ms : watch_time;
+    bool moved = false;
+    std::erase_if(watched_, [&](StreamEntry* entry) {
+        if (!read_client(*entry) && (now - entry->changed_at < patience || unwatch(*entry)))
+            return !entry->watched;
+        moved = true;
+        return false;
+    });
+    return moved;
+}
+
+bool StreamTable::stop_watching() {
+    std::erase_if(watched_, [&](StreamEntry* entry) { return unwatch(*entry); });
+    return watched_.empty();
+}
+
+bool StreamTable::draining() const {
+    return std::ranges::any_of(entries_, [](const auto& item) { return item.second->stream.draining(); });
+}
+
+}  // namespace braid::engine

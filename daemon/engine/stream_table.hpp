@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "daemon/engine/mailboxes.hpp"
+
+namespace braid::engine {
+
+/// Every stream of this host. Under the engine's lock.
+///
+/// Whoever changes a stream calls touch(). settle() then draws the consequences once: it shows the client,
+/// queues what can be sent, and drops the stream if it has finished. Pointers to entries last until then.
+class StreamTable {
+public:
+    StreamTable(Mailboxes& mailboxes, Effects& effects) : mailboxes_(mailboxes), effects_(effects) {}
+
+    [[nodiscard]] StreamEntry* find(StreamHandle handle) const;
+
+    StreamEntry& add(transport::Stream::Role role, Service service);
+    void attach(StreamEntry& entry, const ApplicationId& application,
+                std::shared_ptr<transport::StreamEnd> end);
+    void open_towards(StreamEntry& entry, const std::shared_ptr<Association>& association);
+    void on_frame(const std::shared_ptr<Association>& association, const wire::StreamFrame& frame);
+    void on_outcome(Association& association, const transport::Outcome& outcome);
+    void fail_all(ipc::StreamError error);
+
+    void touch(StreamEntry& entry);
+    void settle(Instant now);
+
+    /// The client rang.
+    void notice(StreamEntry& entry);
+    /// Keeps reading the client's positions for a while, so that a busy client need not ring.
+    void watch(StreamEntry& entry);
+    /// Reads the watched streams, and wakes readers that have waited long enough. True if a client had moved.
+    bool poll(Instant now);
+    /// Has every watched client ring instead. False if one has moved meanwhile.
+    bool stop_watching();
+    [[nodiscard]] Instant next_timer() const { return late_wakes_.empty() ? never : late_wakes_[0].due_at; }
+
+    [[nodiscard]] bool draining() const;
+    [[nodiscard]] const std::map<ApplicationId, Application>& applications() const { return applications_; }
+
+private:
+    struct LateWake {
+        Instant due_at{};
+        StreamHandle stream{};
+    };
+
+    void bind(StreamEntry& entry, const std::shared_ptr<Association>& association, StreamId id);
+    void publish(StreamEntry& entry, bool insistent);
+    void enqueue(StreamEntry& entry);
+    void drop(StreamEntry& entry);
+    bool read_client(StreamEntry& entry);
+    bool unwatch(StreamEntry& entry);
+
+    Mailboxes& mailboxes_;
+    Effects& effects_;
+    std::unordered_map<StreamHandle, std::unique_ptr<StreamEntry>> entries_;
+    std::uint64_t handles_given_ = 0;
+    std::map<ApplicationId, Application> applications_;
+    std::vector<StreamEntry*> unsettled_;
+    std::vector<StreamEntry*> watched_;
+    Queue<LateWake> late_wakes_;
+    Instant now_{};
+};
+
+}  // namespace braid::engine

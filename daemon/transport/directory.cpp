@@ -1,0 +1,241 @@
+#include "daemon/transport/directory.hpp"
+
+#include <set>
+
+namespace braid::transport {
+namespace {
+
+using Phase = Peer::Phase;
+using wire::PacketKind;
+
+constexpr std::size_t max_daemons = 4096;
+/// The daemon with the lower id begins. The other does only if that seems not to happen.
+constexpr Duration deference = 300ms;
+constexpr Duration response_lifetime = 2s;
+constexpr Duration candidate_lifetime = 5s;
+
+}  // namespace
+
+Directory::Directory(Setup setup, Listener& listener)
+    : listener_(listener),
+      listed_peers_(std::move(setup.listed_peers)),
+      peer_timeout_(setup.peer_timeout),
+      random_(setup.seed),
+      self_{.sender = DaemonId{random_() | 1}, .name = std::move(setup.name)} {
+    self_.lanes.resize(setup.lanes);
+}
+
+void Directory::describe_lane(LaneIndex lane, const wire::LaneDescription& description) {
+    if (std::exchange(self_.lanes[lane], description) == description) return;
+    for (const auto& [daemon, entry] : entries_) {
+        if (entry.established) listener_.on_changed(entry.established);
+    }
+}
+
+void Directory::say_hello(LaneIndex lane) {
+    OutgoingGreeting hello{
+        .to = everyone, .header = {.kind = PacketKind::hello, .source_lane = lane}, .greeting = self_};
+    listener_.send(hello);
+
+    std::set<Ipv4Address> addresses(listed_peers_.begin(), listed_peers_.end());
+    for (const auto& [daemon, entry] : entries_) {
+        if (!entry.established || !entry.established->listed) continue;
+        for (const wire::LaneDescription& theirs : entry.established->lanes) addresses.insert(theirs.address);
+    }
+    // One list is often copied to every host.
+    for (const wire::LaneDescription& ours : self_.lanes) addresses.erase(ours.address);
+    addresses.erase(Ipv4Address{});
+    hello.greeting.answer_wanted = true;
+    for (const Ipv4Address address : addresses) {
+        hello.to = {.address = address};
+        listener_.send(hello);
+    }
+}
+
+void Directory::on_greeting(LaneIndex lane, const Neighbour& source, const wire::Header& header,
+                            const wire::Greeting& greeting, Instant now) {
+    const bool is_hello = header.kind == PacketKind::hello;
+    if (greeting.sender == self_.sender || header.source_lane >= greeting.lanes.size()) return;
+    if (!is_hello && greeting.receiver != self_.sender) return;
+    if (entries_.size() >= max_daemons && !entries_.contains(greeting.sender)) return;
+
+    Entry& entry = entries_[greeting.sender];
+    const bool repeated = entry.established && greeting.association == entry.established->their_association;
+    const bool begins_anew = header.kind == PacketKind::initiate && !repeated;
+    if (!entry.candidate && (!entry.established || begins_anew)) {
+        entry.candidate = std::make_shared<Peer>();
+        entry.candidate->phase_began_at = now;
+    }
+    const std::shared_ptr<Peer> peer = entry.candidate ? entry.candidate : entry.established;
+    const LanePair lanes{lane, header.source_lane};
+    const bool new_link = !peer->links.contains(lanes);
+    note(peer, lanes, source, greeting, now);
+    const Link& link = peer->links.at(lanes);
+
+    if (is_hello && (new_link || greeting.answer_wanted)) greet(*peer, link, PacketKind::hello);
+    if (!entry.candidate || !peer->compatible) return;
+    if (is_hello && peer->phase == Phase::heard && self_.sender < peer->daemon && !entry.established) {
+        enter(peer, Phase::initiating, now);
+        initiate(*peer);
+    } else if (begins_anew) {
+        on_initiate(entry, greeting, link, now);
+    } else if (header.kind == PacketKind::respond && peer->phase == Phase::initiating &&
+               header.association == peer->our_association) {
+        peer->their_association = greeting.association;
+        establish(entry, now);
+    }
+}
+
+void Directory::note(const std::shared_ptr<Peer>& peer, LanePair lanes, const Neighbour& source,
+                     const wire::Greeting& greeting, Instant now) {
+    if (peer->name.empty()) {
+        peer->daemon = greeting.sender;
+        peer->name = greeting.name;
+        peer->lanes.resize(greeting.lanes.size());
+        peer->compatible = greeting.oldest_version <= self_.newest_version &&
+                           self_.oldest_version <= greeting.newest_version;
+    }
+    Link& link = peer->links[lanes];
+    const bool changed = link.neighbour != source || peer->lanes != greeting.lanes;
+    if (greeting.lanes.size() >= peer->lanes.size()) peer->lanes = greeting.lanes;
+    link.lanes = lanes;
+    link.neighbour = source;
+    link.heard_at = peer->heard_at = now;
+    peer->listed |= std::ranges::count(listed_peers_, source.address) > 0;
+    if (changed && peer->phase == Phase::established) listener_.on_changed(peer);
+}
+
+void Directory::on_initiate(Entry& entry, const wire::Greeting& greeting, const Link& link, Instant now) {
+    Peer& peer = *entry.candidate;
+    if (peer.phase == Phase::initiating && self_.sender < peer.daemon) return;
+    if (peer.phase != Phase::responding || peer.their_association != greeting.association) {
+        enter(entry.candidate, Phase::responding, now);
+        peer.their_association = greeting.association;
+    }
+    greet(peer, link, PacketKind::respond);
+}
+
+void Directory::initiate(Peer& peer) {
+    // A link on which we hear may not carry our own packets, so each attempt takes the next.
+    const auto link =
+        std::next(peer.links.begin(), static_cast<std::ptrdiff_t>(peer.attempts++ % peer.links.size()));
+    greet(peer, link->second, PacketKind::initiate);
+}
+
+void Directory::enter(const std::shared_ptr<Peer>& peer, Phase phase, Instant now) {
+    associations_.erase(peer->our_association);
+    peer->phase = phase;
+    peer->phase_began_at = now;
+    peer->initiator = phase == Phase::initiating;
+    peer->our_association = phase == Phase::heard ? AssociationId{} : enrol(peer);
+}
+
+AssociationId Directory::enrol(const std::shared_ptr<Peer>& peer) {
+    for (;;) {
+        const auto id = static_cast<AssociationId>(random_());
+        if (id != AssociationId{} && associations_.emplace(id, peer).second) return id;
+    }
+}
+
+void Directory::establish(Entry& entry, Instant now) {
+    if (entry.established) end(std::shared_ptr(entry.established), ipc::StreamError::peer_stopped);
+    entry.established = std::exchange(entry.candidate, nullptr);
+    Peer& peer = *entry.established;
+    peer.phase = Phase::established;
+    peer.phase_began_at = peer.reachable_at = now;
+    listener_.on_established(entry.established);
+}
+
+std::shared_ptr<Peer> Directory::confirm(AssociationId association, Instant now) {
+    const auto found = associations_.find(association);
+    if (found == associations_.end()) return nullptr;
+    std::shared_ptr<Peer> peer = found->second;
+    if (peer->phase == Phase::responding) establish(entries_.at(peer->daemon), now);
+    return peer->phase == Phase::established ? peer : nullptr;
+}
+
+void Directory::greet(const Peer& peer, const Link& link, PacketKind kind) {
+    OutgoingGreeting outgoing{
+        .to = link.neighbour,
+        .header = {.kind = kind, .source_lane = link.lanes.local, .destination_lane = link.lanes.remote},
+        .greeting = self_};
+    if (kind != PacketKind::hello) {
+        outgoing.greeting.receiver = peer.daemon;
+        outgoing.greeting.association = peer.our_association;
+    }
+    if (kind == PacketKind::respond) outgoing.header.association = peer.their_association;
+    listener_.send(std::move(outgoing));
+}
+
+void Directory::tick(Instant now) {
+    for (auto& [daemon, entry] : entries_) {
+        if (entry.candidate) tick_candidate(entry, now);
+        const std::shared_ptr<Peer> peer = entry.established;
+        if (!peer) continue;
+        if (peer->reachable()) {
+            peer->reachable_at = now;
+        } else if (now - peer->reachable_at >= peer_timeout_) {
+            end(peer, ipc::StreamError::timed_out);
+        } else if (restarted(*peer)) {
+            end(peer, ipc::StreamError::peer_stopped);
+        }
+    }
+    std::erase_if(entries_,
+                  [](const auto& item) { return !item.second.established && !item.second.candidate; });
+}
+
+void Directory::tick_candidate(Entry& entry, Instant now) {
+    const std::shared_ptr<Peer> peer = entry.candidate;
+    const Duration in_phase = now - peer->phase_began_at;
+    const bool unanswered = peer->phase == Phase::responding && in_phase >= response_lifetime;
+    if (now - peer->heard_at >= candidate_lifetime || (unanswered && entry.established)) {
+        associations_.erase(peer->our_association);
+        entry.candidate.reset();
+        return;
+    }
+    if (unanswered || (peer->phase == Phase::heard && peer->compatible && in_phase >= deference)) {
+        enter(peer, Phase::initiating, now);
+    }
+    if (peer->phase == Phase::initiating) initiate(*peer);
+}
+
+/// A silent peer has been replaced if a newer, working one has its name and one of its addresses.
+bool Directory::restarted(const Peer& peer) const {
+    return std::ranges::any_of(entries_, [&](const auto& item) {
+        const Peer* other = item.second.established.get();
+        const auto shared = [&](const wire::LaneDescription& lane) {
+            return other->has_address(lane.address);
+        };
+        return other && other->name == peer.name && other->phase_began_at > peer.phase_began_at &&
+               other->reachable() && std::ranges::any_of(peer.lanes, shared);
+    });
+}
+
+void Directory::end(const std::shared_ptr<Peer>& peer, ipc::StreamError why) {
+    if (peer->phase != Phase::established) return;
+    peer->phase = Phase::ended;
+    associations_.erase(peer->our_association);
+    if (const auto entry = entries_.find(peer->daemon); entry != entries_.end())
+        entry->second.established.reset();
+    listener_.on_ended(peer, why);
+}
+
+std::pair<std::shared_ptr<Peer>, std::shared_ptr<Peer>> Directory::associate_with_self(LaneIndex lane) {
+    const auto make_end = [&](bool initiator) {
+        auto peer = std::make_shared<Peer>();
+        peer->daemon = self_.sender;
+        peer->name = self_.name;
+        peer->phase = Phase::established;
+        peer->initiator = initiator;
+        peer->our_association = enrol(peer);
+        Link& link = peer->links[{lane, lane}] = {.lanes = {lane, lane}, .chosen = true};
+        peer->chosen = {&link};
+        return peer;
+    };
+    auto ends = std::pair(make_end(true), make_end(false));
+    ends.first->their_association = ends.second->our_association;
+    ends.second->their_association = ends.first->our_association;
+    return ends;
+}
+
+}  // namespace braid::transport

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <memory>
+#include <random>
+#include <unordered_map>
+
+#include "daemon/transport/peer.hpp"
+#include "ipc/stream_layout.hpp"
+
+namespace braid::transport {
+
+struct OutgoingGreeting {
+    Neighbour to;
+    wire::Header header;
+    wire::Greeting greeting;
+};
+
+/// Discovery and handshakes: who is out there, and with whom we have an association.
+///
+/// A hello makes a candidate. One side sends `initiate`, the other `respond`, and the first packet of the
+/// association shows the responder that its answer arrived. Only then is an older association replaced.
+class Directory {
+public:
+    class Listener {
+    public:
+        virtual ~Listener() = default;
+        virtual void send(OutgoingGreeting greeting) = 0;
+        virtual void on_established(const std::shared_ptr<Peer>& peer) = 0;
+        /// Its lanes or links have changed.
+        virtual void on_changed(const std::shared_ptr<Peer>& peer) = 0;
+        virtual void on_ended(const std::shared_ptr<Peer>& peer, ipc::StreamError why) = 0;
+    };
+
+    struct Setup {
+        std::string name;
+        std::uint64_t seed = 0;
+        std::size_t lanes = 0;
+        std::vector<Ipv4Address> listed_peers;
+        Duration peer_timeout{};
+    };
+
+    /// What is known of one daemon. Either may be empty.
+    struct Entry {
+        std::shared_ptr<Peer> established;
+        std::shared_ptr<Peer> candidate;
+    };
+
+    Directory(Setup setup, Listener& listener);
+
+    void describe_lane(LaneIndex lane, const wire::LaneDescription& description);
+    void say_hello(LaneIndex lane);
+    void on_greeting(LaneIndex lane, const Neighbour& source, const wire::Header& header,
+                     const wire::Greeting& greeting, Instant now);
+
+    /// The peer whose packets carry this id, if any. Completes a handshake that waited for such a packet.
+    std::shared_ptr<Peer> confirm(AssociationId association, Instant now);
+
+    /// Repeats handshakes, and ends what has timed out or been replaced. About ten times a second.
+    void tick(Instant now);
+    void end(const std::shared_ptr<Peer>& peer, ipc::StreamError why);
+
+    /// The two ends of an association of this daemon with itself, over one lane that is never announced.
+    std::pair<std::shared_ptr<Peer>, std::shared_ptr<Peer>> associate_with_self(LaneIndex lane);
+
+    [[nodiscard]] const std::string& name() const { return self_.name; }
+    [[nodiscard]] const std::vector<wire::LaneDescription>& lanes() const { return self_.lanes; }
+    [[nodiscard]] const std::map<DaemonId, Entry>& entries() const { return entries_; }
+
+private:
+    void note(const std::shared_ptr<Peer>& peer, LanePair lanes, const Neighbour& source,
+              const wire::Greeting& greeting, Instant now);
+    void on_initiate(Entry& entry, const wire::Greeting& greeting, const Link& link, Instant now);
+    void initiate(Peer& peer);
+    void enter(const std::shared_ptr<Peer>& peer, Peer::Phase phase, Instant now);
+    void establish(Entry& entry, Instant now);
+    void greet(const Peer& peer, const Link& link, wire::PacketKind kind);
+    void tick_candidate(Entry& entry, Instant now);
+    [[nodiscard]] bool restarted(const Peer& peer) const;
+    AssociationId enrol(const std::shared_ptr<Peer>& peer);
+
+    Listener& listener_;
+    std::vector<Ipv4Address> listed_peers_;
+    Duration peer_timeout_;
+    std::mt19937_64 random_;
+    wire::Greeting self_;
+    std::map<DaemonId, Entry> entries_;
+    std::unordered_map<AssociationId, std::shared_ptr<Peer>> associations_;
+};
+
+}  // namespace braid::transport

@@ -1,0 +1,34 @@
+#include "daemon/transport/host_lookup.hpp"
+
+namespace braid::transport {
+
+bool same_host_name(std::string_view a, std::string_view b) {
+    const auto lower = [](char letter) {
+        return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
+    };
+    return std::ranges::equal(a, b, {}, lower, lower);
+}
+
+HostLookup look_up(const Directory& directory, std::string_view host) {
+    const std::optional<Ipv4Address> address = Ipv4Address::parse(host);
+    const bool ours =
+        address && (address->value >> 24 == 127 ||
+                    std::ranges::count(directory.lanes(), *address, &wire::LaneDescription::address) > 0);
+    if (ours || same_host_name(host, directory.name()) || same_host_name(host, "localhost")) return {};
+
+    HostLookup found{.error = ipc::StreamError::unknown_host};
+    for (const auto& [daemon, entry] : directory.entries()) {
+        const Peer* peer = (entry.established ? entry.established : entry.candidate).get();
+        if (!peer || !(same_host_name(host, peer->name) || (address && peer->has_address(*address))))
+            continue;
+        if (peer->reachable()) {
+            if (found.peer) return {.error = ipc::StreamError::ambiguous_host};
+            found = {.peer = peer};
+        } else if (!found.peer) {
+            found.error = ipc::StreamError::host_unreachable;
+        }
+    }
+    return found;
+}
+
+}  // namespace braid::transport

@@ -1,0 +1,61 @@
+#include "daemon/transport/mtu_search.hpp"
+
+#include <algorithm>
+
+namespace braid::transport {
+namespace {
+
+constexpr std::size_t ethernet_mtu = 1500;
+constexpr std::size_t precision = 64;
+constexpr int tries_per_size = 5;
+constexpr int losses_that_suggest_a_black_hole = 8;
+constexpr Duration retry_interval = 10s;
+
+}  // namespace
+
+void MtuSearch::restart(std::size_t limit) {
+    *this = {};
+    limit_ = std::max(limit, safe_mtu);
+    fails_ = limit_ + 1;
+    if (works_ < limit_) probe_due_at_ = Instant{};
+}
+
+std::size_t MtuSearch::next_size() const {
+    if (fails_ > limit_) return limit_;
+    if (works_ < ethernet_mtu && fails_ > ethernet_mtu) return ethernet_mtu;
+    return (works_ + fails_) / 2;
+}
+
+std::size_t MtuSearch::take_probe() {
+    probe_due_at_ = never;
+    return probed_ = next_size();
+}
+
+void MtuSearch::on_probe(std::size_t size, bool delivered, Instant now) {
+    if (size != probed_) return;
+    probed_ = 0;
+    probe_due_at_ = now;
+    if (!delivered && ++probes_lost_ < tries_per_size) return;
+    probes_lost_ = 0;
+    (delivered ? works_ : fails_) = size;
+    if (works_ == limit_) {
+        narrowed_ = false;
+        probe_due_at_ = never;
+    } else if (fails_ - works_ <= precision) {
+        narrowed_ = true;
+        fails_ = limit_ + 1;
+        probe_due_at_ = now + retry_interval;
+    }
+}
+
+void MtuSearch::on_packet(std::size_t size, bool delivered) {
+    if (size <= safe_mtu || size > works_) return;
+    if (delivered) {
+        if (size >= smallest_lost_) large_lost_ = 0;
+        return;
+    }
+    smallest_lost_ = large_lost_ == 0 ? size : std::min(smallest_lost_, size);
+    if (++large_lost_ >= losses_that_suggest_a_black_hole) restart(limit_);
+}
+
+}  // namespace braid::transport

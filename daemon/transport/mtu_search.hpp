@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "base/time.hpp"
+
+namespace braid::transport {
+
+/// Finds the largest IP packet that a path carries, by probes: the ports' limit, then 1500, then by halves.
+class MtuSearch {
+public:
+    /// Every IPv4 network carries this.
+    static constexpr std::size_t safe_mtu = 576;
+
+    /// Starts from the safe size.
+    void restart(std::size_t limit);
+
+    [[nodiscard]] std::size_t mtu() const { return works_; }
+    [[nodiscard]] std::size_t limit() const { return limit_; }
+    /// The search has ended below what both ports allow.
+    [[nodiscard]] bool narrowed() const { return narrowed_; }
+
+    [[nodiscard]] Instant probe_due_at() const { return probe_due_at_; }
+    /// The size to probe now. No other probe is due until on_probe() reports its fate.
+    std::size_t take_probe();
+    void on_probe(std::size_t size, bool delivered, Instant now);
+
+    /// Ordinary packets show when a size that worked has stopped working.
+    void on_packet(std::size_t size, bool delivered);
+
+private:
+    [[nodiscard]] std::size_t next_size() const;
+
+    std::size_t limit_ = safe_mtu;
+    std::size_t works_ = safe_mtu;
+    std::size_t fails_ = safe_mtu + 1;
+    std::size_t probed_ = 0;
+    Instant probe_due_at_ = never;
+    int probes_lost_ = 0;
+    std::size_t smallest_lost_ = 0;  ///< Of the run of losses that no packet as large has ended.
+    int large_lost_ = 0;
+    bool narrowed_ = false;
+};
+
+}  // namespace braid::transport

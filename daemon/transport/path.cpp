@@ -1,0 +1,260 @@
+#include "daemon/transport/path.hpp"
+
+#include "base/address.hpp"
+
+namespace braid::transport {
+namespace {
+
+/// What may be in flight without a grant.
+constexpr Bytes allowance = 32 * kibibyte;
+constexpr Duration overdue_margin = 1ms;
+constexpr Duration scheduling_margin = 2ms;
+constexpr std::size_t probes_remembered = 8;
+
+using State = PathHealth::State;
+
+Receipts::Urgency urgency_of(const wire::Frames& frames) {
+    if (frames.ping || frames.stream || (frames.data && frames.data->ends_burst))
+        return Receipts::Urgency::now;
+    return frames.data ? Receipts::Urgency::soon : Receipts::Urgency::none;
+}
+
+}  // namespace
+
+void Path::set_limits(std::size_t mtu, Rate link_speed) {
+    if (std::max(mtu, MtuSearch::safe_mtu) != mtu_.limit()) mtu_.restart(mtu);
+    if (std::exchange(link_speed_, link_speed) != link_speed) congestion_ = CongestionControl(link_speed);
+}
+
+void Path::set_drained(bool drained) {
+    if (std::exchange(drained_here_, drained) != drained) ping_wanted_ = true;
+}
+
+void Path::on_port_down() {
+    hand_back();
+    health_.fail();
+}
+
+bool Path::receive(PacketNumber number, const wire::Frames& frames, Bytes size, bool congestion_marked,
+                   Instant now) {
+    if (frames.ack && frames.ack->newest() >= next_number_) return false;
+    if (!receipts_.add(number, urgency_of(frames), congestion_marked, now)) return false;
+    rx_bytes_ += size;
+    if (frames.ack) on_ack(*frames.ack, now);
+    if (number != receipts_.newest()) return true;
+    if (frames.ping) drained_there_ = frames.ping->drained;
+    if (frames.grant) {
+        congestion_.set_grant(frames.grant->rate);
+        grant_expires_at_ = now + frames.grant->lifetime;
+    }
+    return true;
+}
+
+void Path::on_ack(const wire::AckFrame& ack, Instant now) {
+    const bool was_down = health_.state() == State::down;
+    if (was_down) {
+        // What was lost while it was down says nothing about the path as it is now.
+        flight_.hand_back([&](const Cargo& cargo) { report_outcome(cargo, false); });
+    }
+    std::optional<SentPacket> newest;
+    flight_.on_ack(ack, [&](const SentPacket& packet, bool delivered) {
+        settle(packet, delivered, now);
+        newest = packet;
+    });
+    flight_.detect_losses(round_trip_.loss_delay(), now,
+                          [&](const SentPacket& packet, bool delivered) { settle(packet, delivered, now); });
+    if (const auto marks = static_cast<std::int32_t>(ack.congestion_marks - congestion_marks_); marks > 0) {
+        congestion_marks_ = ack.congestion_marks;
+        rounds_.on_marks(static_cast<std::size_t>(marks));
+    }
+    if (!newest) return;
+
+    if (was_down) {
+        congestion_ = CongestionControl(link_speed_);
+        rounds_ = {};
+        round_trip_ = {};
+        mtu_.restart(mtu_.limit());
+    }
+    // If the newest packet was itself only an acknowledgement, this errs on the long side.
+    const Duration elapsed = now - newest->sent_at;
+    const Duration sample = ack.delay < elapsed ? elapsed - ack.delay : elapsed;
+    round_trip_.add(sample);
+    congestion_.on_round_trip(sample, now);
+    if (newest->cargo.kind == Cargo::Kind::data) new_sample_ = std::min(sample, new_sample_.value_or(sample));
+    health_.on_acknowledged(flight_.bytes() > 0, patience(), now);
+    flight_ends_at_ = now + flight_.bytes() / congestion_.capacity();
+}
+
+void Path::settle(const SentPacket& packet, bool delivered, Instant now) {
+    const Cargo& cargo = packet.cargo;
+    if (delivered || !packet.handed_back) report_outcome(cargo, delivered);
+    if (cargo.kind == Cargo::Kind::mtu_probe) {
+        mtu_.on_probe(packet.size + ip_udp_header_bytes, delivered, now);
+        return;
+    }
+    if (!delivered) ++lost_packets_;
+    // The ping may have carried news of a drain.
+    if (!delivered && cargo.kind == Cargo::Kind::ping && !packet.handed_back) ping_wanted_ = true;
+    if (cargo.kind != Cargo::Kind::data) return;
+    mtu_.on_packet(packet.size + ip_udp_header_bytes, delivered);
+    // An outage is not congestion.
+    if (delivered || !packet.handed_back) rounds_.on_packet(packet.size, delivered);
+    if (delivered) {
+        port_delivered_ += packet.size;
+        congestion_.on_delivered(packet.size, flight_.bytes());
+    }
+}
+
+void Path::report_outcome(const Cargo& cargo, bool delivered) {
+    if (cargo.kind != Cargo::Kind::data && cargo.kind != Cargo::Kind::stream_state) return;
+    if (cargo.kind == Cargo::Kind::data && !outcomes_.empty()) {
+        Outcome& last = outcomes_.back();
+        if (last.delivered == delivered && last.cargo.kind == cargo.kind &&
+            last.cargo.stream == cargo.stream && last.cargo.range.end == cargo.range.begin) {
+            last.cargo.range.end = cargo.range.end;
+            return;
+        }
+    }
+    outcomes_.push_back({cargo, delivered});
+}
+
+void Path::advance(bool caught_up, Instant now) {
+    if (caught_up && now >= flight_.loss_due_at()) {
+        flight_.detect_losses(round_trip_.loss_delay(), now, [&](const SentPacket& packet, bool delivered) {
+            settle(packet, delivered, now);
+        });
+    }
+    if (caught_up && now >= health_.probe_due_at()) {
+        health_.on_probe_due(patience(), now);
+        ping_wanted_ = true;
+        if (!health_.responsive()) hand_back();
+        if (health_.state() == State::down) flight_.keep_newest(probes_remembered);
+    }
+    congestion_.set_packet_size(mtu_.mtu() - ip_udp_header_bytes);
+    if (const auto sample = std::exchange(new_sample_, std::nullopt)) {
+        const bool pausing = flight_.bytes() == 0 && !backlogged_;
+        if (const auto round = rounds_.on_sample(*sample, port_delivered_, pausing, now))
+            congestion_.on_round(*round, now);
+    }
+    pace_ = congestion_.pace();
+}
+
+Instant Path::next_timer() const {
+    return std::min({receipts_.ack_due_at(), flight_.loss_due_at(), health_.probe_due_at(), ping_due_at(),
+                     mtu_probe_due_at(), overdue_at()});
+}
+
+Duration Path::patience() const {
+    return round_trip_.patience() + 2 * mtu_.mtu() / congestion_.capacity() + Receipts::max_ack_delay +
+           scheduling_margin;
+}
+
+Instant Path::ping_due_at() const {
+    if (ping_wanted_) return {};
+    const bool awaiting_answer = health_.probe_due_at() != never;
+    if (awaiting_answer || !(chosen_ || health_.state() == State::down)) return never;
+    return health_.responsive() ? health_.acknowledged_at() + PathHealth::keepalive_interval : Instant{};
+}
+
+Instant Path::mtu_probe_due_at() const {
+    return chosen_ && health_.responsive() ? mtu_.probe_due_at() : never;
+}
+
+Instant Path::overdue_at() const {
+    const Instant expected_at = flight_.oldest_expected_at();
+    if (expected_at == never || !health_.responsive()) return never;
+    return std::max(expected_at + congestion_.base_round_trip() / 4, overdue_checked_at_) + overdue_margin;
+}
+
+bool Path::take_overdue(Instant now) {
+    if (now < overdue_at()) return false;
+    overdue_checked_at_ = now;
+    return true;
+}
+
+void Path::hand_back() {
+    flight_.hand_back([&](const Cargo& cargo) { report_outcome(cargo, false); });
+    health_.stall();
+}
+
+bool Path::has_signal(Instant now) const {
+    return now >= std::min({receipts_.ack_due_at(), ping_due_at(), mtu_probe_due_at()});
+}
+
+PacketNumber Path::send_signal(wire::Frames& frames, const wire::GrantFrame& grant, Instant now) {
+    if (now >= mtu_probe_due_at()) {
+        const std::size_t size = mtu_.take_probe() - ip_udp_header_bytes;
+        frames.ping = {.drained = drained_here_, .padding = size - wire::ping_overhead_bytes};
+        // The answer to a small packet behind it shows at once whether the probe was lost.
+        ping_wanted_ = true;
+        return send({.kind = Cargo::Kind::mtu_probe}, size, now);
+    }
+    if (receipts_.ack_due_at() != never) {
+        frames.ack = receipts_.take_ack(now);
+        frames.grant = grant;
+    }
+    if (now >= ping_due_at()) frames.ping = {.drained = drained_here_};
+    ping_wanted_ = false;
+    const Bytes size = wire::envelope_bytes + wire::size_of(frames);
+    return frames.ping ? send({}, size, now) : send_unreliably(size);
+}
+
+Bytes Path::window(Instant now) const {
+    return now < grant_expires_at_ ? congestion_.window() : std::min(congestion_.window(), allowance);
+}
+
+std::size_t Path::packets_allowed(Instant now) const {
+    const Bytes limit = window(now);
+    const Bytes budget = std::min(pacer_.budget(pace_, now), limit - std::min(limit, flight_.bytes()));
+    const Bytes packet = mtu_.mtu() - ip_udp_header_bytes;
+    return budget == 0 ? 0 : std::max<Bytes>(1, (budget + packet / 2) / packet);
+}
+
+std::size_t Path::packet_payload() const {
+    return mtu_.mtu() - ip_udp_header_bytes - wire::data_overhead_bytes;
+}
+
+PacketNumber Path::send(const Cargo& cargo, Bytes size, Instant now) {
+    const Instant earliest_ack = now + congestion_.base_round_trip();
+    if (flight_.bytes() == 0 && !backlogged_) rounds_.begin(earliest_ack, port_delivered_);
+    if (cargo.kind == Cargo::Kind::data) pacer_.on_sent(size, pace_, now);
+    if (health_.probe_due_at() == never) health_.on_sent(patience(), now);
+    flight_ends_at_ = std::max(flight_ends_at_, earliest_ack) + size / congestion_.capacity();
+    flight_.add({.number = next_number_,
+                 .sent_at = now,
+                 .expected_at = flight_ends_at_ + pace_.burst,
+                 .cargo = cargo,
+                 .size = static_cast<std::uint32_t>(size)});
+    return send_unreliably(size);
+}
+
+PacketNumber Path::send_unreliably(Bytes size) {
+    tx_bytes_ += size;
+    return std::exchange(next_number_, next_number_ + 1);
+}
+
+void Path::end_turn(bool backlogged, bool held_back) {
+    backlogged_ = backlogged;
+    if (held_back) rounds_.on_held_back();
+}
+
+PathReport Path::report() const {
+    return {.state = health_.state(),
+            .drained = drained(),
+            .usable = usable(),
+            .rate = congestion_.capacity(),
+            .rate_measured = congestion_.measured(),
+            .base_round_trip = congestion_.base_round_trip(),
+            .round_trip = round_trip_.measured() ? round_trip_.smoothed() : Duration{},
+            .free_at = std::max(flight_ends_at_ - congestion_.base_round_trip(), pacer_.next_burst_at()),
+            .in_flight = flight_.bytes(),
+            .mtu = mtu_.mtu(),
+            .packet_payload = packet_payload(),
+            .mtu_narrowed = mtu_.narrowed(),
+            .loss = congestion_.loss(),
+            .tx_bytes = tx_bytes_,
+            .rx_bytes = rx_bytes_,
+            .lost_packets = lost_packets_};
+}
+
+}  // namespace braid::transport

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <vector>
+
+#include "daemon/transport/congestion.hpp"
+#include "daemon/transport/flight.hpp"
+#include "daemon/transport/mtu_search.hpp"
+#include "daemon/transport/path_health.hpp"
+#include "daemon/transport/receipts.hpp"
+#include "daemon/transport/round_trip.hpp"
+
+namespace braid::transport {
+
+/// What the other lanes and status may know of a path.
+struct PathReport {
+    PathHealth::State state = PathHealth::State::untried;
+    bool drained = false;
+    bool usable = false;  ///< May carry streams now.
+    Rate rate;
+    bool rate_measured = false;
+    Duration base_round_trip{};
+    Duration round_trip{};
+    Instant free_at{};  ///< When it will have sent what it has taken.
+    Bytes in_flight = 0;
+    std::size_t mtu = 0;
+    std::size_t packet_payload = 0;
+    bool mtu_narrowed = false;
+    double loss = 0;
+    Bytes tx_bytes = 0;
+    Bytes rx_bytes = 0;
+    std::uint64_t lost_packets = 0;
+};
+
+/// Packet numbers, acknowledgements, loss, pacing and health between one local and one remote lane. It knows
+/// streams only as cargo. Owned by its lane.
+class Path {
+public:
+    /// `port_delivered` counts acknowledged bytes over all paths of the lane, and must outlive the path.
+    explicit Path(Bytes& port_delivered) : port_delivered_(port_delivered) {}
+
+    /// A path that is not chosen only answers.
+    void set_chosen(bool chosen) { chosen_ = chosen; }
+    void set_limits(std::size_t mtu, Rate link_speed);
+    void set_drained(bool drained);
+    void on_port_down();
+
+    /// False if the packet must be ignored.
+    bool receive(PacketNumber number, const wire::Frames& frames, Bytes size, bool congestion_marked,
+                 Instant now);
+    [[nodiscard]] PacketNumber newest_received() const { return receipts_.newest(); }
+
+    /// Draws conclusions from the packets since the last call. Silence counts only if `caught_up`, that is,
+    /// if no acknowledgement can still be waiting in the port's queue.
+    void advance(bool caught_up, Instant now);
+    [[nodiscard]] Instant next_timer() const;
+
+    /// True, at most once a millisecond, while a packet is later than the path's estimates explain.
+    bool take_overdue(Instant now);
+    /// Reports what is in flight as lost, and takes no more until something is acknowledged.
+    void hand_back();
+
+    /// The fate of cargo, for the caller to apply and clear.
+    std::vector<Outcome>& outcomes() { return outcomes_; }
+
+    /// Whether an acknowledgement or a probe is due.
+    [[nodiscard]] bool has_signal(Instant now) const;
+    /// Fills in the next such packet.
+    PacketNumber send_signal(wire::Frames& frames, const wire::GrantFrame& grant, Instant now);
+
+    [[nodiscard]] bool usable() const { return chosen_ && health_.responsive() && !drained(); }
+    [[nodiscard]] bool window_open(Instant now) const { return flight_.bytes() < window(now); }
+    [[nodiscard]] Instant next_burst_at() const { return pacer_.next_burst_at(); }
+    /// How many full packets may leave now.
+    [[nodiscard]] std::size_t packets_allowed(Instant now) const;
+    [[nodiscard]] std::size_t packet_payload() const;
+    [[nodiscard]] bool congested() const { return congestion_.congested(); }
+
+    PacketNumber send(const Cargo& cargo, Bytes size, Instant now);
+    /// For a packet that is not acknowledged.
+    PacketNumber send_unreliably(Bytes size);
+    /// After each turn to send: whether bytes were left for it, and whether its own pace or window left them.
+    void end_turn(bool backlogged, bool held_back);
+
+    [[nodiscard]] PathReport report() const;
+
+private:
+    [[nodiscard]] bool drained() const { return drained_here_ || drained_there_; }
+    [[nodiscard]] Bytes window(Instant now) const;
+    [[nodiscard]] Duration patience() const;
+    [[nodiscard]] Instant ping_due_at() const;
+    [[nodiscard]] Instant mtu_probe_due_at() const;
+    [[nodiscard]] Instant overdue_at() const;
+
+    void on_ack(const wire::AckFrame& ack, Instant now);
+    void settle(const SentPacket& packet, bool delivered, Instant now);
+    void report_outcome(const Cargo& cargo, bool delivered);
+
+    Bytes& port_delivered_;
+    bool chosen_ = false;
+    bool drained_here_ = false;
+    bool drained_there_ = false;
+    bool ping_wanted_ = false;
+    Rate link_speed_;
+
+    Receipts receipts_;
+    PacketNumber next_number_;
+    Flight flight_;
+    std::vector<Outcome> outcomes_;
+    PathHealth health_;
+    MtuSearch mtu_;
+    RoundTrip round_trip_;
+    Instant overdue_checked_at_{};
+
+    CongestionControl congestion_;
+    Rounds rounds_;
+    Pacer pacer_;
+    Pacer::Pace pace_;
+    std::optional<Duration> new_sample_;
+    Instant grant_expires_at_{};
+    Instant flight_ends_at_{};  ///< By the estimates, when the last packet in flight is acknowledged.
+    std::uint32_t congestion_marks_ = 0;
+    bool backlogged_ = false;
+
+    Bytes tx_bytes_ = 0;
+    Bytes rx_bytes_ = 0;
+    std::uint64_t lost_packets_ = 0;
+};
+
+}  // namespace braid::transport

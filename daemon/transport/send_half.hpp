@@ -1,0 +1,38 @@
+#pragma once
+
+#include "base/range_set.hpp"
+#include "base/rate.hpp"
+
+namespace braid::transport {
+
+/// Which of a stream's outgoing bytes are unsent, lost or acknowledged. Offsets only: it touches no ring.
+class SendHalf {
+public:
+    /// Takes the client's position. False if it is impossible for a ring of this size.
+    [[nodiscard]] bool offer(std::uint64_t written, bool ended, Bytes ring_size);
+    void raise_credit(std::uint64_t credit) { credit_ = std::max(credit_, credit); }
+
+    [[nodiscard]] std::uint64_t written() const { return written_; }
+    [[nodiscard]] bool ended() const { return ended_; }
+    [[nodiscard]] bool all_taken() const { return next_ == written_; }
+    [[nodiscard]] Bytes fresh_bytes() const { return std::min(written_, credit_) - next_; }
+    [[nodiscard]] bool has_lost() const { return !lost_.empty(); }
+    /// The bytes below this are no longer needed.
+    [[nodiscard]] std::uint64_t delivered() const { return acknowledged_.prefix_end(); }
+
+    Range take_fresh(Bytes most);
+    Range take_lost(Bytes most);
+
+    void on_acknowledged(Range range);
+    void on_lost(Range range);
+
+private:
+    std::uint64_t written_ = 0;
+    std::uint64_t credit_ = 0;
+    std::uint64_t next_ = 0;
+    bool ended_ = false;
+    RangeSet acknowledged_;
+    RangeSet lost_;
+};
+
+}  // namespace braid::transport

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <memory>
+
+#include "daemon/transport/receive_half.hpp"
+#include "daemon/transport/send_half.hpp"
+#include "daemon/transport/stream_end.hpp"
+#include "daemon/wire/frames.hpp"
+
+namespace braid::transport {
+
+struct Wakes {
+    bool reader = false;
+    bool writer = false;
+    bool reader_later = false;  ///< It has bytes, but more are on their way.
+};
+
+/// One end of a stream: between a client's shared memory and a peer's frames. Shared by all workers, under
+/// the engine's lock. Only payload is touched outside that lock, between a claim and its commit.
+class Stream {
+public:
+    enum class Role : std::uint8_t { connecting, accepting };
+
+    Stream(Role role, Service service) : role_(role), service_(service) {}
+
+    // The client's side.
+    void attach(std::shared_ptr<StreamEnd> end);
+    void release();
+    /// Reads and checks the client's positions. True if something changed.
+    bool read_client();
+    /// Asks the client to ring when it matters, or stops asking. Read the client again after asking.
+    void ask_for_doorbell();
+    void cancel_doorbell();
+    /// Shows the client what has changed. `insistent`: wake any waiter whose wait is over, news or not.
+    Wakes publish(bool insistent);
+
+    /// The peer is told, with `tell_peer` as the reason, unless that is `none`.
+    void fail(ipc::StreamError error, ipc::StreamError tell_peer = ipc::StreamError::none);
+
+    // The peer's side.
+    void on_frame(const wire::StreamFrame& frame);
+    [[nodiscard]] bool has_news() const { return announced_revision_ < revision_ && may_announce(); }
+    /// Returns the frame's revision.
+    std::uint64_t announce(wire::StreamFrame& frame);
+    void on_announcement(std::uint64_t revision, bool delivered);
+
+    /// Whether the frame's bytes are wanted. Resets the stream if the peer had no right to send them.
+    bool admit(const wire::DataFrame& frame);
+    Range claim_arrival(Range range);
+    void commit_arrival(Range range);
+
+    [[nodiscard]] Bytes fresh_bytes() const { return sending() ? send_.fresh_bytes() : 0; }
+    [[nodiscard]] bool has_lost() const { return sending() && send_.has_lost(); }
+    Range claim_fresh(Bytes most);
+    Range claim_lost(Bytes most);
+    void commit_departure(bool was_lost);
+    void on_data_outcome(Range range, bool delivered);
+
+    [[nodiscard]] const StreamMemory& memory() const { return memory_; }
+    [[nodiscard]] const std::shared_ptr<StreamEnd>& end() const { return end_; }
+    [[nodiscard]] std::uint64_t written() const { return send_.written(); }
+    std::shared_ptr<StreamEnd> take_end() { return std::move(end_); }
+    [[nodiscard]] bool owes_wake() const { return reader_owed_wake_; }
+    [[nodiscard]] bool failed() const { return error_ != ipc::StreamError::none; }
+    [[nodiscard]] bool live() const { return end_ && !failed() && !released_; }
+    [[nodiscard]] bool draining() const { return released_ && !failed() && !finished(); }
+    /// Nothing more will happen, and no claim is open.
+    [[nodiscard]] bool finished() const;
+
+private:
+    [[nodiscard]] bool sending() const { return open_ && !failed() && !peer_closed_; }
+    [[nodiscard]] bool may_announce() const {
+        return failed() ? reset_reason_ != ipc::StreamError::none : end_ != nullptr;
+    }
+    void publish_received(bool insistent, Wakes& wakes);
+
+    Role role_;
+    Service service_;
+    std::shared_ptr<StreamEnd> end_;
+    StreamMemory memory_;
+    SendHalf send_;
+    ReceiveHalf receive_;
+
+    bool open_ = false;
+    bool released_ = false;
+    bool peer_closed_ = false;
+    ipc::StreamError error_ = ipc::StreamError::none;
+    ipc::StreamError reset_reason_ = ipc::StreamError::none;
+
+    // What announce() says is counted in revisions, and repeated until the newest is acknowledged.
+    std::uint64_t revision_ = 1;
+    std::uint64_t announced_revision_ = 0;
+    std::uint64_t acknowledged_revision_ = 0;
+
+    std::size_t open_arrivals_ = 0;
+    std::size_t open_departures_ = 0;
+    std::size_t open_resends_ = 0;
+
+    // Our own record of the header, which the client could overwrite.
+    std::uint64_t shown_received_ = 0;
+    std::uint64_t shown_delivered_ = 0;
+    std::uint32_t shown_flags_ = 0;
+    bool shown_error_ = false;
+    std::uint64_t pushed_up_to_ = 0;
+    bool reader_owed_wake_ = false;
+};
+
+}  // namespace braid::transport

@@ -1,0 +1,190 @@
+#include "daemon/wire/frames.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "daemon/wire/fields.hpp"
+
+namespace braid::wire {
+namespace {
+
+enum class FrameType : std::uint8_t { data = 1, stream = 2, ping = 3, grant = 4, ack = 5, goodbye = 6 };
+
+/// Keeps sums of offsets and of packet numbers far from wrapping.
+constexpr std::uint64_t max_ordinal = std::uint64_t{1} << 62;
+
+template <class... Bools>
+std::uint8_t pack(Bools... flags) {
+    unsigned packed = 0;
+    unsigned place = 0;
+    ((packed |= static_cast<unsigned>(flags) << place++), ...);
+    return static_cast<std::uint8_t>(packed);
+}
+
+bool bit(std::uint8_t flags, unsigned place) {
+    return (flags >> place & 1) != 0;
+}
+
+std::uint32_t saturated(double number) {
+    return static_cast<std::uint32_t>(
+        std::clamp<double>(number, 0, std::numeric_limits<std::uint32_t>::max()));
+}
+
+std::uint32_t to_microseconds(Duration duration) {
+    return saturated(static_cast<double>(duration / 1us));
+}
+
+Duration read_microseconds(Reader& reader) {
+    return std::chrono::microseconds(reader.read<std::uint32_t>());
+}
+
+std::size_t content_bytes(const DataFrame& frame) {
+    return 16 + frame.payload.size();
+}
+std::size_t content_bytes(const StreamFrame& /*frame*/) {
+    return 28;
+}
+std::size_t content_bytes(const PingFrame& frame) {
+    return frame.padding;
+}
+std::size_t content_bytes(const GrantFrame& /*frame*/) {
+    return 8;
+}
+std::size_t content_bytes(const AckFrame& frame) {
+    return 8 + 12 * frame.range_count;
+}
+
+template <class Frame>
+std::size_t frame_bytes(const std::optional<Frame>& frame) {
+    return frame ? frame_header_bytes + content_bytes(*frame) : 0;
+}
+
+template <class Frame>
+void begin(Writer& writer, FrameType type, std::uint8_t flags, const Frame& frame) {
+    writer.write(type, flags, static_cast<std::uint16_t>(content_bytes(frame)));
+}
+
+void write_frame(Writer& writer, const DataFrame& frame) {
+    begin(writer, FrameType::data, pack(frame.push, frame.ends_burst, frame.backlogged, frame.congested),
+          frame);
+    writer.write(frame.stream, frame.offset.value);
+    writer.copy(frame.payload);
+}
+
+void write_frame(Writer& writer, const StreamFrame& frame) {
+    begin(writer, FrameType::stream, pack(frame.accepted, frame.finished, frame.closed), frame);
+    writer.write(frame.stream, frame.credit.value, frame.final_offset.value, frame.service,
+                 frame.reset_reason);
+}
+
+void write_frame(Writer& writer, const PingFrame& frame) {
+    begin(writer, FrameType::ping, pack(frame.drained), frame);
+    std::ranges::fill(writer.take(frame.padding), std::byte{0});
+}
+
+void write_frame(Writer& writer, const GrantFrame& frame) {
+    begin(writer, FrameType::grant, pack(frame.rate.has_value()), frame);
+    writer.write(saturated(frame.rate.value_or(Rate{}).bits_per_second() / 1000),
+                 to_microseconds(frame.lifetime));
+}
+
+void write_frame(Writer& writer, const AckFrame& frame) {
+    begin(writer, FrameType::ack, 0, frame);
+    writer.write(to_microseconds(frame.delay), frame.congestion_marks);
+    // A run that is too long for the field keeps its newest part.
+    for (const Range range : frame.ranges())
+        writer.write(range.end, saturated(static_cast<double>(range.size())));
+}
+
+bool read_frame(Reader& reader, std::uint8_t flags, DataFrame& frame) {
+    frame = {.stream = reader.read<StreamId>(),
+             .offset = {reader.read<std::uint64_t>()},
+             .payload = reader.take(reader.left()),
+             .push = bit(flags, 0),
+             .ends_burst = bit(flags, 1),
+             .backlogged = bit(flags, 2),
+             .congested = bit(flags, 3)};
+    return frame.offset.value < max_ordinal;
+}
+
+bool read_frame(Reader& reader, std::uint8_t flags, StreamFrame& frame) {
+    frame = {.stream = reader.read<StreamId>(),
+             .accepted = bit(flags, 0),
+             .finished = bit(flags, 1),
+             .closed = bit(flags, 2)};
+    frame.credit = {reader.read<std::uint64_t>()};
+    frame.final_offset = {reader.read<std::uint64_t>()};
+    frame.service = reader.read<Service>();
+    frame.reset_reason = reader.read<std::uint16_t>();
+    return frame.credit.value < max_ordinal && frame.final_offset.value < max_ordinal;
+}
+
+bool read_frame(Reader& reader, std::uint8_t flags, PingFrame& frame) {
+    frame = {.drained = bit(flags, 0), .padding = reader.left()};
+    return true;
+}
+
+bool read_frame(Reader& reader, std::uint8_t flags, GrantFrame& frame) {
+    const Rate rate = Rate::from_bits_per_second(1000.0 * reader.read<std::uint32_t>());
+    if (bit(flags, 0)) frame.rate = rate;
+    frame.lifetime = read_microseconds(reader);
+    return true;
+}
+
+bool read_frame(Reader& reader, std::uint8_t /*flags*/, AckFrame& frame) {
+    frame.delay = read_microseconds(reader);
+    frame.congestion_marks = reader.read<std::uint32_t>();
+    for (std::uint64_t previous_end = 0; reader.left() > 0;) {
+        const auto end = reader.read<std::uint64_t>();
+        const auto size = reader.read<std::uint32_t>();
+        const bool ordered = end < max_ordinal && size > 0 && previous_end + size <= end;
+        if (!ordered || frame.range_count == AckFrame::max_ranges) return false;
+        frame.range_storage[frame.range_count++] = {end - size, end};
+        previous_end = end;
+    }
+    return frame.range_count > 0;
+}
+
+template <class Frame>
+bool read_once(std::span<const std::byte> content, std::uint8_t flags, std::optional<Frame>& frame) {
+    Reader reader(content);
+    return !frame && read_frame(reader, flags, frame.emplace()) && !reader.overrun();
+}
+
+}  // namespace
+
+std::size_t size_of(const Frames& frames) {
+    return frame_bytes(frames.data) + frame_bytes(frames.stream) + frame_bytes(frames.ping) +
+           frame_bytes(frames.grant) + frame_bytes(frames.ack) + (frames.goodbye ? frame_header_bytes : 0);
+}
+
+void write(const Frames& frames, std::span<std::byte> body) {
+    Writer writer(body);
+    if (frames.data) write_frame(writer, *frames.data);
+    if (frames.stream) write_frame(writer, *frames.stream);
+    if (frames.ping) write_frame(writer, *frames.ping);
+    if (frames.grant) write_frame(writer, *frames.grant);
+    if (frames.ack) write_frame(writer, *frames.ack);
+    if (frames.goodbye) writer.write(FrameType::goodbye, std::uint8_t{0}, std::uint16_t{0});
+}
+
+bool parse_frames(std::span<const std::byte> body, Frames& frames) {
+    Reader reader(body);
+    bool valid = true;
+    while (valid && reader.left() > 0) {
+        const auto type = reader.read<FrameType>();
+        const auto flags = reader.read<std::uint8_t>();
+        const auto content = reader.take(reader.read<std::uint16_t>());
+        switch (type) {
+            case FrameType::data: valid = read_once(content, flags, frames.data); break;
+            case FrameType::stream: valid = read_once(content, flags, frames.stream); break;
+            case FrameType::ping: valid = read_once(content, flags, frames.ping); break;
+            case FrameType::grant: valid = read_once(content, flags, frames.grant); break;
+            case FrameType::ack: valid = read_once(content, flags, frames.ack); break;
+            case FrameType::goodbye: frames.goodbye = true; break;
+        }
+    }
+    return valid && !reader.overrun();
+}
+
+}  // namespace braid::wire

@@ -1,0 +1,88 @@
+// The body of an association's packets: at most one frame of each type.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+
+#include "base/range_set.hpp"
+#include "base/rate.hpp"
+#include "daemon/wire/packet.hpp"
+
+namespace braid::wire {
+
+inline constexpr std::size_t frame_header_bytes = 4;
+inline constexpr std::size_t data_overhead_bytes = envelope_bytes + frame_header_bytes + 16;
+inline constexpr std::size_t ping_overhead_bytes = envelope_bytes + frame_header_bytes;
+
+struct DataFrame {
+    StreamId stream{};
+    StreamOffset offset;
+    std::span<const std::byte> payload;
+    bool push = false;        ///< Ends what the client had written: its reader should not be kept waiting.
+    bool ends_burst = false;  ///< To be acknowledged at once.
+    bool backlogged = false;  ///< The sender has more than this path may take now.
+    bool congested = false;   ///< The sender sees a queue, or loss that it causes, on this path.
+};
+
+/// All that one end has to say about a stream. Each field only grows, so frames may repeat or swap places.
+struct StreamFrame {
+    StreamId stream{};
+    bool accepted = false;  ///< From the listener's side. Any frame from the other side opens the stream.
+    bool finished = false;  ///< `final_offset` is valid.
+    bool closed = false;    ///< The client reads no more.
+    Service service = 0;
+    std::uint16_t reset_reason = 0;  ///< An ipc::StreamError. Zero while the stream lives.
+    StreamOffset credit;             ///< The other end may send the bytes below this.
+    StreamOffset final_offset;
+
+    bool operator==(const StreamFrame&) const = default;
+};
+
+struct AckFrame {
+    static constexpr std::size_t max_ranges = 16;
+
+    Duration delay{};                    ///< Since the newest packet arrived. Carried in microseconds.
+    std::uint32_t congestion_marks = 0;  ///< ECN marks seen on the path so far, wrapping.
+    std::size_t range_count = 0;
+    std::array<Range, max_ranges> range_storage{};
+
+    /// Packet numbers, oldest first. Never empty.
+    [[nodiscard]] std::span<const Range> ranges() const {
+        return std::span(range_storage).first(range_count);
+    }
+    [[nodiscard]] PacketNumber newest() const { return {ranges().back().end - 1}; }
+};
+
+/// The rate that the receiver allows on this path. Carried in kilobits.
+struct GrantFrame {
+    std::optional<Rate> rate;  ///< Empty: no limit.
+    Duration lifetime{};
+
+    bool operator==(const GrantFrame&) const = default;
+};
+
+/// Asks for an acknowledgement. Padded, it probes the MTU.
+struct PingFrame {
+    bool drained = false;  ///< The sender's port is out of the bond.
+    std::size_t padding = 0;
+
+    bool operator==(const PingFrame&) const = default;
+};
+
+struct Frames {
+    std::optional<DataFrame> data;
+    std::optional<StreamFrame> stream;
+    std::optional<PingFrame> ping;
+    std::optional<GrantFrame> grant;
+    std::optional<AckFrame> ack;
+    bool goodbye = false;  ///< The sender is stopping, which ends the association.
+};
+
+std::size_t size_of(const Frames& frames);
+void write(const Frames& frames, std::span<std::byte> body);
+
+/// Fills an empty `frames`, skipping types that it does not know. False if the body is malformed.
+bool parse_frames(std::span<const std::byte> body, Frames& frames);
+
+}  // namespace braid::wire

@@ -1,0 +1,62 @@
+#include "daemon/wire/greeting.hpp"
+
+#include <algorithm>
+
+#include "daemon/wire/fields.hpp"
+
+namespace braid::wire {
+namespace {
+
+constexpr std::size_t fixed_bytes = 29;
+constexpr std::size_t lane_bytes = 10;
+constexpr std::uint8_t answer_wanted_flag = 1;
+
+/// Names end up in logs and on terminals.
+bool printable(const std::string& name) {
+    return std::ranges::none_of(name, [](unsigned char letter) { return letter < 0x20 || letter == 0x7f; });
+}
+
+}  // namespace
+
+std::size_t size_of(const Greeting& greeting) {
+    return fixed_bytes + greeting.name.size() + lane_bytes * greeting.lanes.size();
+}
+
+void write(const Greeting& greeting, std::span<std::byte> body) {
+    Writer writer(body);
+    writer.write(
+        greeting.sender, greeting.receiver, greeting.association, greeting.features, greeting.oldest_version,
+        greeting.newest_version, static_cast<std::uint8_t>(greeting.answer_wanted ? answer_wanted_flag : 0),
+        static_cast<std::uint8_t>(greeting.name.size()), static_cast<std::uint8_t>(greeting.lanes.size()));
+    writer.copy(std::as_bytes(std::span(greeting.name)));
+    for (const LaneDescription& lane : greeting.lanes) {
+        writer.write(lane.address.value, lane.mtu,
+                     static_cast<std::uint32_t>(lane.link_speed / Rate::megabits(1)));
+    }
+}
+
+std::optional<Greeting> parse_greeting(std::span<const std::byte> body) {
+    Reader reader(body);
+    Greeting greeting{
+        .sender = reader.read<DaemonId>(),
+        .receiver = reader.read<DaemonId>(),
+        .association = reader.read<AssociationId>(),
+        .features = reader.read<std::uint32_t>(),
+        .oldest_version = reader.read<std::uint8_t>(),
+        .newest_version = reader.read<std::uint8_t>(),
+        .answer_wanted = (reader.read<std::uint8_t>() & answer_wanted_flag) != 0,
+    };
+    const std::size_t name_bytes = reader.read<std::uint8_t>();
+    const std::size_t lanes = reader.read<std::uint8_t>();
+    if (name_bytes == 0 || name_bytes > max_name_bytes || lanes > max_lanes) return std::nullopt;
+    for (const std::byte letter : reader.take(name_bytes)) greeting.name += static_cast<char>(letter);
+    for (std::size_t lane = 0; lane < lanes; ++lane) {
+        greeting.lanes.push_back({.address = {reader.read<std::uint32_t>()},
+                                  .mtu = reader.read<std::uint16_t>(),
+                                  .link_speed = Rate::megabits(reader.read<std::uint32_t>())});
+    }
+    if (reader.overrun() || !printable(greeting.name)) return std::nullopt;
+    return greeting;
+}
+
+}  // namespace braid::wire

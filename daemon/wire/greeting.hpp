@@ -1,0 +1,45 @@
+// The body of hellos and of the handshake. Later versions may only append to it, so that daemons of
+// any two versions can tell each other who they are.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/address.hpp"
+#include "base/rate.hpp"
+#include "daemon/wire/packet.hpp"
+
+namespace braid::wire {
+
+inline constexpr std::size_t max_name_bytes = 63;
+inline constexpr std::size_t max_lanes = 32;
+
+struct LaneDescription {
+    Ipv4Address address;
+    std::uint16_t mtu = 0;
+    Rate link_speed;  ///< Carried in whole megabits. Zero if unknown.
+
+    bool operator==(const LaneDescription&) const = default;
+};
+
+struct Greeting {
+    DaemonId sender{};
+    DaemonId receiver{};          ///< Zero in a hello.
+    AssociationId association{};  ///< The sender's. Zero in a hello.
+    std::uint32_t features = 0;   ///< An association has those that both sides offer. None is defined.
+    std::uint8_t oldest_version = current_version;
+    std::uint8_t newest_version = current_version;
+    bool answer_wanted = false;  ///< The sender does not hear the receiver's broadcasts.
+    std::string name;
+    std::vector<LaneDescription> lanes;
+
+    bool operator==(const Greeting&) const = default;
+};
+
+std::size_t size_of(const Greeting& greeting);
+void write(const Greeting& greeting, std::span<std::byte> body);
+std::optional<Greeting> parse_greeting(std::span<const std::byte> body);
+
+}  // namespace braid::wire

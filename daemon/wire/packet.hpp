@@ -1,0 +1,50 @@
+// A packet is a header, a body and a checksum. docs/protocol.md has the layout.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+
+#include "base/ids.hpp"
+
+namespace braid::wire {
+
+inline constexpr std::uint8_t current_version = 1;
+inline constexpr std::size_t header_bytes = 16;
+inline constexpr std::size_t checksum_bytes = 4;
+inline constexpr std::size_t envelope_bytes = header_bytes + checksum_bytes;
+
+enum class PacketKind : std::uint8_t {
+    hello = 1,     ///< Body: a Greeting.
+    initiate = 2,  ///< Likewise.
+    respond = 3,   ///< Likewise.
+    frames = 4,
+};
+
+struct Header {
+    std::uint8_t version = current_version;
+    PacketKind kind = PacketKind::frames;
+    LaneIndex source_lane = 0;  ///< With the destination lane, this names the path.
+    LaneIndex destination_lane = 0;
+    AssociationId association{};  ///< The receiver's.
+    PacketNumber number;
+
+    bool operator==(const Header&) const = default;
+};
+
+struct Packet {
+    Header header;
+    std::span<const std::byte> body;
+};
+
+/// Empty if the datagram is too short or fails its checksum.
+std::optional<Packet> verify(std::span<const std::byte> datagram);
+
+inline std::span<std::byte> body_of(std::span<std::byte> datagram) {
+    return datagram.subspan(header_bytes, datagram.size() - envelope_bytes);
+}
+
+/// Adds the header and the checksum around a body that is already in place.
+void seal(const Header& header, std::span<std::byte> datagram);
+
+}  // namespace braid::wire

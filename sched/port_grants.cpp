@@ -1,0 +1,84 @@
+#include "sched/port_grants.hpp"
+
+#include <algorithm>
+
+namespace braid::sched {
+namespace {
+
+constexpr Duration period = 4ms;
+constexpr Duration rate_memory = 16ms;
+constexpr Duration sender_memory = 50ms;
+constexpr double sink = 0.97;
+constexpr double first_rise = 0.005;
+constexpr double fastest_rise = 0.25;
+constexpr Rate lowest_level = Rate::megabits(1);
+
+}  // namespace
+
+void PortGrants::on_data(Sender& sender, Bytes size, bool backlogged, bool congested, Instant now) {
+    if (backlogged) {
+        sender.backlogged_at = now;
+        if (!sender.listed) admit(sender, now);
+    }
+    if (!sender.listed) return;
+    sender.arrived += size;
+    sender.congested = congested;
+    if (now - period_start_ >= period) end_period(now);
+}
+
+void PortGrants::forget(Sender& sender) {
+    std::erase(senders_, &sender);
+    if (!contended()) level_.reset();
+}
+
+void PortGrants::admit(Sender& sender, Instant now) {
+    if (senders_.empty()) period_start_ = now;
+    sender = {.peer = sender.peer, .listed = true, .backlogged_at = now};
+    senders_.push_back(&sender);
+    if (!contended()) return;
+    const Rate capacity = std::max({link_speed_, total_rate(), Rate::megabits(100)});
+    const Rate share = capacity / static_cast<double>(senders_.size());
+    level_ = std::min(level_.value_or(share), share);
+    rise_ = first_rise;
+}
+
+void PortGrants::end_period(Instant now) {
+    const Duration elapsed = now - period_start_;
+    period_start_ = now;
+    const double weight = std::min(1.0, to_seconds(elapsed) / to_seconds(rate_memory));
+    for (Sender* sender : senders_) {
+        const Rate recent = Rate::of(sender->arrived, elapsed);
+        sender->rate = sender->rate == Rate{} ? recent : sender->rate + (recent - sender->rate) * weight;
+        sender->arrived = 0;
+        sender->listed = now - sender->backlogged_at < sender_memory;
+    }
+    std::erase_if(senders_, [](const Sender* sender) { return !sender->listed; });
+    if (!level_ || !contended()) {
+        level_.reset();
+        return;
+    }
+
+    const Sender& fastest = **std::ranges::max_element(senders_, {}, &Sender::rate);
+    if (fastest.congested && std::ranges::count(senders_, true, &Sender::congested) > 1) {
+        const Rate equal_share = total_rate() / static_cast<double>(senders_.size());
+        level_ = std::max(
+            {std::min(*level_, fastest.rate * 1.1) * sink, std::min(*level_, equal_share), lowest_level});
+        rise_ = first_rise;
+    } else if (*level_ < fastest.rate * 2) {
+        level_ = *level_ * (1 + rise_);
+        rise_ = std::min(rise_ * 1.5, fastest_rise);
+    }
+}
+
+bool PortGrants::contended() const {
+    return std::ranges::any_of(senders_,
+                               [&](const Sender* sender) { return sender->peer != senders_.front()->peer; });
+}
+
+Rate PortGrants::total_rate() const {
+    Rate total;
+    for (const Sender* sender : senders_) total += sender->rate;
+    return total;
+}
+
+}  // namespace braid::sched
