@@ -1,0 +1,89 @@
+#include <spdlog/cfg/env.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <string>
+
+#include "config/config.hpp"
+#include "daemon/runtime/affinity.hpp"
+#include "daemon/runtime/daemon.hpp"
+#include "daemon/runtime/signals.hpp"
+
+namespace braid::runtime {
+namespace {
+
+constexpr int exit_wrong_usage = 2;
+
+void start_log() {
+    spdlog::set_default_logger(spdlog::stderr_color_mt("braidd"));
+    spdlog::set_pattern("%Y-%m-%d %T.%e %^%l%$: %v");
+    spdlog::cfg::load_env_levels();
+}
+
+/// Each stream takes descriptors, and each af_packet port locked memory.
+void raise_limits() {
+    for (const auto resource : {RLIMIT_NOFILE, RLIMIT_MEMLOCK}) {
+        rlimit limit{};
+        if (::getrlimit(resource, &limit) != 0) continue;
+        limit.rlim_cur = limit.rlim_max;
+        ::setrlimit(resource, &limit);
+    }
+}
+
+void serve(const config::Config& config) {
+    const Signals signals;
+    start_log();
+    raise_limits();
+    // Every user's clients must be able to enter run_dir, and the directories made above it.
+    ::umask(022);
+    check_cpus(config.cores.cpus);
+
+    Daemon daemon{config};
+    spdlog::info("ready: {} serves clients in {}", config.name, config.run_dir.string());
+    signals.wait_for_stop();
+    spdlog::info("stopping");
+    daemon.wind_down(signals);
+}
+
+int run(int argc, char** argv) {
+    std::string file{config::default_file};
+    bool check_only = false;
+
+    CLI::App command{"Bonds this host's NICs into reliable streams. Runs until SIGTERM or SIGINT.", "braidd"};
+    command.add_option("-c,--config", file, "The configuration file")
+        ->type_name("FILE")
+        ->capture_default_str();
+    command.add_flag("--check", check_only, "Only validate the configuration; touch no device");
+    command.set_version_flag("--version", "braidd " BRAID_VERSION);
+    try {
+        command.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+        return command.exit(error) == 0 ? EXIT_SUCCESS : exit_wrong_usage;
+    }
+
+    const config::Config config = config::load(file);
+    if (check_only) {
+        fmt::print("{} is valid\n", file);
+    } else {
+        serve(config);
+    }
+    return EXIT_SUCCESS;
+}
+
+}  // namespace
+}  // namespace braid::runtime
+
+int main(int argc, char** argv) {
+    try {
+        return braid::runtime::run(argc, argv);
+    } catch (const std::exception& error) {
+        std::fprintf(stderr, "braidd: %s\n", error.what());
+        return EXIT_FAILURE;
+    }
+}

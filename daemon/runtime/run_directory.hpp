@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+
+#include "ipc/descriptor.hpp"
+
+namespace braid::runtime {
+
+/// Makes the directory for the daemon's sockets, and keeps other daemons out of it.
+/// The lock ends with the process, however that ends.
+class RunDirectory {
+public:
+    /// Throws std::runtime_error.
+    explicit RunDirectory(const std::filesystem::path& path);
+
+private:
+    ipc::Descriptor lock_;
+};
+
+}  // namespace braid::runtime
