@@ -263,6 +263,8 @@ TEST_CASE_METHOD(Scripted, "the server checks requests that libbraid would never
     CHECK(raw_outcome({hello, listen}) == EINVAL);
 }
 
+// The sanitizers need descriptors of their own to check a virtual call.
+#ifndef __SANITIZE_ADDRESS__
 TEST_CASE_METHOD(Scripted, "running out of descriptors fails the request, and nothing else") {
     Stream stream = open_stream();
     rlimit earlier{};
@@ -276,6 +278,7 @@ TEST_CASE_METHOD(Scripted, "running out of descriptors fails the request, and no
     CHECK(stream.try_send(buffer));
     CHECK_NOTHROW(begin_connect());
 }
+#endif
 
 TEST_CASE("a process beyond the user's quota is told so") {
     const RunDirectory directory;
