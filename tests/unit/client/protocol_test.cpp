@@ -310,6 +310,7 @@ TEST_CASE("a daemon of another version is named as such") {
     const Options options = directory.options();
     CHECK(error_of(braid_listen(0, &options)) == EPROTO);
     CHECK(last_error_says("version 99"));
+    daemon.get();
 }
 
 TEST_CASE("the server replaces a stale socket, however long its path") {

@@ -76,6 +76,7 @@ TEST_CASE_METHOD(Connected, "no wake-up is lost in a long exchange of single byt
     do client.send(ball);
     while (await_byte(client) && ++rounds < 3000);
     client.shutdown();
+    returner.get();
     CHECK(rounds == 3000);
 }
 
@@ -128,6 +129,7 @@ TEST_CASE_METHOD(Connected, "MSG_WAITALL fills the buffer, and MSG_PEEK leaves t
     CHECK(server.recv(std::span(buffer).first(100), MSG_PEEK | MSG_WAITALL) == 100);
     CHECK(server.recv(buffer, MSG_WAITALL) == data.size());
     CHECK((buffer == data));
+    sender.get();
 }
 
 TEST_CASE_METHOD(Connected, "misuse is an error, not a crash") {
