@@ -14,8 +14,6 @@ using RouteTimers = std::multimap<Instant, Route*>;
 /// A path with what its lane needs to run it. `association` and `link` lead to shared state, which needs
 /// the engine's lock; the rest is the lane's own.
 struct Route {
-    explicit Route(Bytes& port_delivered) : path(port_delivered) {}
-
     transport::Path path;
     std::shared_ptr<Association> association;
     transport::Link* link = nullptr;
@@ -39,7 +37,7 @@ public:
     }
 
     Route& add(RouteKey key) {
-        Route& route = routes_.try_emplace(key, port_delivered_).first->second;
+        Route& route = routes_[key];
         route.timer = timers_.emplace(never, &route);
         return route;
     }
@@ -82,7 +80,6 @@ public:
     [[nodiscard]] Instant next_timer() const { return timers_.empty() ? never : timers_.begin()->first; }
 
 private:
-    Bytes port_delivered_ = 0;
     std::unordered_map<RouteKey, Route> routes_;
     RouteTimers timers_;
     std::vector<Route*> touched_;

@@ -1,6 +1,7 @@
 #include "daemon/transport/congestion.hpp"
 
 #include <cmath>
+#include <utility>
 
 namespace braid::transport {
 namespace {
@@ -19,14 +20,17 @@ constexpr Duration capacity_memory = 8ms;
 
 constexpr double first_growth = 0.02;
 constexpr double fastest_growth = 0.5;
+constexpr Duration usual_round = 2500us;
 
 constexpr double random_loss = 0.05;
 constexpr double overflow_loss = 0.02;
 constexpr double loss_memory_packets = 256;
 
-constexpr Duration longest_contested_target = 20ms;
-constexpr Duration contest_memory = 300ms;
-constexpr Duration base_lifetime = 10s;
+constexpr Duration rest_interval = 100ms;
+constexpr int rounds_until_rest_shows = 3;
+/// Aiming at this multiple of another flow's queue takes 1 - 1/1.7, or 41%, of the link.
+constexpr double contest_factor = 1.7;
+constexpr Duration longest_others_queue = 12ms;
 
 /// More than a bad cable would lose by chance: three standard deviations above its mean.
 bool beyond_random_loss(const Round& round) {
@@ -34,14 +38,23 @@ bool beyond_random_loss(const Round& round) {
     return static_cast<double>(round.lost) > expected + 3 * std::sqrt(expected) + 1;
 }
 
-double weight_of(Duration length, Duration memory) {
-    return std::clamp(to_seconds(length) / to_seconds(memory), 0.0, 1.0);
+double ratio(Duration part, Duration whole) {
+    return to_seconds(part) / to_seconds(std::max(whole, Duration{1}));
+}
+
+Rate blend(Rate old, Rate recent, double weight) {
+    return old + (recent - old) * std::clamp(weight, 0.0, 1.0);
 }
 
 }  // namespace
 
 CongestionControl::CongestionControl(Rate link_speed)
     : rate_(link_speed > Rate{} ? link_speed : assumed_link_speed), capacity_(rate_), growth_(first_growth) {}
+
+void CongestionControl::set_path(Bytes packet_size, Duration base_round_trip) {
+    packet_size_ = packet_size;
+    base_round_trip_ = base_round_trip;
+}
 
 Rate CongestionControl::allowed_rate() const {
     return std::max(std::min(rate_, grant_.value_or(rate_)), lowest_rate);
@@ -51,20 +64,20 @@ Duration CongestionControl::own_queue_target() const {
     return scaled(std::clamp(target_queue_bytes / capacity_, shortest_target, longest_target), depth_);
 }
 
+/// Under a grant the others are Braid's own senders, and contesting would only raise everyone's queue.
 Duration CongestionControl::queue_target() const {
-    return std::max(own_queue_target() + packet_size_ / capacity_, contested_target_);
+    return std::max(own_queue_target() + packet_size_ / capacity_,
+                    grant_ ? 0us : scaled(others_queue_, contest_factor));
 }
 
 Pacer::Pace CongestionControl::pace() const {
     const Duration queue = own_queue_target();
-    return {.rate = draining_rounds_ > 1 ? allowed_rate() / 2 : allowed_rate(),
-            .burst = queue / 3,
-            .catch_up = queue};
+    return {.rate = allowed_rate(), .burst = queue / 3, .catch_up = queue};
 }
 
 Bytes CongestionControl::window() const {
     const Bytes least = start_packets * packet_size_;
-    const Bytes bound = least + allowed_rate() * (base_round_trip() + queue_target() + tolerated_stall);
+    const Bytes bound = least + allowed_rate() * (base_round_trip_ + queue_target() + tolerated_stall);
     return starting_ ? std::min(bound, least + start_growth_) : bound;
 }
 
@@ -72,43 +85,31 @@ void CongestionControl::on_delivered(Bytes size, Bytes in_flight) {
     if (starting_ && 2 * (in_flight + size) >= window()) start_growth_ += size;
 }
 
-void CongestionControl::on_round_trip(Duration sample, Instant now) {
-    if (sample <= base_round_trip() + own_queue_target() / 8) base_seen_at_ = now;
-    if (!base_round_trip_) base_seen_at_ = now;
-    base_round_trip_ = std::min(sample, base_round_trip_.value_or(sample));
-}
-
-void CongestionControl::on_round(const Round& round, Instant now) {
+Duration CongestionControl::on_round(const Round& round, Instant now) {
     learn_from_loss(round);
-    const Duration queue = round.round_trip - base_round_trip();
     const Rate delivered = std::clamp(round.delivered, lowest_rate, allowed_rate() * 1.5);
     // What a bad cable loses was carried too.
-    const Rate offered = delivered / (1 - std::min(loss_, random_loss));
+    const Rate carried = delivered / (1 - std::min(loss_, random_loss));
     const bool overflowing = beyond_random_loss(round);
-    const bool queued = queue > (starting_ ? queue_target() : queue_target() / 2);
-    // A few packets that were free to leave say nothing about the rate, however late they are.
-    const bool loaded = round.held_back || round.packets > start_packets;
-    congested_ = loaded && (overflowing || round.marked > 0 || queued);
+    congested_ = shows_queue(round) || overflowing || round.marked > 0;
 
-    if (congested_ && starting_) {
-        starting_ = false;
-        rate_ = capacity_ = offered;
-    }
+    if (congested_ && std::exchange(starting_, false)) rate_ = capacity_ = carried;
     if (overflowing) {
         rate_ = capacity_ = std::clamp(delivered, allowed_rate() * 0.5, allowed_rate()) * 0.95;
     } else if (round.marked > 0) {
         const double marked =
             std::min(1.0, static_cast<double>(round.marked) / static_cast<double>(round.packets));
-        rate_ = capacity_ = std::min(allowed_rate(), offered) * (1 - marked / 8);
-    } else if (congested_ && (round.held_back || offered > capacity_ / 2 || queue > 4 * queue_target())) {
-        hold_own_against_others(round, queue);
-        follow_queue(round, queue, offered);
+        rate_ = capacity_ = std::clamp(carried, allowed_rate() * 0.9, allowed_rate()) * (1 - marked / 8);
+    } else if (rounds_to_watch_ > 0) {
+        learn_from_rest(round);
+    } else if (congested_) {
+        follow_queue(round, carried);
     } else if (round.held_back) {
-        grow(round, offered);
+        grow(round, carried);
     }
     if (congested_) growth_ = first_growth;
-    contested_target_ = scaled(contested_target_, 1 - weight_of(round.length, contest_memory));
-    recheck_base(round, now);
+    others_queue_ = std::min(others_queue_, round.queue + own_queue_target());
+    return congested_ && round.held_back && now >= next_rest_at_ ? begin_rest(round, now) : 0us;
 }
 
 /// Loss that persists may be a buffer that is shallower than the queue we aim for. Aiming lower costs a bad
@@ -118,49 +119,54 @@ void CongestionControl::learn_from_loss(const Round& round) {
     loss_ += (static_cast<double>(round.lost) - loss_ * packets) / std::max(packets, loss_memory_packets);
     if (round.lost > 0 && loss_ > overflow_loss) {
         depth_ = std::max(depth_ * 0.8, 0.1);
-        contested_target_ = scaled(contested_target_, 0.8);
+        others_queue_ = scaled(others_queue_, 0.8);
     } else {
         depth_ = std::min(depth_ + 0.005, 1.0);
     }
 }
 
-/// Alone, backing off shortens the queue and costs no throughput. If throughput falls and the queue stays,
-/// someone else keeps it full, and a share goes only to those who queue too.
-void CongestionControl::hold_own_against_others(const Round& round, Duration queue) {
-    const Rate port_rate = capacity_ * (round.port_delivered / std::max(round.delivered, lowest_rate));
-    port_peak_ = std::max(port_peak_, port_rate);
-    if (queue > queue_target() && port_rate < port_peak_ * 0.6) {
-        contested_target_ = std::min(scaled(queue, 1.6), longest_contested_target);
-        port_peak_ = port_rate;
-    }
+bool CongestionControl::shows_queue(const Round& round) {
+    const bool late = round.queue > queue_target();
+    const bool late_again = std::exchange(was_late_, late) && late;
+    if (round.held_back) return starting_ ? late : round.queue > queue_target() / 2;
+    // A short flight has too few samples to tell a stall from a slow link, so it has to be late twice.
+    return late_again && round.delivered * round.length >= packet_size_ * 3 / 4;
 }
 
-void CongestionControl::follow_queue(const Round& round, Duration queue, Rate offered) {
-    capacity_ += (offered - capacity_) * weight_of(round.length, capacity_memory);
-    const Duration horizon = std::max({correction_time, 4 * round.round_trip, 2 * round.length});
-    rate_ =
-        capacity_ * (1 + std::clamp(to_seconds(queue_target() - queue) / to_seconds(horizon), -0.25, 0.1));
+void CongestionControl::follow_queue(const Round& round, Rate carried) {
+    // Had the link been any slower, more of a queue would show. The rest of a shortfall was a stall.
+    const Rate least_credible = allowed_rate() * ratio(round.length, round.length + round.queue);
+    capacity_ = blend(capacity_, std::max(carried, least_credible), ratio(round.length, capacity_memory));
+    const Duration horizon =
+        std::max({correction_time, 4 * (base_round_trip_ + round.queue), 2 * round.length});
+    rate_ = capacity_ * (1 + std::clamp(ratio(queue_target() - round.queue, horizon), -0.25, 0.1));
 }
 
-void CongestionControl::grow(const Round& round, Rate offered) {
-    if (offered > capacity_)
-        capacity_ += (offered - capacity_) * weight_of(round.length, capacity_memory / 2);
+void CongestionControl::grow(const Round& round, Rate carried) {
+    if (carried > capacity_) capacity_ = blend(capacity_, carried, ratio(round.length, capacity_memory / 2));
     // A rate that is far ahead of what has been delivered, or of the grant, would be untested.
     const Rate ceiling = std::min(capacity_ * 2, grant_.value_or(capacity_ * 2) * 1.1);
     rate_ = std::min(rate_ * (1 + growth_), ceiling);
-    growth_ = std::min(growth_ * 1.5, fastest_growth);
+    growth_ = std::min(growth_ * std::pow(1.5, std::clamp(ratio(round.length, usual_round), 1.0, 4.0)),
+                       fastest_growth);
 }
 
-/// A base round trip that has not been seen for long may be out of date. Drain our queue, and take it anew.
-void CongestionControl::recheck_base(const Round& round, Instant now) {
-    if (now - base_seen_at_ < base_lifetime) {
-        draining_rounds_ = 0;
-    } else if (draining_rounds_ == 0) {
-        draining_rounds_ = 3;
-    } else if (--draining_rounds_ == 1) {
-        base_round_trip_ = round.round_trip;
-        base_seen_at_ = now;
-    }
+/// Resting for as long as the queue lasts costs nothing, and empties it unless someone else keeps it full,
+/// as TCP does. Then a share goes only to those who queue too. All of a host's paths rest at the same
+/// times, so they do not take each other for rivals.
+Duration CongestionControl::begin_rest(const Round& round, Instant now) {
+    const bool in_step = now.time_since_epoch() % rest_interval < rest_interval / 4;
+    if (!in_step) return 0us;
+    next_rest_at_ = now + rest_interval / 2;
+    rounds_to_watch_ = rounds_until_rest_shows;
+    lowest_since_rest_ = round.queue;
+    rate_ = std::min(rate_, capacity_);
+    return std::min(round.queue, scaled(longest_others_queue, contest_factor));
+}
+
+void CongestionControl::learn_from_rest(const Round& round) {
+    lowest_since_rest_ = std::min(lowest_since_rest_, round.queue);
+    if (--rounds_to_watch_ == 0) others_queue_ = std::min(lowest_since_rest_, longest_others_queue);
 }
 
 }  // namespace braid::transport

@@ -27,6 +27,8 @@ public:
         paid_until_ = start(pace, now) + size / pace.rate;
     }
 
+    void rest(Duration duration, Instant now) { paid_until_ = std::max(paid_until_, now) + duration; }
+
 private:
     [[nodiscard]] Instant start(const Pace& pace, Instant now) const {
         return std::max(paid_until_, now - pace.catch_up);

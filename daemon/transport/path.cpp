@@ -73,14 +73,16 @@ void Path::on_ack(const wire::AckFrame& ack, Instant now) {
         congestion_ = CongestionControl(link_speed_);
         rounds_ = {};
         round_trip_ = {};
+        gauge_ = {};
         mtu_.restart(mtu_.limit());
     }
     // If the newest packet was itself only an acknowledgement, this errs on the long side.
     const Duration elapsed = now - newest->sent_at;
     const Duration sample = ack.delay < elapsed ? elapsed - ack.delay : elapsed;
     round_trip_.add(sample);
-    congestion_.on_round_trip(sample, now);
-    if (newest->cargo.kind == Cargo::Kind::data) new_sample_ = std::min(sample, new_sample_.value_or(sample));
+    const Duration queue = gauge_.measure(sample, ack.arrived_at - newest->sent_at);
+    if (newest->cargo.kind == Cargo::Kind::data)
+        new_queue_sample_ = std::min(queue, new_queue_sample_.value_or(queue));
     health_.on_acknowledged(flight_.bytes() > 0, patience(), now);
     flight_ends_at_ = now + flight_.bytes() / congestion_.capacity();
 }
@@ -99,10 +101,7 @@ void Path::settle(const SentPacket& packet, bool delivered, Instant now) {
     mtu_.on_packet(packet.size + ip_udp_header_bytes, delivered);
     // An outage is not congestion.
     if (delivered || !packet.handed_back) rounds_.on_packet(packet.size, delivered);
-    if (delivered) {
-        port_delivered_ += packet.size;
-        congestion_.on_delivered(packet.size, flight_.bytes());
-    }
+    if (delivered) congestion_.on_delivered(packet.size, flight_.bytes());
 }
 
 void Path::report_outcome(const Cargo& cargo, bool delivered) {
@@ -130,11 +129,12 @@ void Path::advance(bool caught_up, Instant now) {
         if (!health_.responsive()) hand_back();
         if (health_.state() == State::down) flight_.keep_newest(probes_remembered);
     }
-    congestion_.set_packet_size(mtu_.mtu() - ip_udp_header_bytes);
-    if (const auto sample = std::exchange(new_sample_, std::nullopt)) {
+    congestion_.set_path(mtu_.mtu() - ip_udp_header_bytes, gauge_.base_round_trip());
+    if (const auto queue = std::exchange(new_queue_sample_, std::nullopt)) {
         const bool pausing = flight_.bytes() == 0 && !backlogged_;
-        if (const auto round = rounds_.on_sample(*sample, port_delivered_, pausing, now))
-            congestion_.on_round(*round, now);
+        const auto round = rounds_.on_sample(*queue, gauge_.base_round_trip(), pausing, now);
+        if (const Duration rest = round ? congestion_.on_round(*round, now) : 0us; rest > 0us)
+            pacer_.rest(rest, now);
     }
     pace_ = congestion_.pace();
 }
@@ -163,7 +163,7 @@ Instant Path::mtu_probe_due_at() const {
 Instant Path::overdue_at() const {
     const Instant expected_at = flight_.oldest_expected_at();
     if (expected_at == never || !health_.responsive()) return never;
-    return std::max(expected_at + congestion_.base_round_trip() / 4, overdue_checked_at_) + overdue_margin;
+    return std::max(expected_at + gauge_.base_round_trip() / 4, overdue_checked_at_) + overdue_margin;
 }
 
 bool Path::take_overdue(Instant now) {
@@ -215,8 +215,8 @@ std::size_t Path::packet_payload() const {
 }
 
 PacketNumber Path::send(const Cargo& cargo, Bytes size, Instant now) {
-    const Instant earliest_ack = now + congestion_.base_round_trip();
-    if (flight_.bytes() == 0 && !backlogged_) rounds_.begin(earliest_ack, port_delivered_);
+    const Instant earliest_ack = now + gauge_.base_round_trip();
+    if (flight_.bytes() == 0 && !backlogged_) rounds_.begin(earliest_ack);
     if (cargo.kind == Cargo::Kind::data) pacer_.on_sent(size, pace_, now);
     if (health_.probe_due_at() == never) health_.on_sent(patience(), now);
     flight_ends_at_ = std::max(flight_ends_at_, earliest_ack) + size / congestion_.capacity();
@@ -244,9 +244,9 @@ PathReport Path::report() const {
             .usable = usable(),
             .rate = congestion_.capacity(),
             .rate_measured = congestion_.measured(),
-            .base_round_trip = congestion_.base_round_trip(),
+            .base_round_trip = gauge_.base_round_trip(),
             .round_trip = round_trip_.measured() ? round_trip_.smoothed() : Duration{},
-            .free_at = std::max(flight_ends_at_ - congestion_.base_round_trip(), pacer_.next_burst_at()),
+            .free_at = std::max(flight_ends_at_ - gauge_.base_round_trip(), pacer_.next_burst_at()),
             .in_flight = flight_.bytes(),
             .mtu = mtu_.mtu(),
             .packet_payload = packet_payload(),

@@ -6,6 +6,7 @@
 #include "daemon/transport/flight.hpp"
 #include "daemon/transport/mtu_search.hpp"
 #include "daemon/transport/path_health.hpp"
+#include "daemon/transport/queue_gauge.hpp"
 #include "daemon/transport/receipts.hpp"
 #include "daemon/transport/round_trip.hpp"
 
@@ -35,9 +36,6 @@ struct PathReport {
 /// streams only as cargo. Owned by its lane.
 class Path {
 public:
-    /// `port_delivered` counts acknowledged bytes over all paths of the lane, and must outlive the path.
-    explicit Path(Bytes& port_delivered) : port_delivered_(port_delivered) {}
-
     /// A path that is not chosen only answers.
     void set_chosen(bool chosen) { chosen_ = chosen; }
     void set_limits(std::size_t mtu, Rate link_speed);
@@ -95,7 +93,6 @@ private:
     void settle(const SentPacket& packet, bool delivered, Instant now);
     void report_outcome(const Cargo& cargo, bool delivered);
 
-    Bytes& port_delivered_;
     bool chosen_ = false;
     bool drained_here_ = false;
     bool drained_there_ = false;
@@ -109,13 +106,14 @@ private:
     PathHealth health_;
     MtuSearch mtu_;
     RoundTrip round_trip_;
+    QueueGauge gauge_;
     Instant overdue_checked_at_{};
 
     CongestionControl congestion_;
     Rounds rounds_;
     Pacer pacer_;
     Pacer::Pace pace_;
-    std::optional<Duration> new_sample_;
+    std::optional<Duration> new_queue_sample_;
     Instant grant_expires_at_{};
     Instant flight_ends_at_{};  ///< By the estimates, when the last packet in flight is acknowledged.
     std::uint32_t congestion_marks_ = 0;

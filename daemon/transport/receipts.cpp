@@ -31,7 +31,8 @@ bool Receipts::add(PacketNumber number, Urgency urgency, bool congestion_marked,
 wire::AckFrame Receipts::take_ack(Instant now) {
     ack_due_at_ = never;
     unacknowledged_ = 0;
-    wire::AckFrame ack{.delay = now - newest_at_,
+    wire::AckFrame ack{.arrived_at = newest_at_,
+                       .delay = now - newest_at_,
                        .congestion_marks = congestion_marks_,
                        .range_count = received_.ranges().size()};
     std::ranges::copy(received_.ranges(), ack.range_storage.begin());

@@ -10,9 +10,8 @@ namespace braid::transport {
 
 struct Round {
     Duration length{};
-    Duration round_trip{};  ///< The lowest of the last few samples: a stall delays some, a queue delays all.
-    Rate delivered;         ///< On this path.
-    Rate port_delivered;    ///< On every path of its port.
+    Duration queue{};  ///< The lowest of the last few samples: a stall delays some, a queue delays all.
+    Rate delivered;
     std::size_t packets = 0;
     std::size_t lost = 0;
     std::size_t marked = 0;
@@ -22,21 +21,20 @@ struct Round {
 class Rounds {
 public:
     /// Traffic begins after a pause, and its first acknowledgement cannot come before `earliest_ack`.
-    void begin(Instant earliest_ack, Bytes port_delivered);
+    void begin(Instant earliest_ack);
 
     void on_held_back() { round_.held_back = true; }
     void on_marks(std::size_t marks) { round_.marked += marks; }
     void on_packet(Bytes size, bool delivered);
 
     /// Returns the round that this sample ends, if any. `pausing`: nothing is in flight or waiting.
-    std::optional<Round> on_sample(Duration round_trip, Bytes port_delivered, bool pausing, Instant now);
+    std::optional<Round> on_sample(Duration queue, Duration base_round_trip, bool pausing, Instant now);
 
 private:
     struct Sample {
         Instant at{};
-        Duration round_trip{};
+        Duration queue{};
         Bytes delivered = 0;
-        Bytes port_delivered = 0;
     };
 
     Round round_;

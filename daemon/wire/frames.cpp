@@ -51,7 +51,7 @@ std::size_t content_bytes(const GrantFrame& /*frame*/) {
     return 8;
 }
 std::size_t content_bytes(const AckFrame& frame) {
-    return 8 + 12 * frame.range_count;
+    return 16 + 12 * frame.range_count;
 }
 
 template <class Frame>
@@ -90,7 +90,8 @@ void write_frame(Writer& writer, const GrantFrame& frame) {
 
 void write_frame(Writer& writer, const AckFrame& frame) {
     begin(writer, FrameType::ack, 0, frame);
-    writer.write(to_microseconds(frame.delay), frame.congestion_marks);
+    writer.write(frame.arrived_at.time_since_epoch().count(), to_microseconds(frame.delay),
+                 frame.congestion_marks);
     // A run that is too long for the field keeps its newest part.
     for (const Range range : frame.ranges())
         writer.write(range.end, saturated(static_cast<double>(range.size())));
@@ -132,6 +133,7 @@ bool read_frame(Reader& reader, std::uint8_t flags, GrantFrame& frame) {
 }
 
 bool read_frame(Reader& reader, std::uint8_t /*flags*/, AckFrame& frame) {
+    frame.arrived_at = Instant{Duration{reader.read<std::uint64_t>() % max_ordinal}};
     frame.delay = read_microseconds(reader);
     frame.congestion_marks = reader.read<std::uint32_t>();
     for (std::uint64_t previous_end = 0; reader.left() > 0;) {

@@ -1,0 +1,7 @@
+sim_tests = executable(
+  'sim-tests',
+  'client.cpp', 'cluster.cpp', 'host.cpp', 'network.cpp',
+  'balance_test.cpp', 'delivery_test.cpp', 'peers_test.cpp', 'sharing_test.cpp',
+  dependencies: [catch_dep, engine_dep],
+)
+test('sim', sim_tests, timeout: 900)

@@ -1,0 +1,155 @@
+#include "tests/sim/client.hpp"
+
+#include <sys/mman.h>
+
+#include <cstring>
+#include <system_error>
+
+#include "ipc/descriptor.hpp"
+
+namespace braid::sim {
+namespace {
+
+constexpr Duration wake_latency = 5us;
+constexpr Bytes largest_ring = 64 * mebibyte;
+/// A prime, so that bytes in the wrong place by any number of rings or packets do not match.
+constexpr Bytes pattern_period = 262'139;
+
+/// Calls `visit(expected bytes, how far into the range they are)`.
+template <class Visit>
+void for_pattern(std::uint64_t offset, Bytes size, const Visit& visit) {
+    static const std::vector<std::byte> pattern = [] {
+        std::vector<std::byte> bytes(pattern_period);
+        std::ranges::generate(bytes, [random = std::mt19937(pattern_period)]() mutable {
+            return static_cast<std::byte>(random());
+        });
+        return bytes;
+    }();
+    for (Bytes done = 0; done < size;) {
+        const auto rest = std::span(pattern).subspan((offset + done) % pattern_period);
+        const auto piece = rest.first(std::min(rest.size(), size - done));
+        visit(piece, done);
+        done += piece.size();
+    }
+}
+
+std::byte* map(void* address, Bytes size, int flags, int descriptor) {
+    void* mapped = ::mmap(address, size, PROT_READ | PROT_WRITE, flags, descriptor, 0);
+    if (mapped == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mapping a ring");
+    return static_cast<std::byte*>(mapped);
+}
+
+transport::RingMemory make_ring(const ClientSetup& setup) {
+    constexpr int anonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    if (!setup.payload) {
+        static std::byte* const scratch = map(nullptr, 2 * largest_ring, anonymous, -1);
+        return {scratch, setup.ring_size};
+    }
+    const ipc::Descriptor file(::memfd_create("ring", MFD_CLOEXEC));
+    if (::ftruncate(file.get(), static_cast<off_t>(setup.ring_size)) != 0) {
+        throw std::system_error(errno, std::generic_category(), "sizing a ring");
+    }
+    std::byte* base = map(nullptr, 2 * setup.ring_size, anonymous, -1);
+    for (std::byte* half : {base, base + setup.ring_size})
+        map(half, setup.ring_size, MAP_SHARED | MAP_FIXED, file.get());
+    return {base, setup.ring_size};
+}
+
+}  // namespace
+
+Client::Client(Timeline& time, const ClientSetup& setup)
+    : time_(time), payload_(setup.payload), send_ring_(make_ring(setup)), receive_ring_(make_ring(setup)) {}
+
+Client::~Client() {
+    if (!payload_) return;
+    for (const transport::RingMemory& ring : {send_ring_, receive_ring_}) ::munmap(ring.base, 2 * ring.size);
+}
+
+void Client::bind(std::function<engine::StreamService*()> service, StreamHandle handle) {
+    service_ = std::move(service);
+    handle_ = handle;
+    wake_reader();
+    wake_writer();
+}
+
+void Client::send(Bytes more) {
+    to_send_ += more;
+    write();
+}
+
+void Client::shutdown() {
+    shutting_down_ = true;
+    write();
+}
+
+void Client::close() {
+    closing_ = true;
+    shutdown();
+}
+
+void Client::kill() {
+    if (std::exchange(gone_, true)) return;
+    if (engine::StreamService* service = service_()) service->release(handle_);
+}
+
+void Client::set_reading(bool reading) {
+    reading_ = reading;
+    read();
+}
+
+Duration Client::take_longest_gap() {
+    const Duration present = time_.now() - std::exchange(received_at_, time_.now());
+    return std::max(std::exchange(longest_gap_, {}), present);
+}
+
+void Client::wake_reader() {
+    time_.after(wake_latency, [self = shared_from_this()] { self->read(); });
+}
+
+void Client::wake_writer() {
+    time_.after(wake_latency, [self = shared_from_this()] { self->write(); });
+}
+
+void Client::ring() {
+    time_.after(wake_latency, [self = shared_from_this()] {
+        if (engine::StreamService* service = self->service_()) service->notice(self->handle_);
+    });
+}
+
+void Client::read() {
+    if (gone_ || !reading_ || !service_) return;
+    saw_end_ = has_flag(ipc::daemon_flag::receive_ended);
+    const Bytes size = header_.receive.written.position() - received_;
+    if (payload_) {
+        for_pattern(received_ + salt, size, [&](std::span<const std::byte> expected, Bytes done) {
+            intact_ &= std::memcmp(receive_ring_.at(received_ + done), expected.data(), expected.size()) == 0;
+        });
+    }
+    received_ += size;
+    header_.receive.written.wake_beyond(received_);
+    if (size == 0) return;
+    longest_gap_ = std::max(longest_gap_, time_.now() - std::exchange(received_at_, time_.now()));
+    if (header_.receive.consumed.advance_to(received_)) ring();
+    if (on_received) on_received();
+}
+
+void Client::write() {
+    if (gone_ || !service_) return;
+    const std::uint64_t consumed = header_.send.consumed.position();
+    const Bytes size = std::min(to_send_ - written_, consumed + send_ring_.size - written_);
+    if (payload_) {
+        for_pattern(written_ + salt, size, [&](std::span<const std::byte> bytes, Bytes done) {
+            std::memcpy(send_ring_.at(written_ + done), bytes.data(), bytes.size());
+        });
+    }
+    written_ += size;
+    if (size > 0 && header_.send.written.advance_to(written_)) ring();
+    if (written_ < to_send_) {
+        header_.send.consumed.wake_beyond(consumed + send_ring_.size / 8);
+    } else if (shutting_down_) {
+        header_.client_flags.store(ipc::client_flag::send_ended);
+        closing_ ? kill() : ring();
+    }
+}
+
+}  // namespace braid::sim

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "daemon/engine/services.hpp"
+#include "tests/sim/timeline.hpp"
+
+namespace braid::sim {
+
+inline constexpr Bytes endless = Bytes{1} << 60;
+
+struct ClientSetup {
+    Bytes ring_size = 4 * mebibyte;
+    /// Without, rings are shared scratch memory that nobody fills or checks, which lets a large cluster fit.
+    bool payload = true;
+    std::string application = "test";
+};
+
+/// An application's end of a stream. It writes a pattern that depends on the offset and checks what it reads.
+/// It sleeps and rings as libbraid does, so a lost wake-up shows as a stream that stops.
+class Client final : public transport::StreamEnd, public std::enable_shared_from_this<Client> {
+public:
+    Client(Timeline& time, const ClientSetup& setup);
+    Client(const Client&) = delete;
+    Client& operator=(const Client&) = delete;
+    ~Client() override;
+
+    /// `service` is asked for each time, because the daemon may have been restarted.
+    void bind(std::function<engine::StreamService*()> service, StreamHandle handle);
+
+    void send(Bytes more);
+    /// Each takes effect once everything has been written.
+    void shutdown();
+    void close();
+    void kill();
+    void set_reading(bool reading);
+
+    [[nodiscard]] bool open() const { return has_flag(ipc::daemon_flag::open); }
+    [[nodiscard]] bool send_refused() const { return has_flag(ipc::daemon_flag::send_refused); }
+    [[nodiscard]] ipc::StreamError error() const { return header_.error.load(); }
+    [[nodiscard]] Bytes written() const { return written_; }
+    [[nodiscard]] Bytes received() const { return received_; }
+    [[nodiscard]] bool saw_end() const { return saw_end_; }
+    [[nodiscard]] bool intact() const { return intact_; }
+    /// The longest wait for more bytes since the last call.
+    Duration take_longest_gap();
+
+    std::function<void()> on_received;
+    std::uint64_t salt = 0;  ///< The same at both ends, and different for each stream.
+
+    transport::StreamMemory memory() override { return {&header_, send_ring_, receive_ring_}; }
+    void wake_reader() override;
+    void wake_writer() override;
+
+private:
+    [[nodiscard]] bool has_flag(std::uint32_t flag) const {
+        return (header_.daemon_flags.load() & flag) != 0;
+    }
+    void read();
+    void write();
+    void ring();
+
+    ipc::StreamHeader header_;
+    Timeline& time_;
+    bool payload_;
+    transport::RingMemory send_ring_;
+    transport::RingMemory receive_ring_;
+    std::function<engine::StreamService*()> service_;
+    StreamHandle handle_{};
+
+    Bytes to_send_ = 0;
+    Bytes written_ = 0;
+    Bytes received_ = 0;
+    bool shutting_down_ = false;
+    bool closing_ = false;
+    bool gone_ = false;
+    bool reading_ = true;
+    bool saw_end_ = false;
+    bool intact_ = true;
+    Instant received_at_{};
+    Duration longest_gap_{};
+};
+
+}  // namespace braid::sim

@@ -1,0 +1,62 @@
+// Builds hosts and cabling, and measures streams: what the simulator's tests are written in.
+#pragma once
+
+#include <list>
+
+#include "tests/sim/host.hpp"
+
+namespace braid::sim {
+
+/// Both ends of one stream.
+struct Flow {
+    std::shared_ptr<Client> from;
+    std::shared_ptr<Client> to;
+
+    /// Everything that was sent has arrived unchanged, and then a clean end.
+    [[nodiscard]] bool delivered() const {
+        return to->saw_end() && to->intact() && to->received() == from->written();
+    }
+};
+
+/// `count` NICs that claim 10G whatever they carry, as the lab's do.
+std::vector<NicSetup> shaped_nics(std::size_t count, double megabits, std::size_t mtu = 9000);
+
+class Cluster : public Timeline {
+public:
+    explicit Cluster(std::uint64_t seed = 1) : Timeline(seed) {}
+
+    /// Hosts are named host-0, host-1 and so on.
+    Host& add_host(const std::vector<NicSetup>& nics);
+    Host& operator[](std::size_t index) { return *hosts_.at(index); }
+
+    /// Two hosts with a direct cable for each NIC.
+    void add_cabled_pair(const std::vector<NicSetup>& nics);
+    Switch& cable_to_one_switch();
+    void cable_to_a_switch_per_rail();
+
+    /// Starts every daemon, and lets them find each other.
+    void start();
+
+    Flow open(std::size_t from, std::size_t to, const ClientSetup& setup = {});
+    /// A stream that always has more to send.
+    Flow open_bulk(std::size_t from, std::size_t to, const ClientSetup& setup = {});
+    /// Sends `size` bytes and ends the stream. True if they arrived exactly within `limit`.
+    bool transfer(const Flow& flow, Bytes size, Duration limit = 60s);
+    /// How long `size` more bytes take to arrive.
+    Duration time_message(const Flow& flow, Bytes size);
+
+    /// Each flow's payload rate over the next `duration`, in megabits.
+    std::vector<double> measure(const std::vector<Flow>& flows, Duration duration);
+    double measure_sum(const std::vector<Flow>& flows, Duration duration);
+
+private:
+    std::vector<std::unique_ptr<Host>> hosts_;
+    std::list<Switch> switches_;
+    Service services_used_ = 0;
+};
+
+double jain_index(const std::vector<double>& rates);
+
+std::size_t count_paths(const engine::HostStatus& status, engine::PathState state);
+
+}  // namespace braid::sim

@@ -1,0 +1,118 @@
+#include "tests/sim/host.hpp"
+
+namespace braid::sim {
+
+Host::Host(Timeline& time, std::string name, std::uint8_t number, const std::vector<NicSetup>& nics)
+    : settings{.name = std::move(name)}, time_(time) {
+    for (const NicSetup& setup : nics) {
+        const auto index = static_cast<std::uint32_t>(nics_.size());
+        const Ipv4Address address{10U << 24 | index << 8 | number};
+        nics_.push_back(std::make_unique<Nic>(time, "nic" + std::to_string(index), address, setup));
+        nics_.back()->on_arrival = [this, index] {
+            if (engine_ && threads_[index % settings.workers].asleep) wake_worker(index % settings.workers);
+        };
+    }
+}
+
+void Host::start() {
+    kill();
+    threads_.resize(settings.workers);
+    packets_paid_for_.resize(settings.workers);
+    settings.seed = time_.below(~std::uint64_t{0});
+    std::vector<engine::Port*> ports(nics_.size());
+    std::ranges::transform(nics_, ports.begin(), &std::unique_ptr<Nic>::get);
+    engine_ =
+        std::make_unique<engine::Engine>(settings, ports, static_cast<Surroundings&>(*this), time_.now());
+    for (std::size_t worker = 0; worker < settings.workers; ++worker) {
+        schedule(worker, time_.now() + time_.up_to(1ms), &Host::begin_step);
+    }
+}
+
+void Host::kill() {
+    engine_.reset();
+    ++generation_;
+    for (Thread& thread : threads_) thread = {.epoch = thread.epoch + 1};
+}
+
+void Host::bind(Client& client, StreamHandle handle) {
+    client.bind(
+        [this, generation = generation_] { return generation == generation_ ? engine_.get() : nullptr; },
+        handle);
+}
+
+std::shared_ptr<Client> Host::connect(std::string_view host, Service service, const ClientSetup& setup) {
+    auto client = std::make_shared<Client>(time_, setup);
+    bind(*client, engine_->connect(host, service, {setup.application}, client));
+    return client;
+}
+
+std::shared_ptr<Client> Host::expect(Service service, const ClientSetup& setup) {
+    return (expected_[service] = {std::make_shared<Client>(time_, setup), setup.application}).first;
+}
+
+void Host::on_incoming(engine::IncomingStream incoming) {
+    time_.after(50us, [this, generation = generation_, stream = incoming.stream, service = incoming.service] {
+        if (generation != generation_) return;
+        const auto listener = expected_.extract(service);
+        if (!listener) {
+            engine_->refuse(stream, ipc::StreamError::no_listener);
+            return;
+        }
+        const auto& [client, application] = listener.mapped();
+        engine_->accept(stream, {application}, client);
+        bind(*client, stream);
+    });
+}
+
+void Host::log(engine::Severity /*severity*/, std::string_view message) {
+    log_.emplace_back(message);
+}
+
+std::size_t Host::log_lines_with(std::string_view text) const {
+    return std::ranges::count_if(
+        log_, [&](const std::string& line) { return line.find(text) != std::string::npos; });
+}
+
+void Host::wake_worker(std::size_t worker) {
+    Thread& thread = threads_[worker];
+    thread.wake_pending = !thread.asleep;
+    if (std::exchange(thread.asleep, false))
+        schedule(worker, time_.now() + cpu.wake_latency, &Host::begin_step);
+}
+
+void Host::schedule(std::size_t worker, Instant time, void (Host::*action)(std::size_t)) {
+    time_.at(time, [this, worker, action, epoch = ++threads_[worker].epoch] {
+        if (threads_[worker].epoch != epoch) return;
+        threads_[worker].asleep = false;
+        time_.now() < frozen_until_ ? schedule(worker, frozen_until_, action) : (this->*action)(worker);
+    });
+}
+
+std::uint64_t Host::packets_handled(std::size_t worker) const {
+    std::uint64_t packets = 0;
+    for (std::size_t index = worker; index < nics_.size(); index += settings.workers)
+        packets += nics_[index]->packets_handled;
+    return packets;
+}
+
+void Host::begin_step(std::size_t worker) {
+    ++steps_;
+    engine_->worker(worker).claim(time_.now());
+    const std::uint64_t handled = packets_handled(worker);
+    const auto packets =
+        static_cast<Duration::rep>(handled - std::exchange(packets_paid_for_[worker], handled));
+    const Duration stall = time_.chance(cpu.stall_chance) ? time_.up_to(cpu.longest_stall) : 0us;
+    schedule(worker, time_.now() + cpu.per_step + packets * cpu.per_packet + stall, &Host::end_step);
+}
+
+void Host::end_step(std::size_t worker) {
+    engine::Worker& steps = engine_->worker(worker);
+    bool busy = steps.commit() || std::exchange(threads_[worker].wake_pending, false);
+    for (std::size_t index = worker; index < nics_.size(); index += settings.workers)
+        busy |= nics_[index]->has_arrivals();
+    const std::optional<Instant> due = busy ? std::nullopt : steps.prepare_to_sleep(time_.now());
+    schedule(worker, due ? *due + cpu.wake_latency : time_.now(), &Host::begin_step);
+    threads_[worker].asleep = due.has_value();
+}
+
+}  // namespace braid::sim

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+
+#include "daemon/engine/engine.hpp"
+#include "tests/sim/client.hpp"
+#include "tests/sim/network.hpp"
+
+namespace braid::sim {
+
+struct CpuSetup {
+    Duration wake_latency = 5us;
+    Duration per_step = 1us;
+    Duration per_packet = 50ns;
+    /// A step is held up between claim and commit this often, for up to `longest_stall`.
+    double stall_chance = 0;
+    Duration longest_stall{};
+};
+
+/// The production engine, with its workers and its clients' daemon side run from the timeline.
+class Host final : private engine::Surroundings {
+public:
+    Host(Timeline& time, std::string name, std::uint8_t number, const std::vector<NicSetup>& nics);
+
+    /// Starts a daemon with a new identity, in place of any that runs.
+    void start();
+    /// As kill -9 does: nobody is told.
+    void kill();
+    void freeze_for(Duration duration) { frozen_until_ = time_.now() + duration; }
+
+    std::shared_ptr<Client> connect(std::string_view host, Service service, const ClientSetup& setup = {});
+    /// The next stream that comes for the service goes to the client that this returns.
+    std::shared_ptr<Client> expect(Service service, const ClientSetup& setup = {});
+
+    engine::Engine& engine() { return *engine_; }
+    [[nodiscard]] engine::HostStatus status() const { return engine_->status(); }
+    Nic& nic(std::size_t index) { return *nics_.at(index); }
+    [[nodiscard]] std::size_t nic_count() const { return nics_.size(); }
+    [[nodiscard]] std::size_t log_lines_with(std::string_view text) const;
+    [[nodiscard]] std::uint64_t steps() const { return steps_; }
+
+    engine::Settings settings;
+    CpuSetup cpu;
+
+private:
+    struct Thread {
+        bool asleep = false;
+        bool wake_pending = false;
+        std::uint64_t epoch = 0;  ///< Outdates the events that were scheduled for it before.
+    };
+
+    void on_incoming(engine::IncomingStream incoming) override;
+    void wake_worker(std::size_t worker) override;
+    void log(engine::Severity severity, std::string_view message) override;
+
+    void schedule(std::size_t worker, Instant time, void (Host::*action)(std::size_t));
+    void begin_step(std::size_t worker);
+    void end_step(std::size_t worker);
+    void bind(Client& client, StreamHandle handle);
+    [[nodiscard]] std::uint64_t packets_handled(std::size_t worker) const;
+
+    Timeline& time_;
+    std::vector<std::unique_ptr<Nic>> nics_;
+    std::unique_ptr<engine::Engine> engine_;
+    std::uint64_t generation_ = 0;
+    std::vector<Thread> threads_;
+    std::vector<std::uint64_t> packets_paid_for_;
+    Instant frozen_until_{};
+    std::uint64_t steps_ = 0;
+    std::map<Service, std::pair<std::shared_ptr<Client>, std::string>> expected_;
+    std::vector<std::string> log_;
+};
+
+}  // namespace braid::sim

@@ -1,0 +1,115 @@
+#include "tests/sim/network.hpp"
+
+#include <cassert>
+
+namespace braid::sim {
+namespace {
+
+constexpr std::size_t ethernet_header_bytes = 14;
+constexpr std::size_t receive_ring_frames = 1024;
+/// As the daemon's ports do, a NIC takes no more while this much is queued.
+constexpr Bytes transmit_queue_bytes = 512 * kibibyte;
+
+}  // namespace
+
+void Wire::carry(Timeline& time, Frame frame, const std::function<void(Frame)>& arrive) {
+    const auto happens = [](bool happened, std::uint64_t& count) {
+        count += happened ? 1 : 0;
+        return happened;
+    };
+    const std::size_t ip_bytes = frame.payload.size() + ip_udp_header_bytes;
+    const Bytes size = ip_bytes + ethernet_header_bytes;
+    const Bytes ahead = queued(time.now());
+    if (happens(ip_bytes > faults.mtu, counts.too_large) || happens(ahead + size > buffer, counts.overflowed))
+        return;
+    frame.congestion_marked |= happens(mark_above > 0 && ahead > mark_above, counts.marked);
+    busy_until = std::max(busy_until, time.now()) + size / rate;
+    counts.sent_bytes += size;
+
+    if (happens(faults.cut || time.chance(faults.loss), counts.lost)) return;
+    if (happens(time.chance(faults.corruption), counts.corrupted)) {
+        frame.payload[time.below(frame.payload.size())] ^= std::byte{1} << time.below(8);
+    }
+    const auto deliver = [&](Frame copy, Duration extra) {
+        time.at(busy_until + delay + extra,
+                [&arrive, arriving = std::move(copy)]() mutable { arrive(std::move(arriving)); });
+    };
+    if (happens(time.chance(faults.duplication), counts.duplicated)) deliver(frame, time.up_to(20ms));
+    deliver(std::move(frame),
+            happens(time.chance(faults.reordering), counts.reordered) ? time.up_to(3ms) : 0ms);
+}
+
+Nic::Nic(Timeline& time, std::string device, Ipv4Address address, const NicSetup& setup)
+    : state{.device = std::move(device),
+            .driver = "sim",
+            .up = true,
+            .down_reason = "no carrier",
+            .address = address,
+            .mtu = setup.mtu,
+            .link_speed = setup.reported.value_or(setup.rate)},
+      out{.rate = setup.rate, .delay = setup.delay, .buffer = 2 * transmit_queue_bytes},
+      in{.rate = setup.rate, .delay = setup.delay, .buffer = setup.switch_buffer},
+      time_(time),
+      far_end_([](const Frame& /*unplugged*/) {}),
+      near_end_([this](Frame frame) { arrive(std::move(frame)); }) {}
+
+void Nic::plug_into(Nic& other) {
+    far_end_ = other.near_end_;
+    other.far_end_ = near_end_;
+}
+
+void Nic::plug_into(Switch& hub) {
+    hub.nics_[address()] = this;
+    far_end_ = [&hub](Frame frame) { hub.forward(std::move(frame)); };
+}
+
+void Nic::arrive(Frame frame) {
+    const bool ours = frame.destination == address() || frame.destination == everyone.address;
+    const bool fits = frame.payload.size() + ip_udp_header_bytes <= state.mtu;
+    if (!state.up || !ours || !fits || waiting_.size() >= receive_ring_frames) return;
+    waiting_.push_back(std::move(frame));
+    if (on_arrival) on_arrival();
+}
+
+std::span<const engine::Datagram> Nic::receive() {
+    received_.clear();
+    datagrams_.clear();
+    for (; !waiting_.empty() && received_.size() < engine::max_burst; waiting_.pop_front()) {
+        const Frame& frame = received_.emplace_back(std::move(waiting_.front()));
+        datagrams_.push_back({frame.payload, frame.source, frame.congestion_marked});
+    }
+    packets_handled += datagrams_.size();
+    return datagrams_;
+}
+
+std::size_t Nic::room() {
+    return out.queued(time_.now()) < transmit_queue_bytes ? engine::max_burst : 0;
+}
+
+std::span<std::byte> Nic::append(const Neighbour& to, std::size_t size) {
+    assert(appended_.size() < engine::max_burst && size + ip_udp_header_bytes <= state.mtu);
+    appended_.push_back(
+        {.payload = std::vector<std::byte>(size), .source = {address(), {2}}, .destination = to.address});
+    return appended_.back().payload;
+}
+
+void Nic::flush() {
+    packets_handled += appended_.size();
+    for (Frame& frame : appended_) {
+        if (state.up) out.carry(time_, std::move(frame), far_end_);
+    }
+    appended_.clear();
+}
+
+void Switch::forward(Frame frame) {
+    if (const auto found = nics_.find(frame.destination); found != nics_.end()) {
+        Nic& nic = *found->second;
+        nic.in.carry(nic.time_, std::move(frame), nic.near_end_);
+    } else if (frame.destination == everyone.address && forwards_broadcast) {
+        for (const auto& [address, nic] : nics_) {
+            if (address != frame.source.address) nic->in.carry(nic->time_, frame, nic->near_end_);
+        }
+    }
+}
+
+}  // namespace braid::sim

@@ -1,0 +1,112 @@
+// NICs, cables and switches, with finite buffers and every fault that the transport must survive.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+
+#include "daemon/engine/port.hpp"
+#include "tests/sim/timeline.hpp"
+
+namespace braid::sim {
+
+struct Frame {
+    std::vector<std::byte> payload;
+    Neighbour source;
+    Ipv4Address destination;
+    bool congestion_marked = false;
+};
+
+struct Faults {
+    double loss = 0;
+    double duplication = 0;
+    double corruption = 0;
+    double reordering = 0;
+    bool cut = false;
+    std::size_t mtu = 65535;
+};
+
+struct WireCounts {
+    Bytes sent_bytes = 0;  ///< With Ethernet, IP and UDP headers.
+    std::uint64_t lost = 0;
+    std::uint64_t duplicated = 0;
+    std::uint64_t corrupted = 0;
+    std::uint64_t reordered = 0;
+    std::uint64_t overflowed = 0;
+    std::uint64_t too_large = 0;
+    std::uint64_t marked = 0;
+};
+
+/// One direction of a cable, with the queue in front of it. Tests may change it at any time.
+struct Wire {
+    Rate rate;
+    Duration delay{};
+    Bytes buffer = 0;
+    Bytes mark_above = 0;  ///< ECN's threshold. Zero: it never marks.
+    Faults faults;
+    WireCounts counts;
+    Instant busy_until{};
+
+    [[nodiscard]] Bytes queued(Instant now) const { return rate * (busy_until - now); }
+    /// Calls `arrive` for each copy of the frame that comes out, when it does.
+    void carry(Timeline& time, Frame frame, const std::function<void(Frame)>& arrive);
+};
+
+struct NicSetup {
+    Rate rate = Rate::gigabits(1);
+    std::size_t mtu = 9000;
+    Duration delay = 10us;  ///< One way, of its cable.
+    /// What it reports, if not its rate. A veth says 10G whatever it is shaped to.
+    std::optional<Rate> reported;
+    Bytes switch_buffer = mebibyte;
+};
+
+class Switch;
+
+class Nic final : public engine::Port {
+public:
+    Nic(Timeline& time, std::string device, Ipv4Address address, const NicSetup& setup);
+
+    void plug_into(Nic& other);
+    void plug_into(Switch& hub);
+    void set_faults(const Faults& faults) { out.faults = in.faults = faults; }
+    [[nodiscard]] Ipv4Address address() const { return state.address; }
+    [[nodiscard]] bool has_arrivals() const { return !waiting_.empty(); }
+
+    engine::PortState refresh(Instant /*now*/) override { return state; }
+    std::span<const engine::Datagram> receive() override;
+    std::size_t room() override;
+    std::span<std::byte> append(const Neighbour& to, std::size_t size) override;
+    void flush() override;
+
+    engine::PortState state;
+    Wire out;
+    Wire in;  ///< From a switch. On a direct cable, the other NIC's `out` is all there is.
+    std::function<void()> on_arrival;
+    std::uint64_t packets_handled = 0;
+
+private:
+    friend class Switch;
+    void arrive(Frame frame);
+
+    Timeline& time_;
+    std::function<void(Frame)> far_end_;
+    std::function<void(Frame)> near_end_;
+    std::deque<Frame> waiting_;
+    std::vector<Frame> received_;
+    std::vector<engine::Datagram> datagrams_;
+    std::vector<Frame> appended_;
+};
+
+class Switch {
+public:
+    bool forwards_broadcast = true;  ///< A router does not.
+
+private:
+    friend class Nic;
+    void forward(Frame frame);
+
+    std::map<Ipv4Address, Nic*> nics_;
+};
+
+}  // namespace braid::sim
