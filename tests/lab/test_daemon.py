@@ -1,5 +1,6 @@
 """The daemon's life, its drivers and its memory."""
 
+import fcntl
 import re
 import signal
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 from braidlab import build, topology
 from braidlab.cable import Cable
+from braidlab.lab import LABS_DIR
 from braidlab.system import wait_until
 from braidlab.units import GBIT, MBIT, MIB
 from traffic import ENDLESS, assert_delivers, assert_every_nic_sends, open_stream
@@ -106,7 +108,15 @@ def test_a_memif_vdev_carries_a_stream(lab):
 
 
 @pytest.fixture
-def hugepages(root):
+def hugepage_lock(root):
+    """Two test runs at once would otherwise restore each other's raised count."""
+    with LABS_DIR.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@pytest.fixture
+def hugepages(hugepage_lock):
     """Reserves 512 MiB more of them for one test."""
     try:
         before = int(HUGEPAGES.read_text())

@@ -1,5 +1,6 @@
 """A stream survives bad cables, and the daemon says what it saw."""
 
+import re
 import time
 from dataclasses import replace
 
@@ -144,7 +145,7 @@ def test_links_that_stay_down_give_etimedout_and_then_ehostunreach(lab):
         receiving.process.wait_for_log("ETIMEDOUT")
         unreachable = connect(a, b.name, new_service()).outcome()
     assert unreachable.error == "EHOSTUNREACH"
-    assert b.name in unreachable.message.replace('"', " ").replace(":", " ").split()
+    assert re.search(r"\bb\b", unreachable.message), unreachable.message
 
     a.wait_for_paths(b, 2)
     assert_delivers(a, b, MIB)
