@@ -9,6 +9,7 @@ namespace {
 constexpr Rate assumed_link_speed = Rate::gigabits(10);
 constexpr Rate lowest_rate = Rate::megabits(2);
 constexpr Bytes start_packets = 4;
+constexpr int late_short_flights = 3;
 constexpr Duration tolerated_stall = 8ms;
 
 // The queue to hold: enough to ride out a late timer, and little enough for a shallow switch.
@@ -81,6 +82,10 @@ Bytes CongestionControl::window() const {
     return starting_ ? std::min(bound, least + start_growth_) : bound;
 }
 
+void CongestionControl::on_large_probe(Bytes size, Duration delay) {
+    if (starting_) capacity_ = std::clamp(Rate::of(size, delay), lowest_rate, allowed_rate());
+}
+
 void CongestionControl::on_delivered(Bytes size, Bytes in_flight) {
     if (starting_ && 2 * (in_flight + size) >= window()) start_growth_ += size;
 }
@@ -94,7 +99,11 @@ Duration CongestionControl::on_round(const Round& round, Instant now) {
     congested_ = shows_queue(round) || overflowing || round.marked > 0;
 
     if (congested_ && std::exchange(starting_, false)) rate_ = capacity_ = carried;
-    if (overflowing) {
+    if (starting_) {
+        revise_guess(round, carried);
+        // The reported speed may be too low as well.
+        if (round.held_back) rate_ = std::max(rate_, carried * 1.25);
+    } else if (overflowing) {
         rate_ = capacity_ = std::clamp(delivered, allowed_rate() * 0.5, allowed_rate()) * 0.95;
     } else if (round.marked > 0) {
         const double marked =
@@ -107,7 +116,8 @@ Duration CongestionControl::on_round(const Round& round, Instant now) {
     } else if (round.held_back) {
         grow(round, carried);
     }
-    if (congested_) growth_ = first_growth;
+    // What only short flights have shown is quickly undone if it proves wrong.
+    if (congested_) growth_ = round.held_back ? first_growth : fastest_growth / 2;
     others_queue_ = std::min(others_queue_, round.queue + own_queue_target());
     return congested_ && round.held_back && now >= next_rest_at_ ? begin_rest(round, now) : 0us;
 }
@@ -127,10 +137,21 @@ void CongestionControl::learn_from_loss(const Round& round) {
 
 bool CongestionControl::shows_queue(const Round& round) {
     const bool late = round.queue > queue_target();
-    const bool late_again = std::exchange(was_late_, late) && late;
+    late_rounds_ = late ? std::min(late_rounds_ + 1, late_short_flights) : 0;
     if (round.held_back) return starting_ ? late : round.queue > queue_target() / 2;
-    // A short flight has too few samples to tell a stall from a slow link, so it has to be late twice.
-    return late_again && round.delivered * round.length >= packet_size_ * 3 / 4;
+    // A short flight has too few samples to tell a stall from a slow link, so several have to be late.
+    return late_rounds_ == late_short_flights && large_enough(round);
+}
+
+bool CongestionControl::large_enough(const Round& round) const {
+    return round.delivered * round.length >= packet_size_ * 3 / 4;
+}
+
+/// The guess only steers bytes between paths. It is the window that finds the rate, by doubling.
+void CongestionControl::revise_guess(const Round& round, Rate carried) {
+    if (!large_enough(round)) return;
+    const bool kept_busy = round.queue > round.length / 2 && round.queue > shortest_target;
+    capacity_ = std::min(kept_busy ? carried : std::max(capacity_, carried), rate_);
 }
 
 void CongestionControl::follow_queue(const Round& round, Rate carried) {

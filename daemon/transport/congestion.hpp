@@ -17,6 +17,8 @@ public:
     void set_path(Bytes packet_size, Duration base_round_trip);
     void set_grant(std::optional<Rate> grant) { grant_ = grant; }
 
+    /// How much longer a lone large packet took than a small one: a first sign of a slow link.
+    void on_large_probe(Bytes size, Duration delay);
     void on_delivered(Bytes size, Bytes in_flight);
     /// Returns how long the path should now rest; mostly zero.
     Duration on_round(const Round& round, Instant now);
@@ -24,7 +26,7 @@ public:
     [[nodiscard]] Pacer::Pace pace() const;
     [[nodiscard]] Bytes window() const;
 
-    /// What the path is believed to carry. Until measured(), the link's reported speed.
+    /// What the path is believed to carry. Until measured(), a guess from the link's reported speed down.
     [[nodiscard]] Rate capacity() const { return std::min(capacity_, allowed_rate()); }
     [[nodiscard]] bool measured() const { return !starting_; }
     [[nodiscard]] double loss() const { return loss_; }
@@ -37,6 +39,8 @@ private:
 
     void learn_from_loss(const Round& round);
     bool shows_queue(const Round& round);
+    [[nodiscard]] bool large_enough(const Round& round) const;
+    void revise_guess(const Round& round, Rate carried);
     void follow_queue(const Round& round, Rate carried);
     void grow(const Round& round, Rate carried);
     Duration begin_rest(const Round& round, Instant now);
@@ -49,7 +53,7 @@ private:
     Duration base_round_trip_{};
     double growth_;
     bool congested_ = false;
-    bool was_late_ = false;
+    int late_rounds_ = 0;
 
     bool starting_ = true;
     Bytes start_growth_ = 0;

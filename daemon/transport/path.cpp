@@ -57,9 +57,11 @@ void Path::on_ack(const wire::AckFrame& ack, Instant now) {
         flight_.hand_back([&](const Cargo& cargo) { report_outcome(cargo, false); });
     }
     std::optional<SentPacket> newest;
+    Bytes probed = 0;
     flight_.on_ack(ack, [&](const SentPacket& packet, bool delivered) {
         settle(packet, delivered, now);
         newest = packet;
+        if (packet.cargo.kind == Cargo::Kind::mtu_probe) probed = packet.size;
     });
     flight_.detect_losses(round_trip_.loss_delay(), now,
                           [&](const SentPacket& packet, bool delivered) { settle(packet, delivered, now); });
@@ -83,6 +85,7 @@ void Path::on_ack(const wire::AckFrame& ack, Instant now) {
     const Duration queue = gauge_.measure(sample, ack.arrived_at - newest->sent_at);
     if (newest->cargo.kind == Cargo::Kind::data)
         new_queue_sample_ = std::min(queue, new_queue_sample_.value_or(queue));
+    if (probed > 0 && flight_.bytes() < probed) congestion_.on_large_probe(probed, queue);
     health_.on_acknowledged(flight_.bytes() > 0, patience(), now);
     flight_ends_at_ = now + flight_.bytes() / congestion_.capacity();
 }
