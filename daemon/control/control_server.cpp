@@ -20,18 +20,18 @@ constexpr int max_threads_per_role = 32;
 
 class ControlService final : public v1::Control::Service {
 public:
-    ControlService(engine::Management& management, Role role) : management_(management), role_(role) {}
+    ControlService(Operations& operations, Role role) : operations_(operations), role_(role) {}
 
     grpc::Status GetStatus(grpc::ServerContext* /*context*/, const v1::GetStatusRequest* /*request*/,
                            v1::HostStatus* reply) override {
-        *reply = to_message(management_.status());
+        *reply = to_message(operations_.status());
         return grpc::Status::OK;
     }
 
     grpc::Status SetDrained(grpc::ServerContext* /*context*/, const v1::SetDrainedRequest* request,
                             v1::SetDrainedReply* /*reply*/) override {
         if (role_ != Role::admin) return refusal();
-        if (management_.set_drained(request->device(), request->drained())) return grpc::Status::OK;
+        if (operations_.set_drained(request->device(), request->drained())) return grpc::Status::OK;
         return {grpc::StatusCode::NOT_FOUND, "there is no such port"};
     }
 
@@ -43,7 +43,7 @@ private:
                             admin_group)};
     }
 
-    engine::Management& management_;
+    Operations& operations_;
     Role role_;
 };
 
@@ -51,7 +51,7 @@ private:
 /// That also keeps readers from using up the threads that an admin needs.
 class RoleServer {
 public:
-    RoleServer(engine::Management& management, Role role) : service_(management, role) {
+    RoleServer(Operations& operations, Role role) : service_(operations, role) {
         grpc::ServerBuilder builder;
         builder.RegisterService(&service_);
         builder.SetMaxReceiveMessageSize(max_request_bytes);
@@ -78,9 +78,9 @@ private:
 
 class ControlServer::Implementation {
 public:
-    Implementation(const std::filesystem::path& run_dir, engine::Management& management)
-        : readers_(management, Role::reader),
-          admins_(management, Role::admin),
+    Implementation(const std::filesystem::path& run_dir, Operations& operations)
+        : readers_(operations, Role::reader),
+          admins_(operations, Role::admin),
           listener_(run_dir, [this](ipc::Descriptor connection, Role role) {
               (role == Role::admin ? admins_ : readers_).adopt(std::move(connection));
           }) {}
@@ -91,8 +91,8 @@ private:
     ControlListener listener_;  ///< Last, so that it stops before the servers do.
 };
 
-ControlServer::ControlServer(const std::filesystem::path& run_dir, engine::Management& management)
-    : implementation_(std::make_unique<Implementation>(run_dir, management)) {}
+ControlServer::ControlServer(const std::filesystem::path& run_dir, Operations& operations)
+    : implementation_(std::make_unique<Implementation>(run_dir, operations)) {}
 
 ControlServer::~ControlServer() = default;
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "daemon/engine/services.hpp"
+#include "daemon/control/operations.hpp"
 
 namespace braid::control {
 
@@ -11,8 +11,8 @@ namespace braid::control {
 class ControlServer {
 public:
     /// The caller must hold the lock on `run_dir`, since sockets found there are replaced.
-    /// `management` must outlive the server. Throws std::runtime_error.
-    ControlServer(const std::filesystem::path& run_dir, engine::Management& management);
+    /// `operations` must outlive the server. Throws std::runtime_error.
+    ControlServer(const std::filesystem::path& run_dir, Operations& operations);
     ControlServer(const ControlServer&) = delete;
     ControlServer& operator=(const ControlServer&) = delete;
     ~ControlServer();

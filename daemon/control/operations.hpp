@@ -1,0 +1,50 @@
+// What the control service and the metrics ask of the daemon. Any thread may call.
+#pragma once
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/engine/status.hpp"
+#include "sched/rules.hpp"
+
+namespace braid::control {
+
+/// A change that was not made. The message names the value and the fix; the running settings stay.
+class Refusal : public std::runtime_error {
+public:
+    using std::runtime_error::runtime_error;
+};
+
+/// What is left empty stays as it is.
+struct RateChange {
+    std::string application;
+    std::optional<double> weight;
+    std::optional<Rate> limit;
+    bool remove_limit = false;
+};
+
+struct Reloaded {
+    std::string file;
+    std::vector<std::string> applied;       ///< The keys whose new values now hold, such as "apps".
+    std::vector<std::string> need_restart;  ///< The keys that differ, but cannot change while running.
+};
+
+/// Each change may throw Refusal. Those by set_rate() and set_cores() last until a reload or a restart.
+class Operations {
+public:
+    virtual ~Operations() = default;
+
+    [[nodiscard]] virtual engine::HostStatus status() const = 0;
+    /// False if there is no such port.
+    virtual bool set_drained(std::string_view device, bool drained) = 0;
+
+    /// Each returns what now holds.
+    virtual sched::ApplicationRule set_rate(const RateChange& change) = 0;
+    virtual sched::CoreRange set_cores(std::optional<std::size_t> min, std::optional<std::size_t> max) = 0;
+    virtual Reloaded reload() = 0;
+};
+
+}  // namespace braid::control
