@@ -1,12 +1,16 @@
 #include "config/values.hpp"
 
+#include <fmt/format.h>
 #include <sched.h>
 
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 #include <numeric>
+
+#include "sched/rules.hpp"
 
 namespace braid::config {
 namespace {
@@ -32,6 +36,47 @@ constexpr auto units = std::to_array<Unit>({{"", 1s},
                                             {"h", 1h},
                                             {"hour", 1h},
                                             {"hours", 1h}});
+
+/// Above any host's links, and far from overflowing a count of bytes.
+constexpr Rate max_limit = Rate::gigabits(100'000);
+
+constexpr std::string_view rate_prefixes = "kmgt";
+constexpr auto bit_units = std::to_array<std::string_view>({"", "bit", "bits", "bit/s", "bits/s", "bps"});
+constexpr auto byte_units = std::to_array<std::string_view>(
+    {"b", "b/s", "bps", "byte", "bytes", "byte/s", "bytes/s", "ib", "ib/s", "ibps"});
+
+/// Takes a number off the front of `text`.
+std::optional<double> take_number(std::string_view& text) {
+    double number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc{} || !std::isfinite(number)) return std::nullopt;
+    text = trimmed(text.substr(static_cast<std::size_t>(end - text.data())));
+    return number;
+}
+
+/// Letter case counts only where it tells bits from bytes: "Mb/s", as ethtool writes it, and "MBps".
+bool means_bits(std::string_view prefix, std::string_view unit) {
+    if (unit == "Bps") return false;
+    if (unit == "b" || unit == "b/s") return prefix != lower_case(prefix);
+    return std::ranges::count(bit_units, lower_case(unit)) > 0;
+}
+
+void check_limit(Rate limit, std::string_view text) {
+    if (limit >= sched::min_limit && limit <= max_limit) return;
+    throw BadValue{
+        fmt::format("\"{}\" is not a rate from {:g}k to {:g}T bits per second: write one such as 500M, or "
+                    "\"none\" for no limit",
+                    text, sched::min_limit.bits_per_second() / 1e3, max_limit.bits_per_second() / 1e12)};
+}
+
+bool is_weight(double weight) {
+    return weight >= sched::min_weight && weight <= sched::max_weight;
+}
+
+[[noreturn]] void refuse_weight(std::string_view text) {
+    throw BadValue{fmt::format("\"{}\" is not a weight: use a number from {:g} to {:g}, such as 4 or 0.5",
+                               text, sched::min_weight, sched::max_weight)};
+}
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
     std::vector<std::size_t> row(to.size() + 1);
@@ -80,6 +125,48 @@ std::optional<Duration> parse_duration(std::string_view text) {
         return std::nullopt;
     }
     return std::chrono::round<Duration>(count * unit->length);
+}
+
+Rate parse_rate(std::string_view text) {
+    std::string_view rest = trimmed(text);
+    const std::optional<double> number = take_number(rest);
+    const std::size_t power = rest.empty() ? std::string_view::npos : rate_prefixes.find(lower_case(rest)[0]);
+    const std::string_view prefix = rest.substr(0, power == std::string_view::npos ? 0 : 1);
+    const std::string_view unit = rest.substr(prefix.size());
+
+    if (number && means_bits(prefix, unit)) {
+        const double scale = prefix.empty() ? 1 : std::pow(1000, power + 1);
+        const Rate rate = Rate::from_bits_per_second(std::round(*number * scale));
+        check_limit(rate, text);
+        return rate;
+    }
+    if (number && std::ranges::count(byte_units, lower_case(unit)) > 0) {
+        throw BadValue{fmt::format(
+            "\"{0}\" may mean bytes, but rates are in bits per second: write {1:g}{2}bit if you meant bytes, "
+            "else {3:g}{2}bit",
+            text, *number * 8, prefix, *number)};
+    }
+    throw BadValue{fmt::format("\"{}\" is not a rate: write bits per second, such as 500M or 2.5G", text)};
+}
+
+std::optional<Rate> parse_limit(std::string_view text) {
+    if (lower_case(trimmed(text)) == "none") return std::nullopt;
+    return parse_rate(text);
+}
+
+double parse_weight(std::string_view text) {
+    std::string_view rest = trimmed(text);
+    const std::optional<double> weight = take_number(rest);
+    if (!weight || !rest.empty() || !is_weight(*weight)) refuse_weight(text);
+    return *weight;
+}
+
+void check_limit(Rate limit) {
+    check_limit(limit, fmt::format("{:g}", limit.bits_per_second()));
+}
+
+void check_weight(double weight) {
+    if (!is_weight(weight)) refuse_weight(fmt::format("{:g}", weight));
 }
 
 std::optional<std::vector<unsigned>> parse_cpu_list(std::string_view text) {

@@ -4,14 +4,22 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/address.hpp"
+#include "base/rate.hpp"
 #include "base/time.hpp"
 
 namespace braid::config {
+
+/// Quotes the value and gives the fix. The caller adds where the value came from.
+class BadValue : public std::invalid_argument {
+public:
+    using std::invalid_argument::invalid_argument;
+};
 
 std::string lower_case(std::string_view text);
 std::string_view trimmed(std::string_view text);
@@ -21,6 +29,17 @@ std::optional<std::uint64_t> parse_count(std::string_view text);
 
 /// "30", "30s", "500ms", "1.5 min", "2H". A bare number is seconds.
 std::optional<Duration> parse_duration(std::string_view text);
+
+/// Bits per second: "500M", "2.5G", "500mbit", "2.5 Gbps". Throws BadValue, also for what may mean bytes.
+Rate parse_rate(std::string_view text);
+/// A rate, or "none". Throws BadValue.
+std::optional<Rate> parse_limit(std::string_view text);
+/// "4" or "0.5". Throws BadValue.
+double parse_weight(std::string_view text);
+
+/// The bounds alone, for values that did not come as text. Both throw BadValue.
+void check_limit(Rate limit);
+void check_weight(double weight);
 
 /// "2", "2-5" or "0,2-3", as taskset writes them.
 std::optional<std::vector<unsigned>> parse_cpu_list(std::string_view text);
