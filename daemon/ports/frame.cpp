@@ -105,12 +105,12 @@ std::optional<engine::Datagram> Framer::read(std::span<const std::byte> frame) c
 
     // The frame is longer than IP says if it was padded, and shorter if a ring cut it.
     const std::size_t ip_length = load<std::uint16_t>(start + layout::ip_length);
-    if (ip_length < engine::ip_udp_header_bytes || ip_length > frame.size() - ethernet_header_bytes ||
+    if (ip_length < ip_udp_header_bytes || ip_length > frame.size() - ethernet_header_bytes ||
         load<std::uint16_t>(start + layout::udp_length) != ip_length - ip_header_bytes) {
         return std::nullopt;
     }
     return engine::Datagram{
-        .payload = frame.subspan(frame_header_bytes, ip_length - engine::ip_udp_header_bytes),
+        .payload = frame.subspan(frame_header_bytes, ip_length - ip_udp_header_bytes),
         .source = from,
         .congestion_marked =
             IPTOS_ECN(load<std::uint8_t>(start + layout::ip_type_of_service)) == IPTOS_ECN_CE,

@@ -13,7 +13,7 @@
 namespace braid::ports {
 
 inline constexpr std::size_t ethernet_header_bytes = 14;
-inline constexpr std::size_t frame_header_bytes = ethernet_header_bytes + engine::ip_udp_header_bytes;
+inline constexpr std::size_t frame_header_bytes = ethernet_header_bytes + ip_udp_header_bytes;
 
 /// Writes and checks the frames of one port.
 class Framer {
