@@ -77,6 +77,10 @@ class Host(Node):
         """Empty while this host does not know `peer`."""
         return next((known for known in self.status()["peers"] if known["name"] == peer.name), {})
 
+    def app_status(self, name: str) -> Json:
+        """Empty while the application has neither a stream nor a rule."""
+        return next((app for app in self.status()["apps"] if app["name"] == name), {})
+
     def working_paths(self, peer: "Host") -> list[Json]:
         return [path for path in self.peer_status(peer).get("paths", []) if path["state"] == "up"]
 

@@ -71,13 +71,17 @@ class Node:
             )
         return result
 
-    def start(self, *words: Argument, stdin: Path | None = None) -> Process:
+    def start(self, *words: Argument, stdin: Path | None = None, app: str | None = None) -> Process:
+        """`app` names the application that its streams count towards."""
         program = Path(str(words[0])).name
         files = self.directory / f"{len(self.processes)}-{program}"
         # Even a caller that is killed outright leaves nothing running.
         tether = [] if self._outlives_caller else ["setpriv", "--pdeathsig", "KILL"]
+        naming = [] if app is None else ["env", f"BRAID_APP={app}"]
         with system.signals_deferred():
-            process = Process(f"{program} on {self.name}", self.command(*tether, *words), files, stdin)
+            process = Process(
+                f"{program} on {self.name}", self.command(*tether, *naming, *words), files, stdin
+            )
             self.record.add(process.pid)
             self.processes.append(process)
         return process

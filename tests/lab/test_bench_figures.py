@@ -4,9 +4,12 @@ import pytest
 
 from braidlab.bench.balancing import jain_index
 from braidlab.bench.experiment import Metric
-from braidlab.bench.results import Row
+from braidlab.bench.fairness import worst_error
+from braidlab.bench.results import Row, table
 from braidlab.bench.timeline import Timeline, Window
 from braidlab.system import LabError
+from braidlab.units import KIB, MBIT
+from braidlab.usage import resident_beyond_packet_buffers
 
 # A thousand bytes each second, except between the third and the sixth.
 TIMELINE = Timeline.parse("".join(f"{s}000000000 {n}000\n" for n, s in enumerate([1, 2, 3, 6, 7], 1)))
@@ -41,3 +44,54 @@ def test_the_ratio_is_above_one_where_braid_is_better_either_way():
 def test_a_skipped_baseline_leaves_the_ratio_and_its_target_open():
     row = Row(Metric("message", "ms", higher_is_better=False, target_ratio=1), [3], [], "MPTCP")
     assert (row.baseline, row.ratio, row.met) == (None, None, None)
+
+
+@pytest.mark.parametrize(
+    ("share", "ratio", "met"), [(0.4, 2, False), (0.48, 2.4, True), (0.52, 2.4, True), (0.9, 0.5, False)]
+)
+def test_a_target_with_a_tolerance_is_missed_on_either_side(share, ratio, met):
+    row = Row(Metric("even", "fraction", target=0.5, tolerance=0.025), [share], [0.2], "MPTCP")
+    assert (row.ratio, row.met) == (pytest.approx(ratio), met)
+
+
+def test_a_row_with_no_baseline_says_so_and_is_still_judged():
+    row = Row(
+        Metric("memory", "MiB", higher_is_better=False, target=64, has_baseline=False), [30], [], "none"
+    )
+    assert table([row]).splitlines()[1].split() == [
+        "memory",
+        "MiB",
+        "30.0",
+        "-",
+        "none",
+        "-",
+        "<=",
+        "64",
+        "met",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("mbits", "error"),
+    [((100, 200, 400, 100), 0), ((90, 200, 410, 100), 0.1), ((100, 200, 400, 107), 0.07), ((0, 0, 0, 0), 1)],
+)
+def test_the_fairness_error_is_that_of_the_application_furthest_from_its_ideal(mbits, error):
+    rates = {
+        app: rate * MBIT for app, rate in zip(("light", "medium", "heavy", "capped"), mbits, strict=True)
+    }
+    assert worst_error(rates) == pytest.approx(error)
+
+
+def test_resident_memory_leaves_out_packet_buffers_and_nothing_else():
+    resident_kib = {
+        "/memfd:nohuge (deleted)": 8000,
+        "socket:[77]": 4000,
+        "[heap]": 300,
+        "/lib/libc.so.6": 20,
+        "": 1,
+    }
+    smaps = "".join(
+        f"7f00-7fff rw-p 00000000 00:00 0    {name}\nSize:   9000 kB\nRss:   {kib} kB\nPss:   1 kB\n"
+        for name, kib in resident_kib.items()
+    )
+    assert resident_beyond_packet_buffers(smaps) == 321 * KIB

@@ -5,19 +5,19 @@ import json
 import sys
 
 from braidlab import build, system
-from braidlab.bench import balancing, bonding
+from braidlab.bench import balancing, bonding, cpu, fairness
 from braidlab.bench.experiment import Experiment
 from braidlab.bench.results import Row, format_figure, table
 from braidlab.lab import Lab
 
-CASES = bonding.CASES | balancing.CASES
+CASES = bonding.CASES | balancing.CASES | fairness.CASES | cpu.CASES
 
 
 def _run(experiment: Experiment, runs: int, *, with_baseline: bool) -> list[Row]:
     braid_runs: list[list[float]] = [[] for _ in experiment.metrics]
     baseline_runs: list[list[float]] = [[] for _ in experiment.metrics]
     turns = [(experiment.braid, braid_runs)]
-    if with_baseline:
+    if with_baseline and any(metric.has_baseline for metric in experiment.metrics):
         turns.append((experiment.baseline, baseline_runs))
 
     with Lab() as lab:
@@ -32,6 +32,8 @@ def _run(experiment: Experiment, runs: int, *, with_baseline: bool) -> list[Row]
                 print(f"{experiment.metrics[0].name} {run}/{runs} {transport.name}: {shown}", file=sys.stderr)
     return [
         Row(metric, braid, baseline, experiment.baseline.name)
+        if metric.has_baseline
+        else Row(metric, braid, [], "none")
         for metric, braid, baseline in zip(experiment.metrics, braid_runs, baseline_runs, strict=True)
     ]
 

@@ -17,8 +17,10 @@ class Metric:
     unit: str
     higher_is_better: bool = True
     target: float | None = None  # For Braid's figure: a floor or a ceiling, whichever way is better.
+    tolerance: float | None = None  # Makes the target a value to come this close to, from either side.
     target_ratio: float | None = None  # A floor for the ratio, where the target is to match the baseline.
     summarise: Callable[[Sequence[float]], float] = statistics.median
+    has_baseline: bool = True  # False where the baseline has nothing like it.
 
 
 @dataclass(frozen=True)

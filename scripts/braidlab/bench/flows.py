@@ -26,26 +26,39 @@ def _start_ends(
     client_role: Sequence[Argument],
     server: Host,
     server_role: Sequence[Argument],
+    app: str | None = None,
 ) -> tuple[Process, Process]:
     load = (build.program("braid-load"), transport.protocol)
     service = next(_services)
-    listening = server.start(*load, "listen", service, *server_role)
+    listening = server.start(*load, "listen", service, *server_role, app=app)
     listening.wait_for_log("listening")
-    return client.start(*load, "connect", transport.address(server), service, *client_role), listening
+    connecting = client.start(*load, "connect", transport.address(server), service, *client_role, app=app)
+    return connecting, listening
 
 
 class Flow:
-    """One stream that sends as fast as it can, from the client unless `reverse`, until `finish`."""
+    """One stream that sends until `finish`: from the client unless `reverse`, flat out unless at `rate`."""
 
-    def __init__(self, transport: Transport, client: Host, server: Host, *, reverse: bool = False) -> None:
+    def __init__(
+        self,
+        transport: Transport,
+        client: Host,
+        server: Host,
+        *,
+        reverse: bool = False,
+        app: str | None = None,
+        rate: int | None = None,
+    ) -> None:
         self._transport = transport
         self._server = server
         self._before = server.traffic()
         source: list[Argument] = ["source", "--seconds", _LONGEST_FLOW_S]
+        if rate is not None:
+            source += ["--rate", rate]
         if reverse:
-            self._sink, self._source = _start_ends(transport, client, ["sink"], server, source)
+            self._sink, self._source = _start_ends(transport, client, ["sink"], server, source, app)
         else:
-            self._source, self._sink = _start_ends(transport, client, source, server, ["sink"])
+            self._source, self._sink = _start_ends(transport, client, source, server, ["sink"], app)
         try:
             self._sink.wait_for_log("flowing")
         except LabError as error:

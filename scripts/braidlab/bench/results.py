@@ -11,7 +11,7 @@ from braidlab.host import Json
 class Row:
     metric: Metric
     braid_runs: Sequence[float]
-    baseline_runs: Sequence[float]  # Empty when the baseline was skipped.
+    baseline_runs: Sequence[float]  # Empty when the baseline was skipped, or there is none.
     baseline_name: str
 
     @property
@@ -27,15 +27,22 @@ class Row:
         """Above 1 where Braid is better."""
         if self.baseline is None:
             return None
-        over, under = (
-            (self.braid, self.baseline) if self.metric.higher_is_better else (self.baseline, self.braid)
-        )
+        braid, baseline = self._merit(self.braid), self._merit(self.baseline)
+        over, under = (braid, baseline) if self.metric.higher_is_better else (baseline, braid)
         return over / under if under else None
+
+    def _merit(self, figure: float) -> float:
+        """Where the target has two sides, passing it counts as falling short by as much."""
+        if self.metric.target is None or self.metric.tolerance is None:
+            return figure
+        return self.metric.target - abs(figure - self.metric.target)
 
     @property
     def target(self) -> str | None:
         if self.metric.target_ratio is not None:
             return f"ratio >= {self.metric.target_ratio:g}"
+        if self.metric.tolerance is not None:
+            return f"{self.metric.target:g} +- {self.metric.tolerance:g}"
         if self.metric.target is not None:
             return f"{'>=' if self.metric.higher_is_better else '<='} {self.metric.target:g}"
         return None
@@ -46,6 +53,8 @@ class Row:
             return None if self.ratio is None else self.ratio >= self.metric.target_ratio
         if self.metric.target is None:
             return None
+        if self.metric.tolerance is not None:
+            return abs(self.braid - self.metric.target) <= self.metric.tolerance
         return (
             self.braid >= self.metric.target
             if self.metric.higher_is_better
@@ -82,7 +91,7 @@ def table(rows: Sequence[Row]) -> str:
                 row.metric.unit,
                 format_figure(row.braid),
                 format_figure(row.baseline),
-                row.baseline_name if row.baseline_runs else "",
+                row.baseline_name if row.baseline_runs or not row.metric.has_baseline else "",
                 format_figure(row.ratio),
                 row.target or "",
                 {True: "met", False: "MISSED", None: ""}[row.met],

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
-from braidlab.host import Host, af_packet_ports
+from braidlab.host import Host, Json, af_packet_ports
 from braidlab.system import LabError
 
 _MAX_SUBFLOWS = 8
@@ -34,6 +34,8 @@ class Braid:
     name: str = "Braid"
     protocol: str = "braid"
     nic_count: int | None = None  # Configures only each host's first NICs.
+    settings: Json = field(default_factory=dict)  # Added to every host's configuration.
+    last_host_settings: Json = field(default_factory=dict)
 
     def address(self, host: Host) -> str:
         return host.name
@@ -43,7 +45,8 @@ class Braid:
         # Daemons last one run: each run starts cold, and no af_packet socket taxes the baseline's frames.
         *clients, server = hosts
         for host in hosts:
-            host.start_daemon(ports=af_packet_ports(host.nics[: self.nic_count]))
+            settings = self.settings | (self.last_host_settings if host is server else {})
+            host.start_daemon(ports=af_packet_ports(host.nics[: self.nic_count]), **settings)
         for client in clients:
             paths = self.nic_count or max(len(client.nics), len(server.nics))
             client.wait_for_paths(server, paths)

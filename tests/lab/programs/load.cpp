@@ -2,6 +2,7 @@
 //
 //   braid-load (braid | tcp | mptcp) (listen SERVICE | connect HOST SERVICE) ROLE [OPTION...]
 //     source --seconds S        sends until it is stopped, or for S seconds at most
+//       --rate BITS             offers only so many bits a second, evenly
 //     sink                      receives to the end, then prints "NANOSECONDS BYTES_SO_FAR" lines
 //     ask --bytes B --count N   sends N messages, and prints the nanoseconds until each was answered
 //     answer --bytes B          answers each message with one byte
@@ -21,6 +22,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t call_bytes = std::size_t{256} * 1024;
+constexpr std::size_t paced_call_bytes = std::size_t{64} * 1024;
 constexpr auto sample_interval = 1ms;
 // Lets queues drain and token buckets refill, so that each message meets an idle network.
 constexpr auto pause_between_messages = 5ms;
@@ -46,6 +48,17 @@ bool receive_all(Connection& connection, std::span<std::byte> space) {
 void source(Connection& connection, std::chrono::seconds limit) {
     const std::vector<std::byte> data(call_bytes, std::byte{0x5a});
     for (const auto end = Clock::now() + limit; Clock::now() < end;) {
+        if (!send_all(connection, data)) throw std::runtime_error("the connection broke");
+    }
+}
+
+/// Keeps to one timetable from the start, so that a late wake-up does not lower the rate.
+void paced_source(Connection& connection, std::chrono::seconds limit, std::uint64_t bits_per_second) {
+    const std::vector<std::byte> data(paced_call_bytes, std::byte{0x5a});
+    const std::chrono::nanoseconds interval(8 * paced_call_bytes * std::nano::den / bits_per_second);
+    const auto end = Clock::now() + limit;
+    for (auto due = Clock::now(); std::max(due, Clock::now()) < end; due += interval) {
+        std::this_thread::sleep_until(due);
         if (!send_all(connection, data)) throw std::runtime_error("the connection broke");
     }
 }
@@ -96,10 +109,13 @@ void run(Arguments& arguments) {
     const std::chrono::seconds limit(arguments.number("--seconds", 10));
     std::vector<std::byte> message(std::max<std::uint64_t>(arguments.number("--bytes", 1), 1));
     const std::uint64_t count = arguments.number("--count", 1);
+    const std::uint64_t bits_per_second = arguments.number("--rate", 0);
     arguments.finish();
 
     const auto connection = open_connection(protocol, endpoint);
-    if (role == "source") {
+    if (role == "source" && bits_per_second > 0) {
+        paced_source(*connection, limit, bits_per_second);
+    } else if (role == "source") {
         source(*connection, limit);
     } else if (role == "sink") {
         sink(*connection);

@@ -1,0 +1,110 @@
+"""Cases in which applications compete for the same cables."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from braidlab import topology
+from braidlab.bench.experiment import Experiment, Metric
+from braidlab.bench.flows import Flow, let_run, line_rate, warm_up
+from braidlab.bench.timeline import possible_share
+from braidlab.bench.transports import Braid, Transport
+from braidlab.cable import Cable
+from braidlab.host import Host
+from braidlab.lab import Lab
+from braidlab.units import MBIT
+
+# Each application's streams, as a sender and a receiver.
+Streams = Mapping[str, Sequence[tuple[Host, Host]]]
+
+_CABLE_RATE = 500 * MBIT
+_WEIGHTS = {"light": 1, "medium": 2, "heavy": 4}
+_CAP = 100 * MBIT
+# By weight alone, the capped application would get several times its cap.
+_RULES = {name: {"weight": weight} for name, weight in _WEIGHTS.items()} | {
+    "capped": {"weight": 4, "limit": f"{_CAP // MBIT}M"}
+}
+
+
+def _four_cables(lab: Lab) -> list[Host]:
+    return topology.direct(lab, [Cable(_CABLE_RATE, offloads=True)] * 4)
+
+
+def _two_rails(host_count: int) -> Callable[[Lab], list[Host]]:
+    return lambda lab: topology.rails(lab, [[Cable(_CABLE_RATE)] * 2] * host_count)
+
+
+def _rates(transport: Transport, streams: Streams) -> dict[str, float]:
+    """Each application's payload in bits per second, while all of them send as fast as they can."""
+    flows = {app: [Flow(transport, *ends, app=app) for ends in streams[app]] for app in streams}
+    warm_up()
+    window = let_run()
+    return {
+        app: sum(flow.finish().bytes_in(window) for flow in flows[app]) * 8 / window.seconds for app in flows
+    }
+
+
+def _one_against_eight(hosts: Sequence[Host], transport: Transport) -> list[float]:
+    sender, receiver = hosts
+    rates = _rates(transport, {"one": [(sender, receiver)], "eight": [(sender, receiver)] * 8})
+    total = sum(rates.values())
+    return [rates["one"] / max(total, 1), possible_share(total / line_rate(sender))]
+
+
+def worst_error(rates: Mapping[str, float]) -> float:
+    """Relative to the ideal: the cap for "capped", and for the others what is left, split by weight."""
+    rest = max(sum(rates.values()) - _CAP, 1)
+    ideal = {app: rest * weight / sum(_WEIGHTS.values()) for app, weight in _WEIGHTS.items()}
+    return max(abs(rates[app] / rate - 1) for app, rate in (ideal | {"capped": _CAP}).items())
+
+
+def _to_one_peer(hosts: Sequence[Host]) -> Streams:
+    receiver, sender = hosts
+    return {app: [(sender, receiver)] for app in _RULES}
+
+
+def _to_two_peers(hosts: Sequence[Host]) -> Streams:
+    one, other, sender = hosts
+    both = [(sender, one), (sender, other)]
+    return {"light": both, "medium": [(sender, one)], "heavy": [(sender, other)], "capped": both}
+
+
+def _from_three_senders(hosts: Sequence[Host]) -> Streams:
+    *senders, receiver = hosts
+    first, second, third = ((sender, receiver) for sender in senders)
+    return {"light": [first], "medium": [second], "heavy": [third], "capped": [first, second]}
+
+
+def _ruled(
+    name: str, cable: Callable[[Lab], list[Host]], streams: Callable[[Sequence[Host]], Streams]
+) -> Experiment:
+    """The last host alone has the rules, and its cables are the bottleneck."""
+
+    def measure(hosts: Sequence[Host], transport: Transport) -> list[float]:
+        rates = _rates(transport, streams(hosts))
+        return [worst_error(rates), possible_share(sum(rates.values()) / line_rate(hosts[-1]))]
+
+    return Experiment(
+        [
+            Metric(name, "error", higher_is_better=False, target=0.05, has_baseline=False),
+            Metric(f"{name}-total", "share", has_baseline=False),
+        ],
+        cable,
+        measure,
+        braid=Braid(last_host_settings={"apps": _RULES}),
+    )
+
+
+CASES = {
+    "fairness": [
+        Experiment(
+            [
+                Metric("fairness", "fraction", target=0.5, tolerance=0.025),
+                Metric("fairness/total", "share", target=0.90),
+            ],
+            _four_cables,
+            _one_against_eight,
+        ),
+        _ruled("fairness/weights", _four_cables, _to_one_peer),
+        _ruled("fairness/peers", _two_rails(3), _to_two_peers),
+        _ruled("fairness/receiver", _two_rails(4), _from_three_senders),
+    ]
+}
