@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <compare>
 #include <cstdint>
+#include <optional>
 
 #include "base/time.hpp"
 
@@ -55,5 +56,11 @@ private:
 
     double bytes_per_second_ = 0;
 };
+
+/// The tighter of two limits, where empty means none.
+constexpr std::optional<Rate> lower(std::optional<Rate> a, std::optional<Rate> b) {
+    if (!a || !b) return a ? a : b;
+    return std::min(a, b);
+}
 
 }  // namespace braid

@@ -1,4 +1,4 @@
 sched_dep = declare_dependency(
-  link_with: static_library('sched', 'port_grants.cpp', dependencies: base_dep),
+  link_with: static_library('sched', 'core_scaler.cpp', 'port_grants.cpp', 'shares.cpp', dependencies: base_dep),
   dependencies: base_dep,
 )

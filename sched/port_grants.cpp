@@ -11,7 +11,7 @@ constexpr Duration sender_memory = 50ms;
 constexpr double sink = 0.97;
 constexpr double first_rise = 0.005;
 constexpr double fastest_rise = 0.25;
-constexpr Rate lowest_level = Rate::megabits(1);
+constexpr Rate lowest_total = Rate::megabits(1);
 
 }  // namespace
 
@@ -33,11 +33,15 @@ void PortGrants::forget(Sender& sender) {
 
 void PortGrants::admit(Sender& sender, Instant now) {
     if (senders_.empty()) period_start_ = now;
-    sender = {.peer = sender.peer, .listed = true, .backlogged_at = now};
+    sender = {.peer = sender.peer,
+              .wanted_weight = sender.wanted_weight,
+              .weight = sender.wanted_weight,
+              .listed = true,
+              .backlogged_at = now};
     senders_.push_back(&sender);
     if (!contended()) return;
     const Rate capacity = std::max({link_speed_, total_rate(), Rate::megabits(100)});
-    const Rate share = capacity / static_cast<double>(senders_.size());
+    const Rate share = capacity / total_weight();
     level_ = std::min(level_.value_or(share), share);
     rise_ = first_rise;
 }
@@ -58,13 +62,19 @@ void PortGrants::end_period(Instant now) {
         return;
     }
 
-    const Sender& fastest = **std::ranges::max_element(senders_, {}, &Sender::rate);
-    if (fastest.congested && std::ranges::count(senders_, true, &Sender::congested) > 1) {
-        const Rate equal_share = total_rate() / static_cast<double>(senders_.size());
-        level_ = std::max(
-            {std::min(*level_, fastest.rate * 1.1) * sink, std::min(*level_, equal_share), lowest_level});
+    // Only the weights' proportions matter, so a change of scale must not change the grants.
+    const Rate granted = *level_ * total_weight();
+    for (Sender* sender : senders_) sender->weight = sender->wanted_weight;
+    level_ = granted / total_weight();
+
+    const auto level_of = [](const Sender* sender) { return sender->rate / sender->weight; };
+    const Sender* fastest = std::ranges::max(senders_, {}, level_of);
+    if (fastest->congested && std::ranges::count(senders_, true, &Sender::congested) > 1) {
+        const Rate equal_share = total_rate() / total_weight();
+        level_ = std::max({std::min(*level_, level_of(fastest) * 1.1) * sink, std::min(*level_, equal_share),
+                           lowest_total / total_weight()});
         rise_ = first_rise;
-    } else if (*level_ < fastest.rate * 2) {
+    } else if (*level_ < level_of(fastest) * 2) {
         level_ = *level_ * (1 + rise_);
         rise_ = std::min(rise_ * 1.5, fastest_rise);
     }
@@ -73,6 +83,12 @@ void PortGrants::end_period(Instant now) {
 bool PortGrants::contended() const {
     return std::ranges::any_of(senders_,
                                [&](const Sender* sender) { return sender->peer != senders_.front()->peer; });
+}
+
+double PortGrants::total_weight() const {
+    double total = 0;
+    for (const Sender* sender : senders_) total += sender->weight;
+    return total;
 }
 
 Rate PortGrants::total_rate() const {

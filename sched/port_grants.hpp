@@ -1,4 +1,4 @@
-// Shares a receiving port between the peers that send to it.
+// Shares one direction of a port between the peers that use it.
 #pragma once
 
 #include <optional>
@@ -8,16 +8,18 @@
 
 namespace braid::sched {
 
-/// Every sender gets the same grant, the level. It sinks while the fastest sender and another meet a queue,
-/// which leaves room for slower ones to grow, and rises otherwise. That ends in max-min shares without
-/// knowing what the port can carry; its reported speed only gives the level a start.
+/// Each path is granted its weight times one level. That sinks while the fastest for its weight and another
+/// meet a queue, which leaves room for slower ones to grow, and rises otherwise. That ends in max-min shares
+/// without knowing what the port can carry; its reported speed only gives the level a start.
 class PortGrants {
 public:
     static constexpr Duration lifetime = 100ms;
 
-    /// One path's arrivals. Its owner keeps it at one address and calls forget() before dropping it.
+    /// One path's traffic. Its owner keeps it at one address and calls forget() before dropping it.
     struct Sender {
         std::uint64_t peer = 0;
+        double wanted_weight = 1;  ///< Taken over at the end of a period.
+        double weight = 1;
         bool listed = false;
         bool congested = false;
         Instant backlogged_at{};
@@ -31,13 +33,17 @@ public:
     void forget(Sender& sender);
 
     /// Empty while at most one peer has a backlog: its own congestion control is enough.
-    [[nodiscard]] std::optional<Rate> grant() const { return level_; }
+    [[nodiscard]] std::optional<Rate> grant(const Sender& sender) const {
+        if (!level_) return std::nullopt;
+        return *level_ * (sender.listed ? sender.weight : sender.wanted_weight);
+    }
 
 private:
     void admit(Sender& sender, Instant now);
     void end_period(Instant now);
     [[nodiscard]] bool contended() const;
     [[nodiscard]] Rate total_rate() const;
+    [[nodiscard]] double total_weight() const;
 
     std::vector<Sender*> senders_;
     std::optional<Rate> level_;

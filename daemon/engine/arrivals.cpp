@@ -37,9 +37,7 @@ void Arrivals::commit(StreamTable& streams) {
     for (const Placement& placement : placements_) {
         StreamEntry& entry = *placement.entry;
         entry.stream.commit_arrival(placement.range);
-        entry.application->rx_bytes += placement.range.size();
-        streams.touch(entry);
-        streams.watch(entry);
+        streams.count_received(entry, placement.range.size());
     }
     placements_.clear();
 }

@@ -1,96 +1,61 @@
 #pragma once
 
+#include <map>
 #include <unordered_map>
 
-#include "base/queue.hpp"
-#include "daemon/engine/services.hpp"
+#include "daemon/engine/flow.hpp"
 #include "daemon/transport/peer.hpp"
-#include "daemon/transport/stream.hpp"
 
 namespace braid::engine {
 
-struct Association;
-
-struct Application {
-    ApplicationId id;
-    std::size_t streams = 0;
-    Bytes tx_bytes = 0;
-    Bytes rx_bytes = 0;
-};
-
-/// A stream with its place in the engine's tables. It stays at one address until it has finished.
-struct StreamEntry {
-    StreamEntry(StreamHandle own_handle, transport::Stream::Role role, Service service)
-        : handle(own_handle), stream(role, service) {}
-
-    StreamHandle handle;
-    transport::Stream stream;
-    std::shared_ptr<Association> association;  ///< Empty until its host has been found.
-    StreamId id{};
-    Application* application = nullptr;  ///< Empty until a client has it.
-
-    bool unsettled = false;
-    bool watched = false;
-    Instant changed_at{};
-    Bytes counted_fresh_bytes = 0;
-    bool queued_news = false;
-    bool queued_lost = false;
-    bool queued_fresh = false;
-};
-
-/// Streams that take turns. A stream is in it at most once, and may have lost its reason to be.
-template <bool StreamEntry::* queued, auto has_reason>
-class StreamQueue {
-public:
-    /// True if the stream has just joined.
-    bool offer(StreamEntry& entry) {
-        if (entry.*queued || !(entry.stream.*has_reason)()) return false;
-        entry.*queued = true;
-        entries_.push(&entry);
-        return true;
-    }
-
-    [[nodiscard]] bool any() {
-        while (!entries_.empty() && !(entries_[0]->stream.*has_reason)()) take();
-        return !entries_.empty();
-    }
-
-    StreamEntry& take() {
-        StreamEntry& entry = *entries_.pop();
-        entry.*queued = false;
-        return entry;
-    }
-
-    void remove(StreamEntry& entry) {
-        if (std::exchange(entry.*queued, false)) entries_.erase(&entry);
-    }
-
-private:
-    Queue<StreamEntry*> entries_;
-};
-
 /// The streams to one peer, and what they have waiting for a path. Shared, under the engine's lock.
 struct Association {
-    explicit Association(std::shared_ptr<transport::Peer> own_peer) : peer(std::move(own_peer)) {}
+    struct FreshClaim {
+        StreamEntry* entry = nullptr;
+        Range range;
+    };
+
+    explicit Association(std::shared_ptr<transport::Peer> own_peer, bool is_local = false)
+        : peer(std::move(own_peer)), local(is_local) {}
 
     [[nodiscard]] bool ended() const { return peer->phase == transport::Peer::Phase::ended; }
-    [[nodiscard]] bool has_data() { return fresh_bytes > 0 || lost.any(); }
 
     [[nodiscard]] StreamEntry* find(StreamId id) const {
         const auto found = streams.find(id);
         return found == streams.end() ? nullptr : found->second;
     }
 
+    /// Brings the counts and queues up to date with the stream's unsent bytes. True if those have grown.
+    bool recount(StreamEntry& entry);
+
+    /// Unsent bytes that credit and caps let go now.
+    [[nodiscard]] Bytes sendable(Instant now) const;
+    [[nodiscard]] bool has_data(Instant now) { return sendable(now) > 0 || lost.any(); }
+    /// When a cap next lets something go.
+    [[nodiscard]] Instant next_sendable_at() const;
+
+    /// Up to `most` bytes of the stream whose turn it is, by weighted fair queueing. Something must be
+    /// sendable. `receiver_contended`: the peer is rationing its port, so its weights matter more than ours.
+    FreshClaim claim_fresh(Bytes most, bool receiver_contended, Instant now);
+
     std::shared_ptr<transport::Peer> peer;
+    bool local;
     std::unordered_map<StreamId, StreamEntry*> streams;
     std::uint64_t streams_opened = 0;
     RangeSet opened_by_peer;  ///< By number, so that a late frame cannot open a stream again.
 
     StreamQueue<&StreamEntry::queued_news, &transport::Stream::has_news> news;
     StreamQueue<&StreamEntry::queued_lost, &transport::Stream::has_lost> lost;
-    StreamQueue<&StreamEntry::queued_fresh, &transport::Stream::fresh_bytes> fresh;
-    Bytes fresh_bytes = 0;
     Bytes resent_bytes = 0;
+
+    std::map<std::pair<std::uint32_t, std::uint32_t>, Flow>
+        flows;  ///< By our application's tag, then theirs.
+    std::vector<Flow*> flows_with_fresh;
+    double virtual_time = 0;
+    std::uint64_t terms_revision = 0;
+    /// What this peer weighs against the others that share a port with it.
+    double send_weight = 1;
+    double receive_weight = 1;
 };
 
 }  // namespace braid::engine

@@ -24,6 +24,13 @@ std::vector<Rate> speeds_of(std::span<const wire::LaneDescription> lanes) {
     return speeds;
 }
 
+sched::CoreScaler scaler_for(const Settings& settings, std::size_t lane_count) {
+    std::vector<sched::LaneLoad> lanes;
+    for (const int node : settings.port_nodes) lanes.push_back({.node = node});
+    lanes.resize(lane_count);
+    return {settings.cores, std::move(lanes), settings.worker_nodes};
+}
+
 }  // namespace
 
 Core::Access::Access(Core& core, Effects& scratch) : core_(core), scratch_(scratch) {
@@ -32,6 +39,8 @@ Core::Access::Access(Core& core, Effects& scratch) : core_(core), scratch_(scrat
 
 Core::Access::~Access() {
     core_.streams_.settle(core_.now_);
+    // A watched client does not ring, so somebody has to be looking.
+    if (core_.streams_.watching()) core_.crew_.wake_any();
     const bool any = !core_.effects_.empty();
     if (any) std::swap(scratch_, core_.effects_);
     core_.mutex_.unlock();
@@ -40,7 +49,8 @@ Core::Access::~Access() {
 
 Core::Core(Settings settings, std::size_t ports, Surroundings& surroundings)
     : surroundings_(surroundings),
-      mailboxes_(ports + 1, settings.workers, effects_),
+      crew_(scaler_for(settings, ports + 1), ports + 1, effects_),
+      mailboxes_(ports + 1, crew_),
       streams_(mailboxes_, effects_),
       directory_({.name = std::move(settings.name),
                   .seed = settings.seed,
@@ -51,9 +61,10 @@ Core::Core(Settings settings, std::size_t ports, Surroundings& surroundings)
       ports_(ports + 1) {
     const auto [calling, called] = directory_.associate_with_self(static_cast<LaneIndex>(ports));
     for (const auto& peer : {called, calling}) {
-        loopback_ = associations_[peer->our_association] = std::make_shared<Association>(peer);
+        loopback_ = associations_[peer->our_association] = std::make_shared<Association>(peer, true);
         tell_lanes(loopback_);
     }
+    streams_.fairness().set_rules(std::move(settings.rules), now_);
 }
 
 bool Core::advance(Instant now) {
@@ -65,6 +76,7 @@ bool Core::advance(Instant now) {
         log_new_warnings();
     }
     if (now_ >= next_tick_) next_tick_ = next_tick_after(now_);
+    crew_.advance(ports_, now_);
     return streams_.poll(now_);
 }
 
@@ -182,9 +194,10 @@ void Core::on_ended(const std::shared_ptr<Peer>& peer, StreamError why) {
         streams_.touch(*entry);
     }
     log(association->streams.empty() ? Severity::info : Severity::warning,
-        fmt::format("peer {} left, with {} streams open: {}", peer->name, association->streams.size(),
+        fmt::format("peer {} left: {} (streams lost: {})", peer->name,
                     why == StreamError::timed_out ? "no path to it worked within peer_timeout"
-                                                  : "its daemon stopped or began anew"));
+                                                  : "its daemon stopped or began anew",
+                    association->streams.size()));
     tell_lanes(association);
 }
 

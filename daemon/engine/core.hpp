@@ -43,6 +43,7 @@ public:
     }
 
     StreamTable& streams() { return streams_; }
+    Crew& crew() { return crew_; }
     Mailboxes& mailboxes() { return mailboxes_; }
     transport::Directory& directory() { return directory_; }
     [[nodiscard]] const std::vector<PortStatus>& ports() const { return ports_; }
@@ -95,6 +96,7 @@ private:
     std::mutex mutex_;
     Surroundings& surroundings_;
     Effects effects_;
+    Crew crew_;
     Mailboxes mailboxes_;
     StreamTable streams_;
     transport::Directory directory_;

@@ -52,11 +52,12 @@ void Departures::add_goodbye(Route& route) {
     packet.header.number = route.path.send_unreliably(wire::envelope_bytes + wire::size_of(packet.frames));
 }
 
-Departures::Turn Departures::take_turn(Route& route, StreamTable& streams, Instant now) {
+Departures::Turn Departures::take_turn(Route& route, StreamTable& streams, sched::PortGrants& shares,
+                                       Instant now) {
     Association& association = *route.association;
     transport::Path& path = route.path;
     const std::size_t first = packets_.size();
-    if (path.usable() && (association.news.any() || association.has_data())) {
+    if (path.usable() && (association.news.any() || association.has_data(now))) {
         estimate_others(route, now);
         const bool quick = lb::among_quickest(estimate_of(path.report(), now), others_);
         if (quick) add_news(route, now);
@@ -64,19 +65,28 @@ Departures::Turn Departures::take_turn(Route& route, StreamTable& streams, Insta
         }
     }
 
-    Turn turn = room_ == 0 ? Turn::port_full : Turn::left_to_others;
-    if (association.has_data() && path.packets_allowed(now) == 0) turn = Turn::held_back;
-    if (!path.usable() || !(association.news.any() || association.has_data())) turn = Turn::nothing_left;
+    const Turn turn = why_stop(route, now);
     const bool backlogged = turn == Turn::held_back || turn == Turn::port_full;
-    path.end_turn(backlogged, turn == Turn::held_back);
+    path.end_turn(backlogged, turn == Turn::held_back, now);
 
     for (Packet& packet : std::span(packets_).subspan(first)) {
         if (!packet.frames.data) continue;
         packet.frames.data->backlogged = backlogged;
         packet.frames.data->congested = path.congested();
         packet.frames.data->ends_burst = &packet == &packets_.back();
+        shares.on_data(route.outward, wire::data_overhead_bytes + packet.frames.data->payload.size(),
+                       backlogged, path.congested(), now);
     }
     return turn;
+}
+
+Departures::Turn Departures::why_stop(const Route& route, Instant now) const {
+    Association& association = *route.association;
+    if (!route.path.usable()) return Turn::nothing_left;
+    const bool has_data = association.has_data(now);
+    if (has_data && route.path.packets_allowed(now) == 0) return Turn::held_back;
+    if (has_data || association.news.any()) return room_ == 0 ? Turn::port_full : Turn::left_to_others;
+    return association.flows_with_fresh.empty() ? Turn::nothing_left : Turn::capped;
 }
 
 void Departures::estimate_others(const Route& route, Instant now) {
@@ -92,8 +102,8 @@ void Departures::add_news(Route& route, Instant now) {
     while (room_ > 0 && route.path.window_open(now) && news.any()) {
         StreamEntry& entry = news.take();
         Packet& packet = add_packet(route);
-        const std::uint64_t revision =
-            entry.stream.announce(packet.frames.stream.emplace(wire::StreamFrame{.stream = entry.id}));
+        const std::uint64_t revision = entry.stream.announce(packet.frames.stream.emplace(
+            wire::StreamFrame{.stream = entry.id, .terms = Fairness::terms_for(entry)}));
         packet.header.number = route.path.send({Cargo::Kind::stream_state, entry.id, {revision, revision}},
                                                wire::envelope_bytes + wire::size_of(packet.frames), now);
     }
@@ -114,19 +124,16 @@ bool Departures::add_lost(Route& route, Instant now) {
 
 bool Departures::add_fresh(Route& route, StreamTable& streams, Instant now) {
     Association& association = *route.association;
-    if (room_ == 0 || !association.fresh.any()) return false;
+    const Bytes sendable = association.sendable(now);
+    if (room_ == 0 || sendable == 0) return false;
     const std::size_t packets =
-        lb::packets_worth_taking(estimate_of(route.path.report(), now), others_, association.fresh_bytes,
+        lb::packets_worth_taking(estimate_of(route.path.report(), now), others_, sendable,
                                  std::min(room_, route.path.packets_allowed(now)));
     if (packets == 0) return false;
-    StreamEntry& entry = association.fresh.take();
-    const Range range = entry.stream.claim_fresh(packets * route.path.packet_payload());
-    association.fresh.offer(entry);
-    entry.counted_fresh_bytes -= range.size();
-    association.fresh_bytes -= range.size();
-    entry.application->tx_bytes += range.size();
-    streams.watch(entry);
-    add_data(route, entry, range, false, now);
+    const auto [entry, range] =
+        association.claim_fresh(packets * route.path.packet_payload(), route.path.granted(), now);
+    streams.count_sent(*entry, range.size());
+    add_data(route, *entry, range, false, now);
     return true;
 }
 

@@ -16,6 +16,7 @@ public:
         left_to_others,  ///< They will land the rest sooner.
         held_back,       ///< By its pace or its window.
         port_full,
+        capped,  ///< What is left must wait for its application's cap.
     };
 
     void begin(std::size_t room) { room_ = room; }
@@ -25,7 +26,7 @@ public:
     void add_greeting(transport::OutgoingGreeting greeting);
     void add_signals(Route& route, const wire::GrantFrame& grant, Instant now);
     void add_goodbye(Route& route);
-    Turn take_turn(Route& route, StreamTable& streams, Instant now);
+    Turn take_turn(Route& route, StreamTable& streams, sched::PortGrants& shares, Instant now);
 
     /// True if there was anything. With no port, it is all lost.
     bool send(Port* port, PortCounters& counters);
@@ -46,6 +47,7 @@ private:
     };
 
     Packet& add_packet(const Route& route);
+    [[nodiscard]] Turn why_stop(const Route& route, Instant now) const;
     void estimate_others(const Route& route, Instant now);
     void add_news(Route& route, Instant now);
     bool add_lost(Route& route, Instant now);

@@ -28,21 +28,27 @@ void with_stream(Core& core, StreamHandle handle, const Action& action) {
 
 Engine::Engine(Settings settings, std::span<Port* const> ports, Surroundings& surroundings, Instant now)
     : loopback_(std::make_unique<LoopbackPort>()) {
-    assert(ports.size() <= wire::max_lanes && settings.workers > 0);
-    std::vector<std::vector<Lane*>> shares(settings.workers);
+    assert(ports.size() <= wire::max_lanes);
     core_ = std::make_unique<Core>(std::move(settings), ports.size(), surroundings);
     for (LaneIndex index = 0; index <= ports.size(); ++index) {
         lanes_.push_back(
             std::make_unique<Lane>(*core_, index < ports.size() ? *ports[index] : *loopback_, index, now));
-        shares[core_->mailboxes().of(index).worker].push_back(lanes_.back().get());
     }
-    for (std::vector<Lane*>& share : shares) workers_.emplace_back(*core_, workers_.size(), std::move(share));
+    while (workers_.size() < lanes_.size()) workers_.emplace_back(*core_, workers_.size(), lanes_);
 }
 
 Engine::~Engine() = default;
 
 Worker& Engine::worker(std::size_t index) {
     return workers_.at(index);
+}
+
+void Engine::set_rules(sched::Rules rules) {
+    locked(*core_, [&] { core_->streams().fairness().set_rules(std::move(rules), core_->now()); });
+}
+
+void Engine::set_cores(sched::CoreRange range) {
+    locked(*core_, [&] { core_->crew().set_range(range); });
 }
 
 void Engine::stop() {

@@ -13,12 +13,19 @@ namespace braid::engine {
 /// One host's whole protocol, with no I/O, clock or thread of its own.
 class Engine final : public StreamService, public Management {
 public:
-    /// Makes a lane for each port, and the loopback lane. Lane n goes to worker n modulo their number.
+    /// Makes a lane for each port, then the loopback lane, and as many workers as lanes. Each worker needs a
+    /// thread;
+    /// those with the lowest indices are active, and the others have no lanes and sleep.
     /// The ports and the surroundings must outlive the engine.
     Engine(Settings settings, std::span<Port* const> ports, Surroundings& surroundings, Instant now);
     ~Engine() override;
 
+    [[nodiscard]] std::size_t worker_count() const { return workers_.size(); }
     Worker& worker(std::size_t index);
+
+    /// Both take effect at once. No more workers are active than there are lanes.
+    void set_rules(sched::Rules rules);
+    void set_cores(sched::CoreRange range);
 
     /// Fails every stream with `daemon_stopped`, and has the workers' next steps tell the peers.
     void stop();

@@ -20,8 +20,8 @@ Rate slower(Rate a, Rate b) {
 }
 
 /// Late bytes hold up a message or the window if nothing else is left to send, and another path stands idle.
-bool worth_rescuing(const Route& route) {
-    return !route.association->has_data() &&
+bool worth_rescuing(const Route& route, Instant now) {
+    return !route.association->has_data(now) &&
            std::ranges::any_of(route.association->peer->chosen, [&](const transport::Link* link) {
                return link != route.link && link->report.usable && link->report.in_flight == 0;
            });
@@ -81,7 +81,8 @@ Instant Lane::next_timer() const {
 void Lane::refresh(Instant now) {
     next_refresh_ = Core::next_tick_after(now);
     const PortState before = std::exchange(state_, port_.refresh(now));
-    grants_.set_link_speed(state_.link_speed);
+    inward_grants_.set_link_speed(state_.link_speed);
+    outward_shares_.set_link_speed(state_.link_speed);
     if (before.up && !state_.up) {
         routes_.for_each([&](Route& route) {
             route.path.on_port_down();
@@ -136,7 +137,7 @@ bool Lane::take_in(const wire::Packet& packet, const Datagram& datagram, Instant
     if (header.number == route->path.newest_received()) route->neighbour = datagram.source;
     if (body.data) {
         arrivals_.add(*route->association, *body.data);
-        grants_.on_data(route->as_sender, size, body.data->backlogged, body.data->congested, now);
+        inward_grants_.on_data(route->inward, size, body.data->backlogged, body.data->congested, now);
     }
     if (body.stream) controls_.push_back({route, body.stream});
     if (body.goodbye) controls_.push_back({route});
@@ -208,7 +209,7 @@ Route& Lane::update_route(const std::shared_ptr<Association>& association, trans
         route->header = {.source_lane = index_,
                          .destination_lane = link.lanes.remote,
                          .association = peer.their_association};
-        route->as_sender.peer = static_cast<std::uint64_t>(peer.daemon);
+        route->inward.peer = route->outward.peer = static_cast<std::uint64_t>(peer.daemon);
     }
     if (link.report.state != Health::up) route->neighbour = link.neighbour;
     if (core_.is_loopback(index_)) {
@@ -227,15 +228,19 @@ Route& Lane::update_route(const std::shared_ptr<Association>& association, trans
 void Lane::remove_route(RouteKey key) {
     Route* route = routes_.find(key);
     if (!route) return;
-    grants_.forget(route->as_sender);
+    inward_grants_.forget(route->inward);
+    outward_shares_.forget(route->outward);
     if (route->awaits_port) awaiting_port_.erase(route);
     routes_.remove(key);
 }
 
 void Lane::advance(Route& route, bool caught_up, Instant now) {
     transport::Path& path = route.path;
+    route.inward.wanted_weight = route.association->receive_weight;
+    route.outward.wanted_weight = route.association->send_weight;
+    path.set_share(outward_shares_.grant(route.outward));
     path.advance(caught_up, now);
-    if (caught_up && path.take_overdue(now) && worth_rescuing(route)) path.hand_back();
+    if (caught_up && path.take_overdue(now) && worth_rescuing(route, now)) path.hand_back();
     for (const transport::Outcome& outcome : path.outcomes())
         core_.streams().on_outcome(*route.association, outcome);
     path.outcomes().clear();
@@ -244,9 +249,9 @@ void Lane::advance(Route& route, bool caught_up, Instant now) {
 }
 
 void Lane::plan_departures(Instant now) {
-    const wire::GrantFrame grant{grants_.grant(), sched::PortGrants::lifetime};
     for (Route* route : routes_.touched()) {
-        departures_.add_signals(*route, grant, now);
+        departures_.add_signals(*route, {inward_grants_.grant(route->inward), sched::PortGrants::lifetime},
+                                now);
         if (!std::exchange(route->awaits_port, true)) awaiting_port_.push(route);
     }
     for (std::size_t turns = awaiting_port_.size(); turns > 0 && departures_.room() > 0; --turns) {
@@ -269,13 +274,14 @@ void Lane::give_turn(Route& route, Instant now) {
         advance(route, false, now);
         routes_.touch(route);
     }
-    const Turn turn = departures_.take_turn(route, core_.streams(), now);
-    route.link->waiting = turn == Turn::nothing_left || turn == Turn::left_to_others;
+    const Turn turn = departures_.take_turn(route, core_.streams(), outward_shares_, now);
+    route.link->waiting = turn != Turn::held_back && turn != Turn::port_full;
     route.awaits_port = turn == Turn::port_full;
     if (route.awaits_port) awaiting_port_.push(&route);
 
     route.next_turn_at = never;
     if (turn == Turn::left_to_others) route.next_turn_at = now + second_look;
+    if (turn == Turn::capped) route.next_turn_at = route.association->next_sendable_at();
     // A full window is opened by an acknowledgement, or by the timers that stand in for one.
     if (turn == Turn::held_back && route.path.window_open(now))
         route.next_turn_at = route.path.next_burst_at();

@@ -16,7 +16,6 @@ public:
     /// Copies and sends without the lock, then commits. True if a packet came or went.
     bool commit();
 
-    [[nodiscard]] LaneIndex index() const { return index_; }
     /// When there is next something to do, short of a datagram or mail.
     [[nodiscard]] Instant next_timer() const;
 
@@ -59,7 +58,8 @@ private:
     unsigned refreshes_while_up_ = 0;
 
     Routes routes_;
-    sched::PortGrants grants_;
+    sched::PortGrants inward_grants_;
+    sched::PortGrants outward_shares_;
     Queue<Route*> awaiting_port_;
     Duration port_backoff_{};
     Instant port_retry_at_{};

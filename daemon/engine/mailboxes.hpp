@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "daemon/engine/association.hpp"
-#include "daemon/engine/effects.hpp"
+#include "daemon/engine/crew.hpp"
 #include "daemon/transport/directory.hpp"
 
 namespace braid::engine {
@@ -19,7 +19,7 @@ constexpr RouteKey route_key(AssociationId association, LaneIndex remote) {
 
 struct Mailbox {
     std::atomic<bool> full = false;  ///< The one member that is read without the lock.
-    std::size_t worker = 0;
+
     std::vector<transport::OutgoingGreeting> greetings;
     std::vector<std::shared_ptr<Association>> changed;  ///< Their paths are to be made, altered or dropped.
     std::vector<RouteKey> nudged;
@@ -27,10 +27,7 @@ struct Mailbox {
 
 class Mailboxes {
 public:
-    Mailboxes(std::size_t lanes, std::size_t workers, Effects& effects)
-        : boxes_(lanes), asleep_(workers), effects_(effects) {
-        for (std::size_t lane = 0; lane < lanes; ++lane) boxes_[lane].worker = lane % workers;
-    }
+    Mailboxes(std::size_t lanes, Crew& crew) : boxes_(lanes), crew_(crew) {}
 
     Mailbox& of(LaneIndex lane) { return boxes_[lane]; }
 
@@ -38,7 +35,7 @@ public:
     Mailbox& post_to(LaneIndex lane) {
         Mailbox& box = boxes_[lane];
         box.full.store(true, std::memory_order_relaxed);
-        wake(box.worker);
+        crew_.wake_for(lane);
         return box;
     }
 
@@ -52,26 +49,9 @@ public:
         }
     }
 
-    void set_asleep(std::size_t worker, bool asleep) { asleep_[worker] = asleep; }
-    [[nodiscard]] std::size_t workers() const { return asleep_.size(); }
-    [[nodiscard]] std::size_t workers_awake() const {
-        return static_cast<std::size_t>(std::count(asleep_.begin(), asleep_.end(), false));
-    }
-
-    void wake_any() {
-        if (workers_awake() == 0) wake(0);
-    }
-
 private:
-    void wake(std::size_t worker) {
-        if (!asleep_[worker]) return;
-        asleep_[worker] = false;
-        effects_.workers_to_wake.push_back(worker);
-    }
-
     std::vector<Mailbox> boxes_;
-    std::vector<bool> asleep_;
-    Effects& effects_;
+    Crew& crew_;
 };
 
 }  // namespace braid::engine

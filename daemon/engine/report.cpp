@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "daemon/engine/limits.hpp"
 #include "daemon/transport/host_lookup.hpp"
 
 namespace braid::engine {
@@ -76,6 +77,52 @@ PeerStatus report_peer(const Association& association, std::span<const PortStatu
     return status;
 }
 
+CoreStatus report_cores(Core& core) {
+    const sched::CoreScaler& scaler = core.crew().scaler();
+    CoreStatus status{.active = scaler.active(),
+                      .min = scaler.range().min,
+                      .max = scaler.range().max,
+                      .lane_moves = core.crew().lane_moves()};
+    for (std::size_t worker = 0; worker < scaler.active(); ++worker) {
+        status.workers.push_back({.load = scaler.load_of(worker),
+                                  .busy_time = core.crew().busy_time(worker),
+                                  .limited_by = limit_of_worker(core, worker)});
+    }
+    for (std::size_t lane = 0; lane < core.ports().size(); ++lane) {
+        status.workers[scaler.worker_of(lane)].devices.push_back(core.ports()[lane].state.device);
+    }
+    return status;
+}
+
+std::vector<ApplicationStatus> report_applications(Core& core) {
+    const Fairness& fairness = core.streams().fairness();
+    std::vector<ApplicationStatus> list;
+    for (const auto& [id, application] : fairness.applications()) {
+        list.push_back({.name = id.name,
+                        .user = id.user,
+                        .weight = application.sending.weight,
+                        .limit = application.sending.cap.limit(),
+                        .has_rule = application.sending.has_rule,
+                        .limited_by = limit_of_application(core, application),
+                        .streams = application.streams,
+                        .tx_bytes = application.tx_bytes,
+                        .rx_bytes = application.rx_bytes});
+    }
+    for (const sched::ApplicationRule& rule : fairness.rules().applications) {
+        const auto follows_it = [&](const ApplicationStatus& any) {
+            return any.has_rule && any.name == rule.name;
+        };
+        if (std::ranges::any_of(list, follows_it)) continue;
+        list.push_back({.name = rule.name,
+                        .user = rule.user,
+                        .weight = rule.weight,
+                        .limit = rule.limit,
+                        .has_rule = true});
+    }
+    std::ranges::stable_sort(list, {}, &ApplicationStatus::name);
+    return list;
+}
+
 void warn_of_mtus(const Peer& peer, std::span<const PortStatus> ports, std::vector<std::string>& warnings) {
     for (const Link* link : peer.chosen) {
         const PortState& port = ports[link->lanes.local].state;
@@ -130,23 +177,21 @@ std::vector<std::string> find_warnings(const transport::Directory& directory,
 }
 
 HostStatus report_status(Core& core) {
-    const std::size_t workers = core.mailboxes().workers();
     HostStatus status{.name = core.directory().name(),
                       .ports = {core.ports().begin(), core.ports().end() - 1},
-                      .cores = {.active = workers, .min = workers, .max = workers},
+                      .cores = report_cores(core),
+                      .applications = report_applications(core),
                       .warnings = find_warnings(core.directory(), core.ports(), core.now())};
+    for (std::size_t lane = 0; lane < status.ports.size(); ++lane) {
+        status.ports[lane].limited_by = limit_of_port(core, static_cast<LaneIndex>(lane));
+    }
     for (const auto& [daemon, entry] : core.directory().entries()) {
-        if (entry.established)
-            status.peers.push_back(report_peer(core.association_of(*entry.established), core.ports()));
+        if (!entry.established) continue;
+        const Association& association = core.association_of(*entry.established);
+        status.peers.push_back(report_peer(association, core.ports()));
+        status.peers.back().limited_by = limit_of_peer(core, association);
     }
     std::ranges::stable_sort(status.peers, {}, &PeerStatus::name);
-    for (const auto& [id, application] : core.streams().applications()) {
-        status.applications.push_back({.name = id.name,
-                                       .user = id.user,
-                                       .streams = application.streams,
-                                       .tx_bytes = application.tx_bytes,
-                                       .rx_bytes = application.rx_bytes});
-    }
     return status;
 }
 

@@ -19,7 +19,8 @@ struct Route {
     transport::Link* link = nullptr;
     wire::Header header;
     Neighbour neighbour;
-    sched::PortGrants::Sender as_sender;
+    sched::PortGrants::Sender inward;
+    sched::PortGrants::Sender outward;
 
     Instant next_turn_at = never;
     bool touched = false;

@@ -6,6 +6,7 @@
 
 #include "base/address.hpp"
 #include "base/time.hpp"
+#include "sched/rules.hpp"
 
 namespace braid::engine {
 
@@ -14,7 +15,12 @@ struct Settings {
     std::uint64_t seed = 0;                 ///< Random at each start: the daemon's identity comes from it.
     std::vector<Ipv4Address> listed_peers;  ///< Greeted one by one, where broadcast does not reach.
     Duration peer_timeout = 30s;            ///< Streams fail after this long with no path at all.
-    std::size_t workers = 1;
+    sched::CoreRange cores;
+    sched::Rules rules;
+    /// NUMA nodes, by port and by worker. A lane goes to a worker on its node where one is active. Empty: all
+    /// alike.
+    std::vector<int> port_nodes;
+    std::vector<int> worker_nodes;
 };
 
 }  // namespace braid::engine

@@ -2,12 +2,23 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "daemon/engine/port.hpp"
 
 namespace braid::engine {
+
+/// What keeps something from going faster now.
+enum class Limit : std::uint8_t {
+    idle,
+    application,  ///< It has no more to send, or does not read.
+    network,
+    receiver,  ///< The other host's reader, grant or cap.
+    cap,
+    cpu,
+};
 
 struct PortCounters {
     Bytes tx_bytes = 0;  ///< UDP payload, Braid's own headers included.
@@ -22,6 +33,7 @@ struct PortStatus {
     PortState state;
     bool drained = false;
     PortCounters counters;
+    Limit limited_by = Limit::idle;
 };
 
 enum class PathState : std::uint8_t {
@@ -52,21 +64,35 @@ struct PeerStatus {
     std::size_t streams = 0;
     Bytes resent_bytes = 0;
     std::vector<PathStatus> paths;
+    Limit limited_by = Limit::idle;
 };
 
 struct ApplicationStatus {
     std::string name;
-    std::uint32_t user = 0;
+    std::optional<std::uint32_t> user;  ///< Empty for a rule that is bound to no user and has no stream.
     double weight = 1;
+    std::optional<Rate> limit;
+    bool has_rule =
+        false;  ///< Without one, it splits a share of weight 1 with its user's other applications.
+    Limit limited_by = Limit::idle;
     std::size_t streams = 0;
     Bytes tx_bytes = 0;  ///< Payload.
     Bytes rx_bytes = 0;
+};
+
+struct WorkerStatus {
+    std::vector<std::string> devices;  ///< Of its lanes.
+    double load = 0;                   ///< The recent share of its time that went to useful work.
+    Duration busy_time{};              ///< All such time since the start.
+    Limit limited_by = Limit::idle;
 };
 
 struct CoreStatus {
     std::size_t active = 0;
     std::size_t min = 0;
     std::size_t max = 0;
+    std::vector<WorkerStatus> workers;  ///< The active ones, by index.
+    std::uint64_t lane_moves = 0;
 };
 
 struct HostStatus {
@@ -74,7 +100,7 @@ struct HostStatus {
     std::vector<PortStatus> ports;
     std::vector<PeerStatus> peers;  ///< Without this host.
     CoreStatus cores;
-    std::vector<ApplicationStatus> applications;  ///< Those with a stream.
+    std::vector<ApplicationStatus> applications;  ///< Those with a stream or a rule.
     std::vector<std::string> warnings;            ///< What is wrong now, such as two daemons with one name.
 };
 

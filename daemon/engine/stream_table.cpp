@@ -28,9 +28,8 @@ StreamEntry& StreamTable::add(Stream::Role role, Service service) {
 
 void StreamTable::attach(StreamEntry& entry, const ApplicationId& application,
                          std::shared_ptr<transport::StreamEnd> end) {
-    entry.application = &applications_.try_emplace(application, Application{.id = application}).first->second;
-    ++entry.application->streams;
     entry.stream.attach(std::move(end));
+    fairness_.attach(entry, application, now_);
     notice(entry);
 }
 
@@ -58,6 +57,7 @@ void StreamTable::on_frame(const std::shared_ptr<Association>& association, cons
         effects_.incoming.push_back({entry->handle, frame.service, association->peer->name});
     }
     entry->stream.on_frame(frame);
+    fairness_.on_terms(*entry, frame.terms, now_);
     touch(*entry);
 }
 
@@ -79,20 +79,32 @@ void StreamTable::fail_all(ipc::StreamError error) {
     }
 }
 
+void StreamTable::count_sent(StreamEntry& entry, Bytes size) {
+    fairness_.count_sent(entry, size, now_);
+    watch(entry);
+}
+
+void StreamTable::count_received(StreamEntry& entry, Bytes size) {
+    fairness_.count_received(entry, size, now_);
+    touch(entry);
+    watch(entry);
+}
+
 void StreamTable::touch(StreamEntry& entry) {
-    if (!std::exchange(entry.unsettled, true)) unsettled_.push_back(&entry);
+    if (!std::exchange(entry.unsettled, true)) unsettled_.push(&entry);
 }
 
 void StreamTable::settle(Instant now) {
-    now_ = now;
-    for (StreamEntry* entry : unsettled_) {
+    now_ = std::max(now_, now);
+    // Dropping one stream may touch another.
+    while (!unsettled_.empty()) {
+        StreamEntry* entry = unsettled_.pop();
         entry->unsettled = false;
         publish(*entry, false);
         if (entry->association) enqueue(*entry);
         // A stream that never found its host has nobody to wait for.
         if (entry->stream.finished() || (!entry->association && entry->stream.failed())) drop(*entry);
     }
-    unsettled_.clear();
 }
 
 void StreamTable::publish(StreamEntry& entry, bool insistent) {
@@ -104,13 +116,10 @@ void StreamTable::publish(StreamEntry& entry, bool insistent) {
 
 void StreamTable::enqueue(StreamEntry& entry) {
     Association& association = *entry.association;
-    const Bytes fresh = entry.stream.fresh_bytes();
-    const Bytes before = std::exchange(entry.counted_fresh_bytes, fresh);
-    association.fresh_bytes += fresh - before;
-    association.fresh.offer(entry);
+    const bool fresh = association.recount(entry);
     const bool lost = association.lost.offer(entry);
     const bool news = association.news.offer(entry);
-    if (news || lost || fresh > before) mailboxes_.nudge(*association.peer, news);
+    if (news || lost || fresh) mailboxes_.nudge(*association.peer, news);
 }
 
 void StreamTable::drop(StreamEntry& entry) {
@@ -118,11 +127,10 @@ void StreamTable::drop(StreamEntry& entry) {
     if (Association* association = entry.association.get()) {
         association->news.remove(entry);
         association->lost.remove(entry);
-        association->fresh.remove(entry);
+
         association->streams.erase(entry.id);
     }
-    if (entry.application && --entry.application->streams == 0)
-        applications_.erase(ApplicationId(entry.application->id));
+    fairness_.detach(entry);
     effects_.doorbells.push_back({entry.stream.take_end()});
     entries_.erase(StreamHandle(entry.handle));
 }
@@ -132,7 +140,6 @@ void StreamTable::notice(StreamEntry& entry) {
     publish(entry, true);
     touch(entry);
     watch(entry);
-    mailboxes_.wake_any();
 }
 
 void StreamTable::watch(StreamEntry& entry) {
@@ -158,8 +165,9 @@ bool StreamTable::unwatch(StreamEntry& entry) {
 }
 
 bool StreamTable::poll(Instant now) {
-    now_ = now;
-    while (now >= next_timer()) {
+    now_ = std::max(now_, now);
+    fairness_.advance(now_);
+    while (!late_wakes_.empty() && now >= late_wakes_[0].due_at) {
         StreamEntry* entry = find(late_wakes_.pop().stream);
         if (entry && entry->stream.owes_wake()) publish(*entry, true);
     }

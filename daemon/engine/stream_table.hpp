@@ -1,9 +1,8 @@
 #pragma once
 
-#include <map>
 #include <unordered_map>
 
-#include "daemon/engine/mailboxes.hpp"
+#include "daemon/engine/fairness.hpp"
 
 namespace braid::engine {
 
@@ -13,7 +12,12 @@ namespace braid::engine {
 /// queues what can be sent, and drops the stream if it has finished. Pointers to entries last until then.
 class StreamTable {
 public:
-    StreamTable(Mailboxes& mailboxes, Effects& effects) : mailboxes_(mailboxes), effects_(effects) {}
+    StreamTable(Mailboxes& mailboxes, Effects& effects)
+        : mailboxes_(mailboxes),
+          effects_(effects),
+          fairness_(mailboxes, [this](StreamEntry& entry) { touch(entry); }) {}
+
+    Fairness& fairness() { return fairness_; }
 
     [[nodiscard]] StreamEntry* find(StreamHandle handle) const;
 
@@ -25,21 +29,25 @@ public:
     void on_outcome(Association& association, const transport::Outcome& outcome);
     void fail_all(ipc::StreamError error);
 
+    void count_sent(StreamEntry& entry, Bytes size);
+    void count_received(StreamEntry& entry, Bytes size);
+
     void touch(StreamEntry& entry);
     void settle(Instant now);
 
     /// The client rang.
     void notice(StreamEntry& entry);
-    /// Keeps reading the client's positions for a while, so that a busy client need not ring.
-    void watch(StreamEntry& entry);
+
     /// Reads the watched streams, and wakes readers that have waited long enough. True if a client had moved.
     bool poll(Instant now);
     /// Has every watched client ring instead. False if one has moved meanwhile.
     bool stop_watching();
-    [[nodiscard]] Instant next_timer() const { return late_wakes_.empty() ? never : late_wakes_[0].due_at; }
+    [[nodiscard]] bool watching() const { return !watched_.empty(); }
+    [[nodiscard]] Instant next_timer() const {
+        return std::min(fairness_.next_timer(), late_wakes_.empty() ? never : late_wakes_[0].due_at);
+    }
 
     [[nodiscard]] bool draining() const;
-    [[nodiscard]] const std::map<ApplicationId, Application>& applications() const { return applications_; }
 
 private:
     struct LateWake {
@@ -51,6 +59,8 @@ private:
     void publish(StreamEntry& entry, bool insistent);
     void enqueue(StreamEntry& entry);
     void drop(StreamEntry& entry);
+    /// Keeps reading the client's positions for a while, so that a busy client need not ring.
+    void watch(StreamEntry& entry);
     bool read_client(StreamEntry& entry);
     bool unwatch(StreamEntry& entry);
 
@@ -58,8 +68,8 @@ private:
     Effects& effects_;
     std::unordered_map<StreamHandle, std::unique_ptr<StreamEntry>> entries_;
     std::uint64_t handles_given_ = 0;
-    std::map<ApplicationId, Application> applications_;
-    std::vector<StreamEntry*> unsettled_;
+    Fairness fairness_;
+    Queue<StreamEntry*> unsettled_;
     std::vector<StreamEntry*> watched_;
     Queue<LateWake> late_wakes_;
     Instant now_{};

@@ -4,32 +4,36 @@
 
 namespace braid::engine {
 
-Worker::Worker(Core& core, std::size_t index, std::vector<Lane*> lanes)
-    : core_(core), index_(index), lanes_(std::move(lanes)) {}
+Worker::Worker(Core& core, std::size_t index, std::span<const std::unique_ptr<Lane>> all_lanes)
+    : core_(core), index_(index), all_lanes_(all_lanes) {}
 
-void Worker::serve_clients(Instant now) {
+void Worker::check_in(Instant now) {
+    // A step that moved something is followed at once by the next, so the time between them was work.
+    const Duration since_last = now - std::exchange(step_began_at_, now);
     const Core::Access core(core_, effects_);
-    core->mailboxes().set_asleep(index_, false);
-    moved_ = core->advance(now);
+    core->crew().check_in(index_, moved_ ? since_last : 0us, held_);
+    moved_ = !held_.empty() && core->advance(now);
 }
 
-bool Worker::step(Instant now) {
-    serve_clients(now);
+bool Worker::step(Instant now, ReadClock read_clock) {
+    check_in(now);
     // Lane by lane, so that a burst is still in the cache when it is copied.
-    for (Lane* lane : lanes_) {
-        lane->claim(now);
-        moved_ |= lane->commit();
+    for (const LaneIndex lane : held_) {
+        all_lanes_[lane]->claim(now);
+        if (!all_lanes_[lane]->commit()) continue;
+        moved_ = true;
+        if (read_clock) now = read_clock();
     }
     return moved_;
 }
 
 void Worker::claim(Instant now) {
-    serve_clients(now);
-    for (Lane* lane : lanes_) lane->claim(now);
+    check_in(now);
+    for (const LaneIndex lane : held_) all_lanes_[lane]->claim(now);
 }
 
 bool Worker::commit() {
-    for (Lane* lane : lanes_) moved_ |= lane->commit();
+    for (const LaneIndex lane : held_) moved_ |= all_lanes_[lane]->commit();
     return moved_;
 }
 
@@ -37,15 +41,16 @@ std::optional<Instant> Worker::prepare_to_sleep(Instant now) {
     // Only an idle step shows that the ports are empty.
     if (moved_) return std::nullopt;
     const Core::Access core(core_, effects_);
-    Instant due = core->next_timer();
-    for (const Lane* lane : lanes_) {
-        if (core->has_mail(lane->index())) return std::nullopt;
-        due = std::min(due, lane->next_timer());
+    if (core->crew().must_check_in(index_)) return std::nullopt;
+    Instant due = held_.empty() ? never : core->next_timer();
+    for (const LaneIndex lane : held_) {
+        if (core->has_mail(lane)) return std::nullopt;
+        due = std::min(due, all_lanes_[lane]->next_timer());
     }
     // The last worker awake can no longer watch the clients for the others.
-    if (due <= now || (core->mailboxes().workers_awake() == 1 && !core->streams().stop_watching()))
-        return std::nullopt;
-    core->mailboxes().set_asleep(index_, true);
+    const bool last_awake = !held_.empty() && core->crew().awake() == 1;
+    if (due <= now || (last_awake && !core->streams().stop_watching())) return std::nullopt;
+    core->crew().fall_asleep(index_);
     return due;
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "base/ids.hpp"
@@ -15,10 +17,13 @@ class Lane;
 /// What one polling thread does, without the thread. Only that thread calls it.
 class Worker {
 public:
-    Worker(Core& core, std::size_t index, std::vector<Lane*> lanes);
+    /// For a step whose lanes take long enough that one reading of the time would go stale.
+    using ReadClock = Instant (*)();
+
+    Worker(Core& core, std::size_t index, std::span<const std::unique_ptr<Lane>> all_lanes);
 
     /// Receives, sends and fires timers on each of its lanes. True if a packet or a client's bytes moved.
-    bool step(Instant now);
+    bool step(Instant now, ReadClock read_clock = nullptr);
 
     /// A step in two halves, for the simulator. Other workers may do anything between them.
     void claim(Instant now);
@@ -29,13 +34,19 @@ public:
     /// Empty if there is work after all. The next step ends the sleep.
     std::optional<Instant> prepare_to_sleep(Instant now);
 
+    /// The lanes that it holds until its next step. With none it is parked, and only wake_worker() need end
+    /// its sleep.
+    [[nodiscard]] std::span<const LaneIndex> lanes() const { return held_; }
+
 private:
-    void serve_clients(Instant now);
+    void check_in(Instant now);
 
     Core& core_;
     std::size_t index_;
-    std::vector<Lane*> lanes_;
+    std::span<const std::unique_ptr<Lane>> all_lanes_;
+    std::vector<LaneIndex> held_;
     Effects effects_;
+    Instant step_began_at_{};
     bool moved_ = false;
 };
 

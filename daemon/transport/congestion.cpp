@@ -16,6 +16,7 @@ constexpr Duration tolerated_stall = 8ms;
 constexpr Bytes target_queue_bytes = 256 * kibibyte;
 constexpr Duration shortest_target = 150us;
 constexpr Duration longest_target = 600us;
+constexpr double greatest_depth = 3;
 constexpr Duration correction_time = 8ms;
 constexpr Duration capacity_memory = 8ms;
 
@@ -58,7 +59,7 @@ void CongestionControl::set_path(Bytes packet_size, Duration base_round_trip) {
 }
 
 Rate CongestionControl::allowed_rate() const {
-    return std::max(std::min(rate_, grant_.value_or(rate_)), lowest_rate);
+    return std::max(std::min({rate_, grant_.value_or(rate_), share_.value_or(rate_)}), lowest_rate);
 }
 
 Duration CongestionControl::own_queue_target() const {
@@ -91,7 +92,7 @@ void CongestionControl::on_delivered(Bytes size, Bytes in_flight) {
 }
 
 Duration CongestionControl::on_round(const Round& round, Instant now) {
-    learn_from_loss(round);
+    adjust_depth(round);
     const Rate delivered = std::clamp(round.delivered, lowest_rate, allowed_rate() * 1.5);
     // What a bad cable loses was carried too.
     const Rate carried = delivered / (1 - std::min(loss_, random_loss));
@@ -123,15 +124,18 @@ Duration CongestionControl::on_round(const Round& round, Instant now) {
 }
 
 /// Loss that persists may be a buffer that is shallower than the queue we aim for. Aiming lower costs a bad
-/// cable next to nothing.
-void CongestionControl::learn_from_loss(const Round& round) {
+/// cable next to nothing. A worker that is short of CPU needs a longer queue to cover its absences.
+void CongestionControl::adjust_depth(const Round& round) {
     const auto packets = static_cast<double>(round.packets);
     loss_ += (static_cast<double>(round.lost) - loss_ * packets) / std::max(packets, loss_memory_packets);
+    const bool late = std::exchange(turn_was_late_, false);
     if (round.lost > 0 && loss_ > overflow_loss) {
         depth_ = std::max(depth_ * 0.8, 0.1);
         others_queue_ = scaled(others_queue_, 0.8);
+    } else if (late && loss_ < overflow_loss / 8) {
+        depth_ = std::min(depth_ * 1.1, greatest_depth);
     } else {
-        depth_ = std::min(depth_ + 0.005, 1.0);
+        depth_ += std::clamp(1 - depth_, -0.005, 0.005);
     }
 }
 
@@ -166,7 +170,7 @@ void CongestionControl::follow_queue(const Round& round, Rate carried) {
 void CongestionControl::grow(const Round& round, Rate carried) {
     if (carried > capacity_) capacity_ = blend(capacity_, carried, ratio(round.length, capacity_memory / 2));
     // A rate that is far ahead of what has been delivered, or of the grant, would be untested.
-    const Rate ceiling = std::min(capacity_ * 2, grant_.value_or(capacity_ * 2) * 1.1);
+    const Rate ceiling = std::min(capacity_ * 2, lower(grant_, share_).value_or(capacity_ * 2) * 1.1);
     rate_ = std::min(rate_ * (1 + growth_), ceiling);
     growth_ = std::min(growth_ * std::pow(1.5, std::clamp(ratio(round.length, usual_round), 1.0, 4.0)),
                        fastest_growth);

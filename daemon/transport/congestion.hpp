@@ -15,7 +15,11 @@ public:
     explicit CongestionControl(Rate link_speed = {});
 
     void set_path(Bytes packet_size, Duration base_round_trip);
+    /// The path's shares of the receiver's port and of our own, where other peers contend for them.
     void set_grant(std::optional<Rate> grant) { grant_ = grant; }
+    void set_share(std::optional<Rate> share) { share_ = share; }
+    /// We came to send so late that the queue has run dry.
+    void on_late_turn() { turn_was_late_ = true; }
 
     /// How much longer a lone large packet took than a small one: a first sign of a slow link.
     void on_large_probe(Bytes size, Duration delay);
@@ -29,6 +33,8 @@ public:
     /// What the path is believed to carry. Until measured(), a guess from the link's reported speed down.
     [[nodiscard]] Rate capacity() const { return std::min(capacity_, allowed_rate()); }
     [[nodiscard]] bool measured() const { return !starting_; }
+    [[nodiscard]] bool granted() const { return grant_.has_value(); }
+    [[nodiscard]] bool held_by_grant() const { return grant_ && *grant_ < rate_ * 1.1; }
     [[nodiscard]] double loss() const { return loss_; }
     [[nodiscard]] bool congested() const { return congested_; }
 
@@ -37,7 +43,7 @@ private:
     [[nodiscard]] Duration own_queue_target() const;
     [[nodiscard]] Duration queue_target() const;
 
-    void learn_from_loss(const Round& round);
+    void adjust_depth(const Round& round);
     bool shows_queue(const Round& round);
     [[nodiscard]] bool large_enough(const Round& round) const;
     void revise_guess(const Round& round, Rate carried);
@@ -49,6 +55,8 @@ private:
     Rate rate_;
     Rate capacity_;
     std::optional<Rate> grant_;
+    std::optional<Rate> share_;
+    bool turn_was_late_ = false;
     Bytes packet_size_ = 1500;
     Duration base_round_trip_{};
     double growth_;
@@ -59,7 +67,7 @@ private:
     Bytes start_growth_ = 0;
 
     double loss_ = 0;
-    double depth_ = 1;  ///< The share of the usual queue that the bottleneck's buffer seems to hold.
+    double depth_ = 1;  ///< Scales the queue that we aim for.
 
     Instant next_rest_at_{};
     int rounds_to_watch_ = 0;

@@ -9,6 +9,7 @@ using Phase = Peer::Phase;
 using wire::PacketKind;
 
 constexpr std::size_t max_daemons = 4096;
+constexpr std::size_t most_departed = 256;
 /// The daemon with the lower id begins. The other does only if that seems not to happen.
 constexpr Duration deference = 300ms;
 constexpr Duration response_lifetime = 2s;
@@ -217,6 +218,8 @@ void Directory::end(const std::shared_ptr<Peer>& peer, ipc::StreamError why) {
     associations_.erase(peer->our_association);
     if (const auto entry = entries_.find(peer->daemon); entry != entries_.end())
         entry->second.established.reset();
+    departed_.push_back(peer->name);
+    if (departed_.size() > most_departed) departed_.pop_front();
     listener_.on_ended(peer, why);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <random>
 #include <unordered_map>
@@ -66,6 +67,9 @@ public:
     [[nodiscard]] const std::vector<wire::LaneDescription>& lanes() const { return self_.lanes; }
     [[nodiscard]] const std::map<DaemonId, Entry>& entries() const { return entries_; }
 
+    /// The names of the latest peers to have left.
+    [[nodiscard]] const std::deque<std::string>& departed() const { return departed_; }
+
 private:
     void note(const std::shared_ptr<Peer>& peer, LanePair lanes, const Neighbour& source,
               const wire::Greeting& greeting, Instant now);
@@ -83,6 +87,7 @@ private:
     Duration peer_timeout_;
     std::mt19937_64 random_;
     wire::Greeting self_;
+    std::deque<std::string> departed_;
     std::map<DaemonId, Entry> entries_;
     std::unordered_map<AssociationId, std::shared_ptr<Peer>> associations_;
 };

@@ -16,11 +16,13 @@ HostLookup look_up(const Directory& directory, std::string_view host) {
                     std::ranges::count(directory.lanes(), *address, &wire::LaneDescription::address) > 0);
     if (ours || same_host_name(host, directory.name()) || same_host_name(host, "localhost")) return {};
 
-    HostLookup found{.error = ipc::StreamError::unknown_host};
+    const auto named = [&](const std::string& name) { return same_host_name(host, name); };
+    HostLookup found{.error = std::ranges::any_of(directory.departed(), named)
+                                  ? ipc::StreamError::host_unreachable
+                                  : ipc::StreamError::unknown_host};
     for (const auto& [daemon, entry] : directory.entries()) {
         const Peer* peer = (entry.established ? entry.established : entry.candidate).get();
-        if (!peer || !(same_host_name(host, peer->name) || (address && peer->has_address(*address))))
-            continue;
+        if (!peer || !(named(peer->name) || (address && peer->has_address(*address)))) continue;
         if (peer->reachable()) {
             if (found.peer) return {.error = ipc::StreamError::ambiguous_host};
             found = {.peer = peer};

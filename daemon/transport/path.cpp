@@ -40,6 +40,8 @@ bool Path::receive(PacketNumber number, const wire::Frames& frames, Bytes size, 
     if (frames.ack && frames.ack->newest() >= next_number_) return false;
     if (!receipts_.add(number, urgency_of(frames), congestion_marked, now)) return false;
     rx_bytes_ += size;
+    if (frames.data) data_at_ = now;
+    if (frames.data && frames.data->backlogged) backlogged_at_ = now;
     if (frames.ack) on_ack(*frames.ack, now);
     if (number != receipts_.newest()) return true;
     if (frames.ping) drained_there_ = frames.ping->drained;
@@ -132,6 +134,7 @@ void Path::advance(bool caught_up, Instant now) {
         if (!health_.responsive()) hand_back();
         if (health_.state() == State::down) flight_.keep_newest(probes_remembered);
     }
+    if (paced_ && now - pacer_.next_burst_at() > pace_.catch_up) congestion_.on_late_turn();
     congestion_.set_path(mtu_.mtu() - ip_udp_header_bytes, gauge_.base_round_trip());
     if (const auto queue = std::exchange(new_queue_sample_, std::nullopt)) {
         const bool pausing = flight_.bytes() == 0 && !backlogged_;
@@ -220,7 +223,10 @@ std::size_t Path::packet_payload() const {
 PacketNumber Path::send(const Cargo& cargo, Bytes size, Instant now) {
     const Instant earliest_ack = now + gauge_.base_round_trip();
     if (flight_.bytes() == 0 && !backlogged_) rounds_.begin(earliest_ack);
-    if (cargo.kind == Cargo::Kind::data) pacer_.on_sent(size, pace_, now);
+    if (cargo.kind == Cargo::Kind::data) {
+        pacer_.on_sent(size, pace_, now);
+        data_at_ = now;
+    }
     if (health_.probe_due_at() == never) health_.on_sent(patience(), now);
     flight_ends_at_ = std::max(flight_ends_at_, earliest_ack) + size / congestion_.capacity();
     flight_.add({.number = next_number_,
@@ -236,7 +242,9 @@ PacketNumber Path::send_unreliably(Bytes size) {
     return std::exchange(next_number_, next_number_ + 1);
 }
 
-void Path::end_turn(bool backlogged, bool held_back) {
+void Path::end_turn(bool backlogged, bool held_back, Instant now) {
+    paced_ = held_back && window_open(now);
+    if (backlogged) backlogged_at_ = now;
     backlogged_ = backlogged;
     if (held_back) rounds_.on_held_back();
 }
@@ -255,6 +263,9 @@ PathReport Path::report() const {
             .packet_payload = packet_payload(),
             .mtu_narrowed = mtu_.narrowed(),
             .loss = congestion_.loss(),
+            .data_at = data_at_,
+            .backlogged_at = backlogged_at_,
+            .held_by_grant = congestion_.held_by_grant(),
             .tx_bytes = tx_bytes_,
             .rx_bytes = rx_bytes_,
             .lost_packets = lost_packets_};

@@ -27,6 +27,9 @@ struct PathReport {
     std::size_t packet_payload = 0;
     bool mtu_narrowed = false;
     double loss = 0;
+    Instant data_at{};        ///< When data last went either way.
+    Instant backlogged_at{};  ///< When either end last had more than the path would take.
+    bool held_by_grant = false;
     Bytes tx_bytes = 0;
     Bytes rx_bytes = 0;
     std::uint64_t lost_packets = 0;
@@ -40,6 +43,7 @@ public:
     void set_chosen(bool chosen) { chosen_ = chosen; }
     void set_limits(std::size_t mtu, Rate link_speed);
     void set_drained(bool drained);
+    void set_share(std::optional<Rate> share) { congestion_.set_share(share); }
     void on_port_down();
 
     /// False if the packet must be ignored.
@@ -71,13 +75,14 @@ public:
     /// How many full packets may leave now.
     [[nodiscard]] std::size_t packets_allowed(Instant now) const;
     [[nodiscard]] std::size_t packet_payload() const;
+    [[nodiscard]] bool granted() const { return congestion_.granted(); }
     [[nodiscard]] bool congested() const { return congestion_.congested(); }
 
     PacketNumber send(const Cargo& cargo, Bytes size, Instant now);
     /// For a packet that is not acknowledged.
     PacketNumber send_unreliably(Bytes size);
     /// After each turn to send: whether bytes were left for it, and whether its own pace or window left them.
-    void end_turn(bool backlogged, bool held_back);
+    void end_turn(bool backlogged, bool held_back, Instant now);
 
     [[nodiscard]] PathReport report() const;
 
@@ -118,6 +123,9 @@ private:
     Instant flight_ends_at_{};  ///< By the estimates, when the last packet in flight is acknowledged.
     std::uint32_t congestion_marks_ = 0;
     bool backlogged_ = false;
+    bool paced_ = false;  ///< Only its pace kept it from sending more.
+    Instant data_at_{};
+    Instant backlogged_at_{};
 
     Bytes tx_bytes_ = 0;
     Bytes rx_bytes_ = 0;

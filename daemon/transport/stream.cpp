@@ -188,7 +188,7 @@ void Stream::on_data_outcome(Range range, bool delivered) {
 
 bool Stream::finished() const {
     if (open_arrivals_ > 0 || open_departures_ > 0) return false;
-    const bool peer_knows = acknowledged_revision_ == revision_;
+    const bool peer_knows = !has_unconfirmed_news();
     if (failed()) return peer_knows || reset_reason_ == StreamError::none;
     return released_ && peer_knows && (peer_closed_ || send_.delivered() == send_.written());
 }

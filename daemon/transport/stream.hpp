@@ -40,6 +40,8 @@ public:
     // The peer's side.
     void on_frame(const wire::StreamFrame& frame);
     [[nodiscard]] bool has_news() const { return announced_revision_ < revision_ && may_announce(); }
+    [[nodiscard]] bool has_unconfirmed_news() const { return acknowledged_revision_ < revision_; }
+    void announce_again() { ++revision_; }
     /// Returns the frame's revision.
     std::uint64_t announce(wire::StreamFrame& frame);
     void on_announcement(std::uint64_t revision, bool delivered);
@@ -60,6 +62,12 @@ public:
     [[nodiscard]] const std::shared_ptr<StreamEnd>& end() const { return end_; }
     [[nodiscard]] std::uint64_t written() const { return send_.written(); }
     std::shared_ptr<StreamEnd> take_end() { return std::move(end_); }
+    [[nodiscard]] bool out_of_credit() const {
+        return sending() && send_.fresh_bytes() == 0 && !send_.all_taken();
+    }
+    [[nodiscard]] bool mostly_unread() const {
+        return live() && receive_.readable() - receive_.consumed() > memory_.receive.size * 3 / 4;
+    }
     [[nodiscard]] bool owes_wake() const { return reader_owed_wake_; }
     [[nodiscard]] bool failed() const { return error_ != ipc::StreamError::none; }
     [[nodiscard]] bool live() const { return end_ && !failed() && !released_; }

@@ -42,7 +42,7 @@ std::size_t content_bytes(const DataFrame& frame) {
     return 16 + frame.payload.size();
 }
 std::size_t content_bytes(const StreamFrame& /*frame*/) {
-    return 28;
+    return 52;
 }
 std::size_t content_bytes(const PingFrame& frame) {
     return frame.padding;
@@ -75,6 +75,9 @@ void write_frame(Writer& writer, const StreamFrame& frame) {
     begin(writer, FrameType::stream, pack(frame.accepted, frame.finished, frame.closed), frame);
     writer.write(frame.stream, frame.credit.value, frame.final_offset.value, frame.service,
                  frame.reset_reason);
+    const Terms& terms = frame.terms;
+    writer.write(terms.application, terms.weight, terms.revision,
+                 static_cast<std::uint64_t>(terms.limit.value_or(Rate{}).bits_per_second()));
 }
 
 void write_frame(Writer& writer, const PingFrame& frame) {
@@ -117,7 +120,14 @@ bool read_frame(Reader& reader, std::uint8_t flags, StreamFrame& frame) {
     frame.final_offset = {reader.read<std::uint64_t>()};
     frame.service = reader.read<Service>();
     frame.reset_reason = reader.read<std::uint16_t>();
-    return frame.credit.value < max_ordinal && frame.final_offset.value < max_ordinal;
+    Terms& terms = frame.terms;
+    terms.application = reader.read<std::uint32_t>();
+    terms.weight = reader.read<float>();
+    terms.revision = reader.read<std::uint64_t>();
+    if (const auto bits = reader.read<std::uint64_t>())
+        terms.limit = Rate::from_bits_per_second(static_cast<double>(bits % max_ordinal));
+    const bool usable_weight = terms.weight == 0 || (terms.weight > 1e-12F && terms.weight < 1e12F);
+    return usable_weight && frame.credit.value < max_ordinal && frame.final_offset.value < max_ordinal;
 }
 
 bool read_frame(Reader& reader, std::uint8_t flags, PingFrame& frame) {

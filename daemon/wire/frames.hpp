@@ -25,6 +25,16 @@ struct DataFrame {
     bool congested = false;   ///< The sender sees a queue, or loss that it causes, on this path.
 };
 
+/// What the receiving host's rules allow all streams between two applications.
+struct Terms {
+    std::uint32_t application = 0;  ///< The tag of the application at the end that speaks. Zero: none yet.
+    std::uint64_t revision = 0;     ///< The highest holds.
+    float weight = 0;               ///< Zero: the receiver has no weights.
+    std::optional<Rate> limit;      ///< Carried in bits per second.
+
+    bool operator==(const Terms&) const = default;
+};
+
 /// All that one end has to say about a stream. Each field only grows, so frames may repeat or swap places.
 struct StreamFrame {
     StreamId stream{};
@@ -35,6 +45,7 @@ struct StreamFrame {
     std::uint16_t reset_reason = 0;  ///< An ipc::StreamError. Zero while the stream lives.
     StreamOffset credit;             ///< The other end may send the bytes below this.
     StreamOffset final_offset;
+    Terms terms;
 
     bool operator==(const StreamFrame&) const = default;
 };

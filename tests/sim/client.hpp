@@ -11,7 +11,8 @@ struct ClientSetup {
     Bytes ring_size = 4 * mebibyte;
     /// Without, rings are shared scratch memory that nobody fills or checks, which lets a large cluster fit.
     bool payload = true;
-    std::string application = "test";
+    std::string application = "test";  ///< At both ends.
+    std::uint32_t user = 0;
 };
 
 /// An application's end of a stream. It writes a pattern that depends on the offset and checks what it reads.

@@ -40,7 +40,7 @@ void run_in_chaos(std::uint64_t seed, WireCounts& faults_seen) {
     }
     cluster.add_cabled_pair(nics);
     for (Host* host : {&cluster[0], &cluster[1]}) {
-        host->settings.workers = 1 + cluster.below(4);
+        host->settings.cores = {1 + cluster.below(4), 4};
         host->cpu = {.per_step = cluster.up_to(100us) + 1us, .stall_chance = 0.01, .longest_stall = 20ms};
         for (std::size_t nic = 0; nic < nics.size(); ++nic) {
             host->nic(nic).out.faults = {.loss = 0.15 * cluster.fraction(),
@@ -62,6 +62,12 @@ void run_in_chaos(std::uint64_t seed, WireCounts& faults_seen) {
             direction.from->shutdown();
             directions.emplace_back(direction, size);
         }
+    }
+    for (int change = 0; change < 10; ++change) {
+        cluster.after(cluster.up_to(50ms), [&] {
+            const std::size_t workers = 1 + cluster.below(4);
+            cluster[cluster.below(2)].engine().set_cores({workers, workers});
+        });
     }
     Faults& flaky = cluster[0].nic(0).out.faults;
     cluster.after(cluster.up_to(30ms), [&] { flaky.cut = true; });
@@ -95,7 +101,9 @@ struct FourCables : Cluster {
 
 }  // namespace
 
-TEST_CASE("bytes arrive exactly in 400 runs with loss, duplication, corruption, skew, cuts and stalls") {
+TEST_CASE(
+    "bytes arrive exactly in 400 runs with loss, duplication, corruption, skew, cuts, stalls and lane "
+    "moves") {
     run_many_in_chaos(1, 400);
 }
 

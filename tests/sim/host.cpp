@@ -8,22 +8,19 @@ Host::Host(Timeline& time, std::string name, std::uint8_t number, const std::vec
         const auto index = static_cast<std::uint32_t>(nics_.size());
         const Ipv4Address address{10U << 24 | index << 8 | number};
         nics_.push_back(std::make_unique<Nic>(time, "nic" + std::to_string(index), address, setup));
-        nics_.back()->on_arrival = [this, index] {
-            if (engine_ && threads_[index % settings.workers].asleep) wake_worker(index % settings.workers);
-        };
+        nics_.back()->on_arrival = [this, index] { on_arrival(static_cast<LaneIndex>(index)); };
     }
 }
 
 void Host::start() {
     kill();
-    threads_.resize(settings.workers);
-    packets_paid_for_.resize(settings.workers);
+    threads_.resize(nics_.size() + 1);
     settings.seed = time_.below(~std::uint64_t{0});
     std::vector<engine::Port*> ports(nics_.size());
     std::ranges::transform(nics_, ports.begin(), &std::unique_ptr<Nic>::get);
     engine_ =
         std::make_unique<engine::Engine>(settings, ports, static_cast<Surroundings&>(*this), time_.now());
-    for (std::size_t worker = 0; worker < settings.workers; ++worker) {
+    for (std::size_t worker = 0; worker < engine_->worker_count(); ++worker) {
         schedule(worker, time_.now() + time_.up_to(1ms), &Host::begin_step);
     }
 }
@@ -42,12 +39,13 @@ void Host::bind(Client& client, StreamHandle handle) {
 
 std::shared_ptr<Client> Host::connect(std::string_view host, Service service, const ClientSetup& setup) {
     auto client = std::make_shared<Client>(time_, setup);
-    bind(*client, engine_->connect(host, service, {setup.application}, client));
+    bind(*client, engine_->connect(host, service, {setup.application, setup.user}, client));
     return client;
 }
 
 std::shared_ptr<Client> Host::expect(Service service, const ClientSetup& setup) {
-    return (expected_[service] = {std::make_shared<Client>(time_, setup), setup.application}).first;
+    return (expected_[service] = {std::make_shared<Client>(time_, setup), {setup.application, setup.user}})
+        .first;
 }
 
 void Host::on_incoming(engine::IncomingStream incoming) {
@@ -59,7 +57,7 @@ void Host::on_incoming(engine::IncomingStream incoming) {
             return;
         }
         const auto& [client, application] = listener.mapped();
-        engine_->accept(stream, {application}, client);
+        engine_->accept(stream, application, client);
         bind(*client, stream);
     });
 }
@@ -88,30 +86,38 @@ void Host::schedule(std::size_t worker, Instant time, void (Host::*action)(std::
     });
 }
 
-std::uint64_t Host::packets_handled(std::size_t worker) const {
-    std::uint64_t packets = 0;
-    for (std::size_t index = worker; index < nics_.size(); index += settings.workers)
-        packets += nics_[index]->packets_handled;
-    return packets;
+std::span<const LaneIndex> Host::nics_of(std::size_t worker) const {
+    const std::span<const LaneIndex> lanes = engine_->worker(worker).lanes();
+    const bool has_loopback = !lanes.empty() && lanes.back() == nics_.size();
+    return lanes.first(lanes.size() - (has_loopback ? 1 : 0));
+}
+
+void Host::on_arrival(LaneIndex lane) {
+    for (std::size_t worker = 0; engine_ && worker < threads_.size(); ++worker) {
+        if (threads_[worker].asleep && std::ranges::count(nics_of(worker), lane) > 0) wake_worker(worker);
+    }
 }
 
 void Host::begin_step(std::size_t worker) {
     ++steps_;
     engine_->worker(worker).claim(time_.now());
-    const std::uint64_t handled = packets_handled(worker);
-    const auto packets =
-        static_cast<Duration::rep>(handled - std::exchange(packets_paid_for_[worker], handled));
-    const Duration stall = time_.chance(cpu.stall_chance) ? time_.up_to(cpu.longest_stall) : 0us;
-    schedule(worker, time_.now() + cpu.per_step + packets * cpu.per_packet + stall, &Host::end_step);
+    Duration cost = cpu.per_step + (time_.chance(cpu.stall_chance) ? time_.up_to(cpu.longest_stall) : 0us);
+    for (const LaneIndex lane : nics_of(worker))
+        cost += std::exchange(nics_[lane]->packets_handled, 0) * cpu.per_packet;
+    schedule(worker, time_.now() + cost, &Host::end_step);
 }
 
 void Host::end_step(std::size_t worker) {
     engine::Worker& steps = engine_->worker(worker);
     bool busy = steps.commit() || std::exchange(threads_[worker].wake_pending, false);
-    for (std::size_t index = worker; index < nics_.size(); index += settings.workers)
-        busy |= nics_[index]->has_arrivals();
+    Duration sending{};
+    for (const LaneIndex lane : nics_of(worker)) {
+        busy |= nics_[lane]->has_arrivals();
+        sending += std::exchange(nics_[lane]->packets_handled, 0) * cpu.per_packet;
+    }
     const std::optional<Instant> due = busy ? std::nullopt : steps.prepare_to_sleep(time_.now());
-    schedule(worker, due ? *due + cpu.wake_latency : time_.now(), &Host::begin_step);
+    if (due != never)
+        schedule(worker, due ? *due + cpu.wake_latency : time_.now() + sending, &Host::begin_step);
     threads_[worker].asleep = due.has_value();
 }
 

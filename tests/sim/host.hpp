@@ -57,17 +57,19 @@ private:
     void begin_step(std::size_t worker);
     void end_step(std::size_t worker);
     void bind(Client& client, StreamHandle handle);
-    [[nodiscard]] std::uint64_t packets_handled(std::size_t worker) const;
+    /// The lanes that the worker holds, without the loopback lane.
+    [[nodiscard]] std::span<const LaneIndex> nics_of(std::size_t worker) const;
+    void on_arrival(LaneIndex lane);
 
     Timeline& time_;
     std::vector<std::unique_ptr<Nic>> nics_;
     std::unique_ptr<engine::Engine> engine_;
     std::uint64_t generation_ = 0;
     std::vector<Thread> threads_;
-    std::vector<std::uint64_t> packets_paid_for_;
+
     Instant frozen_until_{};
     std::uint64_t steps_ = 0;
-    std::map<Service, std::pair<std::shared_ptr<Client>, std::string>> expected_;
+    std::map<Service, std::pair<std::shared_ptr<Client>, engine::ApplicationId>> expected_;
     std::vector<std::string> log_;
 };
 

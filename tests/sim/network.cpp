@@ -78,7 +78,7 @@ std::span<const engine::Datagram> Nic::receive() {
         const Frame& frame = received_.emplace_back(std::move(waiting_.front()));
         datagrams_.push_back({frame.payload, frame.source, frame.congestion_marked});
     }
-    packets_handled += datagrams_.size();
+    packets_handled += std::ssize(datagrams_);
     return datagrams_;
 }
 
@@ -94,7 +94,7 @@ std::span<std::byte> Nic::append(const Neighbour& to, std::size_t size) {
 }
 
 void Nic::flush() {
-    packets_handled += appended_.size();
+    packets_handled += std::ssize(appended_);
     for (Frame& frame : appended_) {
         if (state.up) out.carry(time_, std::move(frame), far_end_);
     }

@@ -83,7 +83,7 @@ public:
     Wire out;
     Wire in;  ///< From a switch. On a direct cable, the other NIC's `out` is all there is.
     std::function<void()> on_arrival;
-    std::uint64_t packets_handled = 0;
+    std::int64_t packets_handled = 0;  ///< Since the host last charged for them.
 
 private:
     friend class Switch;

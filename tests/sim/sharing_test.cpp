@@ -27,7 +27,7 @@ struct BigCluster : Cluster {
     explicit BigCluster(std::size_t count) : hosts(count) {
         for (std::size_t host = 0; host < hosts; ++host) {
             add_host({8, {.rate = Rate::gigabits(25), .delay = 2us, .switch_buffer = 512 * kibibyte}})
-                .settings.workers = 4;
+                .settings.cores = {4, 4};
         }
         cable_to_a_switch_per_rail();
         start();

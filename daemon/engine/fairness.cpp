@@ -1,0 +1,204 @@
+#include "daemon/engine/fairness.hpp"
+
+#include <cmath>
+
+namespace braid::engine {
+namespace {
+
+constexpr Duration division_interval = 10ms;
+constexpr Duration activity_memory = 200ms;
+/// Terms that differ by less are not worth a packet.
+constexpr double smallest_change = 0.02;
+
+bool differs(double a, double b) {
+    return std::abs(a - b) > smallest_change * std::max(a, b);
+}
+
+bool binding(const wire::Terms& terms) {
+    return terms.weight > 0 || terms.limit;
+}
+
+}  // namespace
+
+void Fairness::set_rules(sched::Rules rules, Instant now) {
+    // What has moved so far is charged to the old caps.
+    divide(now - std::exchange(divided_at_, now), now);
+    rules_ = std::move(rules);
+    has_weights_ =
+        std::ranges::any_of(rules_.applications, [](const auto& rule) { return rule.weight != 1; });
+    sending_.set_user_limits(rules_.users);
+    receiving_.set_user_limits(rules_.users);
+    for (auto& [id, application] : applications_) apply_rule(application);
+    for (Flow* flow : flows_) activate(*flow, now);
+    divide(0ms, now);
+}
+
+void Fairness::apply_rule(Application& application) const {
+    const sched::ApplicationRule* rule = rules_.find(application.id.name, application.id.user);
+    for (sched::Account* account : {&application.sending, &application.receiving}) {
+        account->user = application.id.user;
+        account->has_rule = rule != nullptr;
+        account->weight = rule ? rule->weight : 1;
+        account->cap.set(rule ? rule->limit : std::nullopt);
+    }
+}
+
+void Fairness::attach(StreamEntry& entry, const ApplicationId& application, Instant now) {
+    const auto [place, is_new] = applications_.try_emplace(application);
+    entry.application = &place->second;
+    if (is_new) {
+        last_tag_ = std::max(last_tag_ + 1, 1U);
+        *entry.application = {.id = application, .tag = last_tag_};
+        apply_rule(*entry.application);
+    }
+    ++entry.application->streams;
+    on_terms(entry, entry.their_terms, now);
+}
+
+void Fairness::on_terms(StreamEntry& entry, const wire::Terms& terms, Instant now) {
+    if (!entry.flow && terms.application != 0) entry.their_terms = terms;
+    if (!entry.flow && entry.application && entry.their_terms.application != 0) join_flow(entry, now);
+    if (!entry.flow || terms.revision <= entry.flow->their_terms.revision) return;
+    entry.flow->their_terms = terms;
+    enforce(*entry.flow, now);
+}
+
+void Fairness::join_flow(StreamEntry& entry, Instant now) {
+    Association& association = *entry.association;
+    const auto [place, is_new] =
+        association.flows.try_emplace({entry.application->tag, entry.their_terms.application});
+    Flow& flow = place->second;
+    entry.flow = &flow;
+    flow.streams.push_back(&entry);
+    if (is_new) {
+        flow.application = entry.application;
+        flow.association = &association;
+        flow.sending = {.account = &entry.application->sending, .local = association.local};
+        flow.receiving = {.account = &entry.application->receiving, .local = association.local};
+        flow.our_terms = {.application = entry.application->tag, .revision = ++association.terms_revision};
+        flows_.push_back(&flow);
+        activate(flow, now);
+        // Without rules its first weight can wait for the next division. A cap cannot.
+        if (has_weights_ || flow.sending.account->cap.limit() || rules_.limit_of(entry.application->id.user))
+            divide(0ms, now);
+    }
+    // The frame that opened the stream could not know its flow.
+    if (!binding(flow.our_terms)) return;
+    entry.stream.announce_again();
+    on_news_(entry);
+}
+
+void Fairness::detach(StreamEntry& entry) {
+    if (Flow* flow = entry.flow) {
+        flow->fresh.remove(entry);
+        flow->brief.remove(entry);
+        std::erase(flow->streams, &entry);
+        if (flow->streams.empty()) {
+            std::erase(flows_, flow);
+            std::erase(active_, flow);
+            entry.association->flows.erase({entry.application->tag, entry.their_terms.application});
+        } else if (entry.stream.has_unconfirmed_news()) {
+            announce_terms(*flow);
+        }
+    }
+    if (entry.application && --entry.application->streams == 0)
+        applications_.erase(ApplicationId(entry.application->id));
+}
+
+wire::Terms Fairness::terms_for(const StreamEntry& entry) {
+    if (entry.flow) return entry.flow->our_terms;
+    return {.application = entry.application ? entry.application->tag : 0};
+}
+
+void Fairness::count_sent(StreamEntry& entry, Bytes size, Instant now) {
+    entry.application->tx_bytes += size;
+    entry.flow->sending.moved += size;
+    activate(*entry.flow, now);
+}
+
+void Fairness::count_received(StreamEntry& entry, Bytes size, Instant now) {
+    entry.application->rx_bytes += size;
+    if (!entry.flow) return;
+    entry.flow->receiving.moved += size;
+    activate(*entry.flow, now);
+}
+
+void Fairness::activate(Flow& flow, Instant now) {
+    flow.active_at = now;
+    if (std::exchange(flow.active, true)) return;
+    if (active_.empty()) divided_at_ = now;
+    active_.push_back(&flow);
+}
+
+Instant Fairness::next_timer() const {
+    return active_.empty() ? never : divided_at_ + division_interval;
+}
+
+void Fairness::advance(Instant now) {
+    if (now < next_timer()) return;
+    divide(now - std::exchange(divided_at_, now), now);
+    std::erase_if(active_, [&](Flow* flow) {
+        flow->active = flow->fresh_bytes > 0 || now - flow->active_at < activity_memory;
+        if (!flow->active) flow->sending.rate = flow->receiving.rate = {};
+        return !flow->active;
+    });
+}
+
+void Fairness::divide(Duration elapsed, Instant now) {
+    std::vector<sched::Flow*> sending;
+    std::vector<sched::Flow*> receiving;
+    for (Flow* flow : active_) {
+        flow->sending.waiting = flow->fresh_bytes > 0 && !flow->bucket.limited_lately(now);
+        sending.push_back(&flow->sending);
+        receiving.push_back(&flow->receiving);
+    }
+    sending_.divide(sending, elapsed);
+    receiving_.divide(receiving, elapsed);
+    for (Flow* flow : active_) {
+        enforce(*flow, now);
+        revise_terms(*flow);
+    }
+    weigh_peers();
+}
+
+void Fairness::weigh_peers() const {
+    std::map<Association*, std::array<std::vector<const sched::Flow*>, 2>> peers;
+    for (const Flow* flow : active_) {
+        auto& [sending, receiving] = peers[flow->association];
+        sending.push_back(&flow->sending);
+        receiving.push_back(&flow->receiving);
+    }
+    for (const auto& [association, flows] : peers) {
+        association->send_weight = sched::combined_weight(flows[0]);
+        association->receive_weight = sched::combined_weight(flows[1]);
+    }
+}
+
+void Fairness::enforce(Flow& flow, Instant now) {
+    const Instant was_ready_at = flow.bucket.ready_at();
+    flow.bucket.set_limit(lower(flow.sending.limit, flow.their_terms.limit), now);
+    const bool sooner = was_ready_at > now && flow.bucket.ready_at() + 1ms < was_ready_at;
+    if (sooner && flow.fresh_bytes > 0) mailboxes_.nudge(*flow.association->peer, false);
+}
+
+void Fairness::revise_terms(Flow& flow) {
+    const auto bits = [](std::optional<Rate> limit) { return limit.value_or(Rate{}).bits_per_second(); };
+    const float weight = has_weights_ ? static_cast<float>(flow.receiving.weight) : 0;
+    const std::optional<Rate> limit = flow.receiving.limit;
+    if (!differs(weight, flow.our_terms.weight) && !differs(bits(limit), bits(flow.our_terms.limit))) return;
+    flow.our_terms.weight = weight;
+    flow.our_terms.limit = limit;
+    flow.our_terms.revision = ++flow.association->terms_revision;
+    announce_terms(flow);
+}
+
+/// Any one of its streams can carry a flow's terms.
+void Fairness::announce_terms(const Flow& flow) {
+    const auto carrier =
+        std::ranges::find_if(flow.streams, [](const StreamEntry* entry) { return entry->stream.live(); });
+    if (carrier == flow.streams.end()) return;
+    (*carrier)->stream.announce_again();
+    on_news_(**carrier);
+}
+
+}  // namespace braid::engine

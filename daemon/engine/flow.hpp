@@ -1,0 +1,52 @@
+#pragma once
+
+#include "daemon/engine/services.hpp"
+#include "daemon/engine/stream_entry.hpp"
+#include "sched/shares.hpp"
+#include "sched/token_bucket.hpp"
+
+namespace braid::engine {
+
+struct Application {
+    ApplicationId id;
+    std::uint32_t tag = 0;  ///< Its name on the wire.
+    std::size_t streams = 0;
+    Bytes tx_bytes = 0;
+    Bytes rx_bytes = 0;
+    sched::Account sending;
+    sched::Account receiving;
+};
+
+/// The streams between one application here and one at a peer. Both hosts see the same flows, so the sender
+/// can apply the receiver's rules beside its own. Shared, under the engine's lock.
+struct Flow {
+    /// The stream whose turn it is. One that has just woken with a small message goes ahead of bulk data,
+    /// though not for ever.
+    StreamEntry& take_stream() {
+        constexpr unsigned most_brief_turns = 32;
+        const bool bulk_waits = fresh.any();
+        const bool brief_goes = brief.any() && (!bulk_waits || brief_turns < most_brief_turns);
+        brief_turns = brief_goes ? brief_turns + 1 : 0;
+        return brief_goes ? brief.take() : fresh.take();
+    }
+
+    Application* application = nullptr;
+    Association* association = nullptr;
+    std::vector<StreamEntry*> streams;
+
+    StreamQueue<&StreamEntry::queued_fresh, &transport::Stream::fresh_bytes> fresh;
+    StreamQueue<&StreamEntry::queued_brief, &transport::Stream::fresh_bytes> brief;
+    unsigned brief_turns = 0;
+    Bytes fresh_bytes = 0;
+    double virtual_time = 0;  ///< Bytes sent per unit of weight: the lowest goes next.
+    sched::TokenBucket bucket;
+
+    sched::Flow sending;
+    sched::Flow receiving;
+    wire::Terms our_terms;  ///< As last announced.
+    wire::Terms their_terms;
+    bool active = false;
+    Instant active_at{};
+};
+
+}  // namespace braid::engine

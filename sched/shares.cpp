@@ -1,0 +1,195 @@
+#include "sched/shares.hpp"
+
+#include <utility>
+
+namespace braid::sched {
+namespace {
+
+constexpr Duration rate_memory = 30ms;
+constexpr double most_seconds_saved = 0.025;
+constexpr double most_seconds_owed = 0.5;
+constexpr double repayment_seconds = 0.1;
+/// Measured rates are noisy, so a flow within this factor of the busiest counts as just as busy.
+constexpr double tolerance = 1.5;
+constexpr double room_to_grow = 1.3;
+constexpr Rate boundless = Rate::gigabits(1e6);
+
+/// From 0 for an idle party to 1 for one that wants as much as any of its rivals.
+double presence(bool waiting, Rate rate, Rate busiest) {
+    return waiting || busiest == Rate{} ? 1 : std::min(1.0, tolerance * (rate / busiest));
+}
+
+/// Parties that split one weight evenly, as far as they use it.
+class Split {
+public:
+    void add(bool waiting, Rate rate) {
+        parties_.emplace_back(waiting, rate);
+        busiest_ = std::max(busiest_, rate);
+        waiting_ |= waiting;
+        rate_ += rate;
+    }
+
+    [[nodiscard]] double ways() {
+        if (ways_ > 0) return ways_;
+        for (const auto& [waiting, rate] : parties_) ways_ += presence(waiting, rate, busiest_);
+        return ways_ = std::max(ways_, 1.0);
+    }
+
+    [[nodiscard]] bool waiting() const { return waiting_; }
+    [[nodiscard]] Rate rate() const { return rate_; }
+
+private:
+    std::vector<std::pair<bool, Rate>> parties_;
+    Rate busiest_;
+    Rate rate_;
+    bool waiting_ = false;
+    double ways_ = 0;
+};
+
+/// One application's flows. Groups keep the order of the flows, so that sums do not depend on addresses.
+struct Group {
+    Account* account = nullptr;
+    std::vector<Flow*> flows;
+    double weight = 1;
+    std::optional<Rate> share_of_user;
+};
+
+std::vector<Group> by_application(std::span<Flow* const> flows) {
+    std::vector<Group> groups;
+    std::map<const Account*, std::size_t> places;
+    for (Flow* flow : flows) {
+        const auto [place, is_new] = places.try_emplace(flow->account, groups.size());
+        if (is_new) groups.push_back({.account = flow->account});
+        groups[place->second].flows.push_back(flow);
+    }
+    return groups;
+}
+
+void weigh(std::span<Group> groups, bool local) {
+    std::vector<Split> within(groups.size());
+    std::map<UserId, Split> unruled;
+    for (std::size_t index = 0; index < groups.size(); ++index) {
+        bool present = false;
+        for (const Flow* flow : groups[index].flows) {
+            if (flow->local != local) continue;
+            within[index].add(flow->waiting, flow->rate);
+            present = true;
+        }
+        const Account& account = *groups[index].account;
+        if (present && !account.has_rule)
+            unruled[account.user].add(within[index].waiting(), within[index].rate());
+    }
+    for (std::size_t index = 0; index < groups.size(); ++index) {
+        Group& group = groups[index];
+        const double weight =
+            group.account->has_rule ? group.account->weight : 1 / unruled[group.account->user].ways();
+        for (Flow* flow : group.flows) {
+            if (flow->local != local) continue;
+            flow->weight = weight / within[index].ways();
+            group.weight = weight;
+        }
+    }
+}
+
+/// A flow that is up against its limit might use any amount.
+Rate demand_of(const Flow& flow) {
+    const bool limited = flow.limit && flow.rate * room_to_grow > *flow.limit;
+    return limited ? boundless : flow.rate * room_to_grow;
+}
+
+void divide_user_cap(std::span<Group> groups, UserId user, const Cap& cap) {
+    std::vector<Claim> claims;
+    for (const Group& group : groups) {
+        if (group.account->user != user) continue;
+        Rate demand;
+        for (const Flow* flow : group.flows) demand += demand_of(*flow);
+        claims.push_back({group.weight, std::min(demand, group.account->cap.limit().value_or(demand))});
+    }
+    const Rate budget = cap.budget().value_or(boundless);
+    const std::optional<Rate> level = water_level(std::move(claims), budget);
+    for (Group& group : groups) {
+        if (group.account->user == user)
+            group.share_of_user = lower(level ? *level * group.weight : budget, cap.limit());
+    }
+}
+
+void divide_application_cap(const Group& group) {
+    const std::optional<Rate> budget = lower(group.account->cap.budget(), group.share_of_user);
+    std::vector<Claim> claims;
+    if (budget) {
+        for (const Flow* flow : group.flows) claims.push_back({.demand = demand_of(*flow)});
+    }
+    const std::optional<Rate> level = budget ? water_level(std::move(claims), *budget) : std::nullopt;
+    for (Flow* flow : group.flows) {
+        flow->limit = lower(lower(level, budget), group.account->cap.limit());
+        if (flow->limit) flow->limit = std::max(*flow->limit, min_limit);
+    }
+}
+
+}  // namespace
+
+void Cap::set(std::optional<Rate> limit) {
+    if (std::exchange(limit_, limit) != limit) seconds_saved_ = 0;
+}
+
+void Cap::charge(Bytes moved, Duration elapsed) {
+    if (!limit_) return;
+    seconds_saved_ = std::clamp(seconds_saved_ + to_seconds(elapsed - moved / *limit_), -most_seconds_owed,
+                                most_seconds_saved);
+}
+
+std::optional<Rate> Cap::budget() const {
+    if (!limit_) return std::nullopt;
+    return *limit_ * std::max(1 + seconds_saved_ / repayment_seconds, 0.1);
+}
+
+void Shares::set_user_limits(const std::vector<UserRule>& users) {
+    user_caps_.clear();
+    for (const UserRule& rule : users) user_caps_[rule.user].set(rule.limit);
+}
+
+void Shares::divide(std::span<Flow* const> flows, Duration elapsed) {
+    std::vector<Group> groups = by_application(flows);
+    if (elapsed > Duration{}) {
+        const double recency = std::min(1.0, to_seconds(elapsed) / to_seconds(rate_memory));
+        std::map<UserId, Bytes> moved_by_user;
+        for (const Group& group : groups) {
+            Bytes moved = 0;
+            for (Flow* flow : group.flows) {
+                flow->rate += (Rate::of(flow->moved, elapsed) - flow->rate) * recency;
+                moved += std::exchange(flow->moved, 0);
+            }
+            group.account->cap.charge(moved, elapsed);
+            moved_by_user[group.account->user] += moved;
+        }
+        for (auto& [user, cap] : user_caps_) cap.charge(moved_by_user[user], elapsed);
+    }
+    weigh(groups, true);
+    weigh(groups, false);
+    for (const auto& [user, cap] : user_caps_) divide_user_cap(groups, user, cap);
+    for (const Group& group : groups) divide_application_cap(group);
+}
+
+double combined_weight(std::span<const Flow* const> flows) {
+    Rate busiest;
+    for (const Flow* flow : flows) busiest = std::max(busiest, flow->rate / flow->weight);
+    double weight = 0;
+    for (const Flow* flow : flows)
+        weight += flow->weight * presence(flow->waiting, flow->rate / flow->weight, busiest);
+    return weight;
+}
+
+std::optional<Rate> water_level(std::vector<Claim> claims, Rate total) {
+    std::ranges::stable_sort(claims, {}, [](const Claim& claim) { return claim.demand / claim.weight; });
+    double weight_left = 0;
+    for (const Claim& claim : claims) weight_left += claim.weight;
+    for (const Claim& claim : claims) {
+        const Rate level = total / std::max(weight_left, claim.weight);
+        if (claim.demand / claim.weight > level) return level;
+        total -= claim.demand;
+        weight_left -= claim.weight;
+    }
+    return std::nullopt;
+}
+
+}  // namespace braid::sched

@@ -1,0 +1,120 @@
+#include "lb/path_choice.hpp"
+#include "lb/striping.hpp"
+#include "sched/core_scaler.hpp"
+#include "sched/shares.hpp"
+#include "tests/catch.hpp"
+
+#include <random>
+#include <set>
+
+using namespace braid;
+using lb::PortPair;
+
+namespace {
+
+/// On one switch, where every port reaches every port.
+std::set<PortPair> paths_between(const std::vector<double>& left, const std::vector<double>& right,
+                                 std::uint64_t spread = 0) {
+    const auto speeds = [](const std::vector<double>& gigabits) {
+        std::vector<Rate> rates(gigabits.size());
+        std::ranges::transform(gigabits, rates.begin(), Rate::gigabits);
+        return rates;
+    };
+    std::vector<PortPair> candidates(left.size() * right.size());
+    for (std::size_t index = 0; index < candidates.size(); ++index)
+        candidates[index] = {index / right.size(), index % right.size()};
+    const std::vector<PortPair> chosen = lb::choose_paths(candidates, speeds(left), speeds(right), spread);
+    return {chosen.begin(), chosen.end()};
+}
+
+lb::PathEstimate path_of(double megabits) {
+    return {.rate = Rate::megabits(megabits), .one_way_delay = 20us, .packet_payload = 9000};
+}
+
+}  // namespace
+
+TEST_CASE("like hosts on one switch get one path for each port") {
+    CHECK(paths_between({1, 1, 1}, {1, 1, 1}, GENERATE(0U, 1U, 2U)) ==
+          std::set<PortPair>{{0, 0}, {1, 1}, {2, 2}});
+}
+
+TEST_CASE("fast ports are paired with fast ones") {
+    CHECK(paths_between({1, 10}, {10, 1}) == std::set<PortPair>{{0, 1}, {1, 0}});
+}
+
+TEST_CASE("one port against four gets four paths, whatever speeds they report") {
+    CHECK(paths_between({10}, {2.5, 2.5, 2.5, 2.5}).size() == 4);
+    CHECK(paths_between({10}, {10, 10, 10, 10}).size() == 4);
+    CHECK(paths_between({0, 0, 0, 0}, {0}).size() == 4);
+}
+
+TEST_CASE("different peers double up on different ports") {
+    CHECK(paths_between({1, 1}, {1, 1, 1}, 0) != paths_between({1, 1}, {1, 1, 1}, 1));
+}
+
+TEST_CASE("a slow path takes bytes only when they land before the fast one is done") {
+    const std::array fast{path_of(1000)};
+    CHECK(lb::packets_worth_taking(path_of(50), fast, 100'000, 32) == 0);
+    CHECK(lb::packets_worth_taking(path_of(50), fast, 400'000, 32) == 2);
+    CHECK(lb::packets_worth_taking(path_of(50), fast, 100'000'000, 32) == 32);
+    CHECK_FALSE(lb::among_quickest(path_of(50), fast));
+    CHECK(lb::among_quickest(path_of(900), fast));
+}
+
+TEST_CASE("whatever the estimates, some path takes the next packet") {
+    std::mt19937 random(GENERATE(1U, 2U));
+    for (int round = 0; round < 5000; ++round) {
+        std::vector<lb::PathEstimate> paths(2 + random() % 4);
+        for (lb::PathEstimate& path : paths) {
+            path = {.rate = Rate::megabits(static_cast<double>(10 + random() % 5000)),
+                    .queue_delay = std::chrono::microseconds(random() % 300),
+                    .one_way_delay = std::chrono::microseconds(random() % 100),
+                    .packet_payload = random() % 2 == 0 ? 1432U : 8932U};
+        }
+        const Bytes backlog = 1 + random() % (Bytes{2} << random() % 20);
+        std::size_t taken = 0;
+        for (std::size_t turn = 0; turn < paths.size(); ++turn) {
+            taken += lb::packets_worth_taking(paths.front(), std::span(paths).subspan(1), backlog, 32);
+            std::ranges::rotate(paths, paths.begin() + 1);
+        }
+        REQUIRE(taken > 0);
+    }
+}
+
+TEST_CASE("what a modest claim leaves is divided by weight") {
+    const std::vector<sched::Claim> claims{
+        {1, Rate::megabits(900)}, {4, Rate::megabits(100)}, {2, Rate::megabits(900)}};
+    CHECK(sched::water_level(claims, Rate::megabits(1000)) == Rate::megabits(300));
+    CHECK_FALSE(sched::water_level(claims, Rate::megabits(2000)));
+}
+
+TEST_CASE("a user's applications without a rule split one share, and an application's flows split its own") {
+    sched::Account ruled{.user = 1, .has_rule = true, .weight = 4};
+    sched::Account first{.user = 1};
+    sched::Account second{.user = 1};
+    sched::Account stranger{.user = 2};
+    std::vector<sched::Flow> flows{{&ruled}, {&ruled}, {&ruled, true}, {&first}, {&second}, {&stranger}};
+    std::vector<sched::Flow*> pointers(flows.size());
+    std::ranges::transform(flows, pointers.begin(), [](sched::Flow& flow) { return &flow; });
+    sched::Shares().divide(pointers, 10ms);
+
+    std::vector<double> weights(flows.size());
+    std::ranges::transform(flows, weights.begin(), &sched::Flow::weight);
+    CHECK(weights == std::vector<double>{2, 2, 4, 0.5, 0.5, 1});
+}
+
+TEST_CASE("lanes are spread by load, and stay on their NUMA node where it has a worker") {
+    const std::vector<sched::LaneLoad> lanes{{0.5, 1}, {0.2, 0}, {0.3, 1}, {0.1, 0}, {0, sched::any_node}};
+    using Workers = std::vector<std::size_t>;
+    CHECK(sched::assign_lanes(lanes, std::array{0, 1}) == Workers{1, 0, 1, 0, 0});
+    CHECK(sched::assign_lanes(lanes, std::array{0, 1, 1}) == Workers{1, 0, 2, 0, 2});
+    CHECK(sched::assign_lanes(lanes, std::array{0}) == Workers{0, 0, 0, 0, 0});
+}
+
+TEST_CASE("a worker that one lane saturates gets no company, and one that two do gets it") {
+    const bool two_lanes = GENERATE(true, false);
+    sched::CoreScaler scaler({1, 3}, std::vector<sched::LaneLoad>(3), {});
+    const auto loads = two_lanes ? std::array{0.5, 0.45, 0.0} : std::array{0.95, 0.0, 0.0};
+    for (Instant now{1s}; now < Instant{2s}; now += 10ms) scaler.observe(loads, now);
+    CHECK(scaler.active() == (two_lanes ? 2 : 1));
+}

@@ -1,0 +1,168 @@
+#include <random>
+
+#include "daemon/wire/frames.hpp"
+#include "daemon/wire/greeting.hpp"
+#include "tests/catch.hpp"
+
+using namespace braid;
+using namespace braid::wire;
+
+namespace {
+
+constexpr Header header{
+    .source_lane = 1, .destination_lane = 2, .association = AssociationId{0xa1b2c3d4}, .number = {5}};
+
+template <class Body>
+std::vector<std::byte> packet_of(const Body& body) {
+    std::vector<std::byte> datagram(envelope_bytes + size_of(body));
+    write(body, body_of(datagram));
+    seal(header, datagram);
+    return datagram;
+}
+
+std::string hex(std::span<const std::byte> bytes) {
+    std::string text;
+    for (const std::byte byte : bytes) {
+        for (const int shift : {4, 0}) text += "0123456789abcdef"[std::to_integer<int>(byte) >> shift & 15];
+    }
+    return text;
+}
+
+/// Bit by bit, from the definition.
+std::uint32_t slow_crc32c(std::span<const std::byte> bytes) {
+    std::uint32_t crc = ~0U;
+    for (const std::byte byte : bytes) {
+        crc ^= std::to_integer<std::uint32_t>(byte);
+        for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ ((crc & 1) != 0 ? 0x82f63b78 : 0);
+    }
+    return ~crc;
+}
+
+std::span<const std::byte> bytes_of(std::string_view text) {
+    return std::as_bytes(std::span(text));
+}
+
+Frames every_frame() {
+    return {.data = DataFrame{.stream = StreamId{7},
+                              .offset = {1ULL << 40},
+                              .payload = bytes_of("abc"),
+                              .push = true,
+                              .congested = true},
+            .stream =
+                StreamFrame{
+                    .stream = StreamId{9},
+                    .accepted = true,
+                    .closed = true,
+                    .service = 80,
+                    .reset_reason = 7,
+                    .credit = {4096},
+                    .final_offset = {12},
+                    .terms = {.application = 3, .revision = 2, .weight = 0.5, .limit = Rate::megabits(1)}},
+            .ping = PingFrame{.drained = true, .padding = 2},
+            .grant = GrantFrame{.rate = Rate::megabits(500), .lifetime = 100ms},
+            .ack = AckFrame{.arrived_at = Instant{1s},
+                            .delay = 15us,
+                            .congestion_marks = 4,
+                            .range_count = 2,
+                            .range_storage = {{{0, 3}, {5, 6}}}},
+            .goodbye = true};
+}
+
+Greeting greeting() {
+    return {.sender = DaemonId{1},
+            .receiver = DaemonId{2},
+            .association = AssociationId{3},
+            .answer_wanted = true,
+            .name = "node-a",
+            .lanes = {{{0x0a000001}, 9000, Rate::gigabits(25)}}};
+}
+
+}  // namespace
+
+TEST_CASE("a data packet has the documented layout, and ends in its CRC32C") {
+    REQUIRE(slow_crc32c(bytes_of("123456789")) == 0xe3069283);
+    const auto datagram = packet_of(Frames{.data = every_frame().data});
+    const auto covered = std::span(datagram).first(datagram.size() - checksum_bytes);
+    CHECK(hex(covered) ==
+          "01040102d4c3b2a10500000000000000"
+          "01091300"
+          "0700000000000000"
+          "0000000000010000"
+          "616263");
+    const std::array crc{slow_crc32c(covered)};
+    CHECK(hex(std::span(datagram).last(checksum_bytes)) == hex(std::as_bytes(std::span(crc))));
+    CHECK(datagram.size() == data_overhead_bytes + 3);
+}
+
+TEST_CASE("every frame is read as it was written") {
+    const Frames sent = every_frame();
+    const auto datagram = packet_of(sent);
+    const Packet packet = verify(datagram).value_or(Packet{});
+    CHECK(packet.header == header);
+    Frames read;
+    REQUIRE(parse_frames(packet.body, read));
+    CHECK((read.stream == sent.stream && read.ping == sent.ping && read.grant == sent.grant && read.goodbye));
+    CHECK(packet_of(read) == datagram);
+}
+
+TEST_CASE("any flipped bit, and any truncation, fails the checksum") {
+    auto datagram = packet_of(every_frame());
+    for (std::size_t bit = 0; bit < 8 * datagram.size(); ++bit) {
+        datagram[bit / 8] ^= std::byte{1} << bit % 8;
+        REQUIRE_FALSE(verify(datagram));
+        datagram[bit / 8] ^= std::byte{1} << bit % 8;
+        REQUIRE_FALSE(verify(std::span(datagram).first(bit / 8)));
+    }
+}
+
+TEST_CASE("a frame of an unknown type is skipped, and a repeated or cut one is malformed") {
+    using namespace std::string_view_literals;
+    Frames frames;
+    CHECK(parse_frames(bytes_of("\x63\x00\x01\x00?\x03\x00\x00\x00"sv), frames));
+    CHECK(frames.ping);
+    for (const std::string_view body :
+         {"\x03\x00\x00\x00\x03\x00\x00\x00"sv, "\x03\x00\x01\x00"sv, "\x01\x00\x00\x00"sv, "\x03"sv}) {
+        Frames empty;
+        CHECK_FALSE(parse_frames(bytes_of(body), empty));
+    }
+}
+
+TEST_CASE("acknowledged ranges out of order are malformed") {
+    auto datagram = packet_of(Frames{.ack = AckFrame{.range_count = 2, .range_storage = {{{5, 6}, {0, 3}}}}});
+    Frames frames;
+    CHECK_FALSE(parse_frames(body_of(datagram), frames));
+}
+
+TEST_CASE("damaged bodies are refused, or else stay within their bytes") {
+    std::mt19937 random(GENERATE(1U, 2U));
+    int accepted = 0;
+    for (int round = 0; round < 5000; ++round) {
+        auto datagram = packet_of(every_frame());
+        const auto body = body_of(datagram).first(1 + random() % size_of(every_frame()));
+        for (int flips = 0; flips < 3; ++flips)
+            body[random() % body.size()] = static_cast<std::byte>(random());
+        Frames frames;
+        if (!parse_frames(body, frames)) continue;
+        ++accepted;
+        REQUIRE(size_of(frames) <= body.size());
+    }
+    CHECK(accepted > 10);
+}
+
+TEST_CASE("a greeting is read as it was written, whatever a later version appends") {
+    auto datagram = packet_of(greeting());
+    CHECK(parse_greeting(body_of(datagram)) == greeting());
+    datagram.resize(datagram.size() + 10);
+    CHECK(parse_greeting(body_of(datagram)) == greeting());
+    for (std::size_t size = 0; size < size_of(greeting()); ++size)
+        REQUIRE_FALSE(parse_greeting(body_of(datagram).first(size)));
+}
+
+TEST_CASE("a greeting whose name is empty, too long or not printable is malformed") {
+    for (const std::string& name : {std::string(), std::string(64, 'x'), std::string("a\x1b[2J")}) {
+        Greeting odd = greeting();
+        odd.name = name;
+        auto datagram = packet_of(odd);
+        CHECK_FALSE(parse_greeting(body_of(datagram)));
+    }
+}
