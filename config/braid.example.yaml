@@ -16,5 +16,17 @@ peer_timeout: 30s           # streams fail after this long with no path to their
 cores:
   cpus: [2, 3]              # default: not pinned
   min: 1
-  max: 2
+  max: 2                    # default: the number of cpus, else half the host's, up to one per port
   idle: sleep               # sleep | poll
+
+apps:                       # by $BRAID_APP, or the program's name
+  train:
+    weight: 4               # default: 1
+    user: 1000              # a name or a uid; default: whoever runs it
+  backup:
+    limit: 500M             # bits per second, each way; default: none
+
+users:
+  nobody: {limit: 1G}       # all of a user's applications together
+
+metrics: 127.0.0.1:9464     # for Prometheus; default: off

@@ -2,18 +2,15 @@
 
 #include <fmt/format.h>
 #include <net/if.h>
-#include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <cerrno>
-#include <climits>
 #include <fstream>
 #include <system_error>
 
 #include "config/field.hpp"
+#include "config/sharing.hpp"
 #include "config/values.hpp"
 
 namespace braid::config {
@@ -24,12 +21,7 @@ constexpr std::size_t max_file_bytes = 1 << 20;
 constexpr Duration min_peer_timeout = 100ms;
 constexpr Duration max_peer_timeout = 24h;
 
-using Section = std::map<std::string, Field>;
-
-const Field* find(const Section& section, const std::string& key) {
-    const auto entry = section.find(key);
-    return entry == section.end() ? nullptr : &entry->second;
-}
+using Section = Field::Section;
 
 /// Clients name a host by its name or by its address, so the one must not look like the other.
 bool is_host_name(std::string_view name) {
@@ -161,22 +153,29 @@ std::vector<unsigned> read_cpus(const Field& field) {
     return cpus;
 }
 
-Cores read_cores(const Field& field) {
-    const Section section = field.entries({"cpus", "min", "max", "idle"});
-    Cores cores;
-    if (const Field* cpus = find(section, "cpus")) cores.cpus = read_cpus(*cpus);
-    if (const Field* max = find(section, "max")) cores.max = max->count(1, CPU_SETSIZE);
-    if (const Field* min = find(section, "min")) {
-        cores.min = min->count(1, CPU_SETSIZE);
-        if (section.contains("max") && cores.min > cores.max) {
-            min->refuse(fmt::format("{} is above cores.max, which is {}", cores.min, cores.max));
-        }
-        if (cores.min > 1) min->refuse("more than one worker is not supported by this version: use 1");
+sched::CoreRange read_core_range(const Section& section, const CoreRoom& room) {
+    const Field* min = find(section, "min");
+    const Field* max = find(section, "max");
+    sched::CoreRange range;
+    if (min) range.min = min->count(1, max_core_count);
+    range.max = max ? max->count(1, max_core_count) : default_max(range.min, room);
+    if (!min) return range;
+
+    if (range.min > range.max) {
+        min->refuse(fmt::format("{} is above cores.max, which is {}", range.min, range.max));
     }
+    if (const auto obstacle = obstacle_to(range.min, room)) min->refuse(*obstacle);
+    return range;
+}
+
+/// The range depends on the ports, which must have been read.
+void read_cores(const Field* field, const Machine& machine, Config& config) {
+    const Section section = field ? field->entries({"cpus", "min", "max", "idle"}) : Section{};
+    if (const Field* cpus = find(section, "cpus")) config.cores.cpus = read_cpus(*cpus);
+    config.cores.range = read_core_range(section, core_room(config, machine));
     if (const Field* idle = find(section, "idle")) {
-        cores.idle = idle->choice({"sleep", "poll"}) == "poll" ? Idle::poll : Idle::sleep;
+        config.cores.idle = idle->choice({"sleep", "poll"}) == "poll" ? Idle::poll : Idle::sleep;
     }
-    return cores;
 }
 
 Duration read_peer_timeout(const Field& field) {
@@ -202,32 +201,37 @@ std::string read_file(const std::filesystem::path& file) {
 
 }  // namespace
 
-Config parse(const std::string& text, std::string_view file_name, std::string_view host_name) {
+CoreRoom core_room(const Config& config, const Machine& machine) {
+    const bool listed = !config.cores.cpus.empty();
+    return {.ports = config.ports.size(),
+            .cpus = listed ? config.cores.cpus.size() : machine.allowed_cpus.size(),
+            .cpus_listed = listed};
+}
+
+Config parse(const std::string& text, std::string_view file_name, const Machine& machine) {
     const Field document = Field::document(text, file_name);
     const Section section = document.entries({"name", "run_dir", "ports", "peers", "cores", "peer_timeout",
                                               "apps", "users", "key_file", "metrics"});
-    for (const char* key : {"apps", "users", "key_file", "metrics"}) {
-        if (const Field* field = find(section, key))
-            field->refuse("not supported by this version: remove it");
-    }
+    if (const Field* key = find(section, "key_file")) key->refuse("not supported by this version: remove it");
 
     Config config;
     const Field* name = find(section, "name");
-    config.name = name ? read_name(*name) : default_name(document, host_name);
+    config.name = name ? read_name(*name) : default_name(document, machine.host_name);
     if (const Field* run_dir = find(section, "run_dir")) config.run_dir = read_run_dir(*run_dir);
     if (const Field* ports = find(section, "ports")) config.ports = read_ports(*ports);
     if (const Field* peers = find(section, "peers")) config.peers = read_peers(*peers);
-    if (const Field* cores = find(section, "cores")) config.cores = read_cores(*cores);
     if (const Field* timeout = find(section, "peer_timeout"))
         config.peer_timeout = read_peer_timeout(*timeout);
     if (config.ports.empty()) document.refuse("ports: at least one is required, as in \"ports: [enp3s0]\"");
+    read_cores(find(section, "cores"), machine, config);
+    if (const Field* apps = find(section, "apps")) config.rules.applications = read_apps(*apps, machine);
+    if (const Field* users = find(section, "users")) config.rules.users = read_users(*users, machine);
+    if (const Field* metrics = find(section, "metrics")) config.metrics = metrics->read(parse_listen_address);
     return config;
 }
 
-Config load(const std::filesystem::path& file) {
-    std::array<char, HOST_NAME_MAX + 1> host_name{};
-    ::gethostname(host_name.data(), host_name.size() - 1);
-    return parse(read_file(file), file.string(), host_name.data());
+Config load(const std::filesystem::path& file, const Machine& machine) {
+    return parse(read_file(file), file.string(), machine);
 }
 
 }  // namespace braid::config

@@ -11,6 +11,9 @@
 
 #include "base/address.hpp"
 #include "base/time.hpp"
+#include "config/core_range.hpp"
+#include "config/machine.hpp"
+#include "sched/rules.hpp"
 
 namespace braid::config {
 
@@ -31,14 +34,15 @@ struct Port {
 
     /// The device without its arguments: what logs, status and commands call this port.
     [[nodiscard]] std::string name() const { return device.substr(0, device.find(',')); }
+
+    bool operator==(const Port&) const = default;
 };
 
 enum class Idle : std::uint8_t { sleep, poll };
 
 struct Cores {
     std::vector<unsigned> cpus;  ///< Empty if workers are not pinned.
-    std::size_t min = 1;
-    std::size_t max = 1;
+    sched::CoreRange range;
     Idle idle = Idle::sleep;
 };
 
@@ -49,7 +53,11 @@ struct Config {
     std::vector<Ipv4Address> peers;
     Cores cores;
     Duration peer_timeout = 30s;
+    sched::Rules rules;
+    std::optional<std::string> metrics;  ///< Such as "127.0.0.1:9464".
 };
+
+CoreRoom core_room(const Config& config, const Machine& machine);
 
 /// Reads "file:line: key: what is wrong, and the fix".
 class Error : public std::runtime_error {
@@ -57,10 +65,10 @@ public:
     using std::runtime_error::runtime_error;
 };
 
-/// Looks at no device. `file_name` is for messages; `host_name` supplies the default name. Throws Error.
-Config parse(const std::string& text, std::string_view file_name, std::string_view host_name);
+/// Looks at no device. `file_name` is for messages. Throws Error.
+Config parse(const std::string& text, std::string_view file_name, const Machine& machine);
 
 /// Throws Error.
-Config load(const std::filesystem::path& file);
+Config load(const std::filesystem::path& file, const Machine& machine);
 
 }  // namespace braid::config

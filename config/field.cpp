@@ -76,23 +76,32 @@ bool Field::empty() const {
     return node_.IsScalar() ? trimmed(node_.Scalar()).empty() : node_.size() == 0;
 }
 
-std::map<std::string, Field> Field::entries(Words known_keys) const {
+Field::Section Field::entries(Words known_keys) const {
+    if (empty()) return {};
     if (!is_section()) {
         refuse(fmt::format("expected \"key: value\" lines, with the keys {}", fmt::join(known_keys, ", ")));
     }
-    std::map<std::string, int> first_lines;
-    std::map<std::string, Field> entries;
+    Section entries = named_entries({});
+    for (const auto& [key, field] : entries) {
+        if (std::ranges::find(known_keys, key) == known_keys.end()) {
+            field.refuse("unknown key: " + advice(key, known_keys));
+        }
+    }
+    std::erase_if(entries, [](const auto& entry) { return entry.second.empty(); });
+    return entries;
+}
+
+Field::Section Field::named_entries(std::string_view example) const {
+    if (!is_section())
+        refuse(fmt::format("expected lines such as \"{}\", with no \"- \" before them", example));
+    Section entries;
     for (const auto& entry : node_) {
         const int line = line_of(entry.first.Mark());
         const std::string key = Field{entry.first, file_name_, line, name_}.text();
         const Field field{entry.second, file_name_, line, name_.empty() ? key : name_ + '.' + key};
-        if (std::ranges::find(known_keys, key) == known_keys.end()) {
-            field.refuse("unknown key: " + advice(key, known_keys));
+        if (const auto [first, is_new] = entries.emplace(key, field); !is_new) {
+            field.refuse(fmt::format("repeated key: it is already on line {}", first->second.line()));
         }
-        if (const auto [first, is_new] = first_lines.emplace(key, line); !is_new) {
-            field.refuse(fmt::format("repeated key: it is already on line {}", first->second));
-        }
-        if (!field.empty()) entries.emplace(key, field);
     }
     return entries;
 }
@@ -126,6 +135,11 @@ std::string Field::choice(Words choices) const {
         refuse(fmt::format("unknown value \"{}\": {}", text(), advice(word, choices)));
     }
     return word;
+}
+
+const Field* find(const Field::Section& section, const std::string& key) {
+    const auto entry = section.find(key);
+    return entry == section.end() ? nullptr : &entry->second;
 }
 
 }  // namespace braid::config

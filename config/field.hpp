@@ -9,12 +9,15 @@
 #include <string_view>
 #include <vector>
 
+#include "config/values.hpp"
+
 namespace braid::config {
 
 /// A value in the file, with the place and the name that a message about it needs. Every check throws Error.
 class Field {
 public:
     using Words = std::initializer_list<std::string_view>;
+    using Section = std::map<std::string, Field>;
 
     /// The whole file. `file_name` must outlive every field.
     static Field document(std::string text, std::string_view file_name);
@@ -25,7 +28,9 @@ public:
     [[nodiscard]] bool is_section() const { return node_.IsMap(); }
 
     /// A section's values by key, without those that were left empty.
-    [[nodiscard]] std::map<std::string, Field> entries(Words known_keys) const;
+    [[nodiscard]] Section entries(Words known_keys) const;
+    /// A section whose keys the operator chooses, with those that were left empty.
+    [[nodiscard]] Section named_entries(std::string_view example) const;
     /// A list's items, without those that were left empty. A lone value is a list of one.
     [[nodiscard]] std::vector<Field> items() const;
 
@@ -33,6 +38,21 @@ public:
     [[nodiscard]] std::uint64_t count(std::uint64_t least, std::uint64_t most) const;
     /// One of `choices`, in whatever letter case it was written.
     [[nodiscard]] std::string choice(Words choices) const;
+
+    /// Runs a check that throws BadValue, and adds this field's place to its message.
+    template <class Check>
+    auto checking(Check check) const {
+        try {
+            return check();
+        } catch (const BadValue& error) {
+            refuse(error.what());
+        }
+    }
+
+    template <class Value>
+    [[nodiscard]] Value read(Value (*parse)(std::string_view)) const {
+        return checking([&] { return parse(text()); });
+    }
 
 private:
     Field(const YAML::Node& node, std::string_view file_name, int line, std::string name);
@@ -44,5 +64,8 @@ private:
     int line_;
     std::string name_;  ///< Such as "cores.idle".
 };
+
+/// Null if the key is missing or was left empty.
+const Field* find(const Field::Section& section, const std::string& key);
 
 }  // namespace braid::config

@@ -10,6 +10,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ipc/messages.hpp"
 #include "sched/rules.hpp"
 
 namespace braid::config {
@@ -167,6 +168,26 @@ void check_limit(Rate limit) {
 
 void check_weight(double weight) {
     if (!is_weight(weight)) refuse_weight(fmt::format("{:g}", weight));
+}
+
+void check_application_name(std::string_view name) {
+    if (ipc::is_application_name(name)) return;
+    throw BadValue{fmt::format("{:?} is not an application's name: use 1 to {} printable ASCII characters",
+                               name, ipc::max_name_bytes)};
+}
+
+std::string parse_listen_address(std::string_view text) {
+    const std::size_t colon = text.rfind(':');
+    const std::string host = lower_case(text.substr(0, colon));
+    const auto address = Ipv4Address::parse(host == "localhost" ? "127.0.0.1" : host);
+    const auto port = colon == std::string_view::npos ? std::nullopt : parse_count(text.substr(colon + 1));
+    if (!address || !port || *port < 1 || *port > 0xffff) {
+        throw BadValue{
+            fmt::format("\"{}\" is not an IPv4 address and a port: write 127.0.0.1:9464 for this host alone, "
+                        "or 0.0.0.0:9464 for every host",
+                        text)};
+    }
+    return fmt::format("{}:{}", address->to_string(), *port);
 }
 
 std::optional<std::vector<unsigned>> parse_cpu_list(std::string_view text) {

@@ -41,6 +41,12 @@ double parse_weight(std::string_view text);
 void check_limit(Rate limit);
 void check_weight(double weight);
 
+/// Throws BadValue for a name that no client can have.
+void check_application_name(std::string_view name);
+
+/// "127.0.0.1:9464", "localhost:9464" or "0.0.0.0:9464", returned with a dotted address. Throws BadValue.
+std::string parse_listen_address(std::string_view text);
+
 /// "2", "2-5" or "0,2-3", as taskset writes them.
 std::optional<std::vector<unsigned>> parse_cpu_list(std::string_view text);
 

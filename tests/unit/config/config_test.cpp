@@ -1,13 +1,25 @@
 #include "config/config.hpp"
 
-#include "config/values.hpp"
+#include <numeric>
+
 #include "tests/catch.hpp"
 
 namespace braid::config {
 namespace {
 
-Config read(const std::string& text) {
-    return parse(text, "braid.yaml", "gpu7.example.org");
+Machine machine_with(std::size_t cpus) {
+    const auto find_user = [](const std::string& name) -> std::optional<sched::UserId> {
+        if (name == "ml") return 1000;
+        if (name == "nobody") return 65534;
+        return std::nullopt;
+    };
+    Machine machine{"gpu7.example.org", std::vector<unsigned>(cpus), find_user};
+    std::iota(machine.allowed_cpus.begin(), machine.allowed_cpus.end(), 0);
+    return machine;
+}
+
+Config read(const std::string& text, std::size_t cpus = 4) {
+    return parse(text, "braid.yaml", machine_with(cpus));
 }
 
 template <class Action>
@@ -35,7 +47,7 @@ void check_refusals(std::initializer_list<Refusal> refusals) {
 }
 
 TEST_CASE("the example configuration is read in full") {
-    const Config config = load(BRAID_EXAMPLE_CONFIG);
+    const Config config = load(BRAID_EXAMPLE_CONFIG, machine_with(4));
     CHECK(config.name == "node-a");
     REQUIRE(config.ports.size() == 2);
     CHECK(config.ports[0].device == "enp3s0");
@@ -43,7 +55,10 @@ TEST_CASE("the example configuration is read in full") {
     CHECK(config.ports[1].mtu == 9000U);
     CHECK(config.peers == std::vector{*Ipv4Address::parse("10.2.0.7")});
     CHECK(config.cores.cpus == std::vector{2U, 3U});
-    CHECK(config.cores.max == 2);
+    CHECK(config.cores.range == sched::CoreRange{1, 2});
+    CHECK(config.rules == sched::Rules{{{.name = "backup", .limit = Rate::megabits(500)}, {"train", 1000, 4}},
+                                       {{65534, Rate::gigabits(1)}}});
+    CHECK(config.metrics == "127.0.0.1:9464");
 }
 
 TEST_CASE("a configuration needs only its ports") {
@@ -88,16 +103,44 @@ TEST_CASE("a configuration may be saved as UTF-16, or with carriage returns alon
     CHECK(read(text).ports.at(0).device == "eth0");
 }
 
-TEST_CASE("times have their usual spellings") {
-    CHECK(parse_duration("30") == 30s);
-    CHECK(parse_duration("30s") == 30s);
-    CHECK(parse_duration("500ms") == 500ms);
-    CHECK(parse_duration("0.3 S") == 300ms);
-    CHECK(parse_duration("2m") == 2min);
-    for (const char* text : {"", "s", "-1s", "1,5s", "1.2.3", "1m30s", "inf", "99999999999999999999h"}) {
-        INFO(text);
-        CHECK_FALSE(parse_duration(text));
-    }
+TEST_CASE("by default, workers may take half of the allowed CPUs, up to one per port") {
+    const auto range = [](const std::string& cores, std::size_t cpus) {
+        return read("ports: [a, b, c]\n" + cores, cpus).cores.range;
+    };
+    CHECK(range("", 1) == sched::CoreRange{1, 1});
+    CHECK(range("", 5) == sched::CoreRange{1, 2});
+    CHECK(range("", 64) == sched::CoreRange{1, 3});
+    CHECK(range("cores: {min: 4}", 4) == sched::CoreRange{4, 4});
+    CHECK(range("cores: {cpus: 8-11}", 2) == sched::CoreRange{1, 4});
+}
+
+TEST_CASE("an application's rule may be empty, unlimited, or bound to a user by name or uid") {
+    const Config config = read(
+        "ports: a\napps:\n  d: {user: 0}\n  c: {user: ml}\n  b: {limit: none}\n  a:\n"
+        "users: {ml: {limit: none}, 7: {limit: 1G}}\nmetrics: localhost:9464");
+    CHECK(config.rules == sched::Rules{{{"a"}, {"b"}, {"c", 1000}, {"d", 0}}, {{7, Rate::gigabits(1)}}});
+    CHECK(config.metrics == "127.0.0.1:9464");
+}
+
+TEST_CASE("users are looked up on this machine") {
+    CHECK(this_machine().find_user("root") == 0U);
+    CHECK_FALSE(this_machine().find_user("no such user"));
+}
+
+TEST_CASE("an impossible rule is refused with its line") {
+    check_refusals({
+        {"ports: a\napps:\n  t:\n    weight: 0", "4: apps.t.weight: \"0\" is not a weight"},
+        {"ports: a\napps: {t: {limit: 5MB/s}}", "2: apps.t.limit: \"5MB/s\" may mean bytes"},
+        {"ports: a\napps: {t: {wieght: 2}}", "2: apps.t.wieght: unknown key: did you mean \"weight\"?"},
+        {"ports: a\napps: {t: {user: bob}}", "2: apps.t.user: this host has no user \"bob\""},
+        {"ports: a\napps: {t: {user: 4294967296}}", "2: apps.t.user: this host has no user"},
+        {"ports: a\napps: {t: 4}", "2: apps.t: expected \"key: value\" lines"},
+        {"ports: a\napps: [t]", "2: apps: expected lines such as"},
+        {"ports: a\napps: {'': {}}", "2: apps.: \"\" is not an application's name"},
+        {"ports: a\napps:\n  t: {}\n  t: {}", "4: apps.t: repeated key: it is already on line 3"},
+        {"ports: a\nusers:\n  1000: {}\n  ml: {}", "4: users.ml: this is the same user as on line 3"},
+        {"ports: a\nusers: {ml: {weight: 2}}", "2: users.ml.weight: unknown key"},
+    });
 }
 
 TEST_CASE("an unknown or repeated key is refused with its line") {
@@ -113,13 +156,9 @@ TEST_CASE("an unknown or repeated key is refused with its line") {
 
 TEST_CASE("what this version cannot honour is refused, not ignored") {
     check_refusals({
-        {"ports: [a]\napps: {train: {weight: 4}}", "2: apps: not supported by this version"},
-        {"ports: [a]\nusers: {guest: {limit: 1G}}", "2: users: not supported by this version"},
         {"ports: [a]\nkey_file: /etc/braid/key", "2: key_file: not supported by this version"},
-        {"ports: [a]\nmetrics: 127.0.0.1:9464", "2: metrics: not supported by this version"},
         {"ports: [{device: a, driver: UDP}]", "1: ports.driver: udp is not supported by this version"},
         {"ports:\n- 0000:04:00.1", "2: ports: 0000:04:00.1 is a PCI address, which is not supported"},
-        {"ports: [a]\ncores: {min: 2}", "2: cores.min: more than one worker is not supported"},
     });
 }
 
@@ -152,6 +191,11 @@ TEST_CASE("any other impossible value is refused with its line") {
         {"ports: [a]\npeer_timeout: 0", "2: peer_timeout: \"0\" is not a time from"},
         {"ports: [a]\ncores: 2", "2: cores: expected \"key: value\" lines"},
         {"ports: [a]\ncores: {min: 3, max: 2}", "2: cores.min: 3 is above cores.max"},
+        {"ports: [a]\ncores: {min: 3}", "2: cores.min: 3 is above the number of lanes"},
+        {"ports: [a, b, c, d]\ncores: {min: 5}", "2: cores.min: 5 is above the number of CPUs that this"},
+        {"ports: [a]\ncores: {min: 2, cpus: 3}", "2: cores.min: 2 is above the number of CPUs in cores.cpus"},
+        {"ports: [a]\nmetrics: 9464", "2: metrics: \"9464\" is not an IPv4 address and a port"},
+        {"ports: [a]\nmetrics: 0.0.0.0:65536", "2: metrics: \"0.0.0.0:65536\" is not an IPv4 address"},
         {"ports: [a]\ncores: {max: 0}", "2: cores.max: \"0\" is not a whole number"},
         {"ports: [a]\ncores: {cpus: [1, 0-2]}", "2: cores.cpus: CPU 1 is repeated"},
         {"ports: [a]\ncores: {cpus: [-1]}", "2: cores.cpus: \"-1\" is not a CPU's number"},
@@ -168,8 +212,9 @@ TEST_CASE("a file that is not one YAML document is refused with its line") {
 }
 
 TEST_CASE("a configuration file that cannot be read is named, with the cause") {
-    CHECK(error_of([] { load("/no/such.yaml"); }) == "cannot read /no/such.yaml: No such file or directory");
-    CHECK(error_of([] { load("/"); }) == "cannot read /: Is a directory");
+    CHECK(error_of([] { load("/no/such.yaml", {}); }) ==
+          "cannot read /no/such.yaml: No such file or directory");
+    CHECK(error_of([] { load("/", {}); }) == "cannot read /: Is a directory");
 }
 
 }  // namespace

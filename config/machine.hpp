@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sched/rules.hpp"
+
+namespace braid::config {
+
+/// What a file's meaning depends on, besides its text.
+struct Machine {
+    std::string host_name;
+    std::vector<unsigned> allowed_cpus;  ///< The process's affinity, which lies within its cpuset.
+    std::function<std::optional<sched::UserId>(const std::string& name)> find_user;
+};
+
+Machine this_machine();
+
+}  // namespace braid::config
