@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "ipc/messages.hpp"
 #include "ipc/stream_layout.hpp"
@@ -34,6 +35,7 @@ public:
     ~StreamMapping();
 
     [[nodiscard]] RingSizes rings() const { return rings_; }
+    [[nodiscard]] std::span<std::byte> whole() const { return {base_, span_bytes()}; }
     [[nodiscard]] StreamHeader& header() const { return *reinterpret_cast<StreamHeader*>(base_); }
     [[nodiscard]] std::byte* send_ring() const { return base_ + header_bytes; }
     [[nodiscard]] std::byte* receive_ring() const { return send_ring() + 2 * std::size_t{rings_.send}; }

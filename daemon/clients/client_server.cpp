@@ -7,9 +7,10 @@
 namespace braid::clients {
 
 ClientServer::ClientServer(const std::filesystem::path& run_dir, engine::StreamService& streams,
-                           engine::Management& management, const UserLimits& limits)
+                           engine::Management& management, const UserLimits& limits,
+                           const std::vector<int>& ring_nodes)
     : doorbells_(std::make_unique<Doorbells>(streams)),
-      loop_(std::make_unique<EventLoop>(run_dir, streams, management, *doorbells_, limits)),
+      loop_(std::make_unique<EventLoop>(run_dir, streams, management, *doorbells_, limits, ring_nodes)),
       thread_([this] { loop_->run(); }) {
     ::pthread_setname_np(thread_.native_handle(), "braid-clients");
 }

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 #include <thread>
+#include <vector>
 
 #include "daemon/clients/limits.hpp"
 #include "daemon/engine/services.hpp"
@@ -16,9 +17,10 @@ class EventLoop;
 class ClientServer {
 public:
     /// Makes `run_dir`/client.sock, replacing a stale one: the caller holds the lock on `run_dir`.
-    /// Throws std::runtime_error.
+    /// Streams' memory prefers the NUMA nodes in `ring_nodes`, if any. Throws std::runtime_error.
     ClientServer(const std::filesystem::path& run_dir, engine::StreamService& streams,
-                 engine::Management& management, const UserLimits& limits = {});
+                 engine::Management& management, const UserLimits& limits = {},
+                 const std::vector<int>& ring_nodes = {});
     ClientServer(const ClientServer&) = delete;
     ClientServer& operator=(const ClientServer&) = delete;
     ~ClientServer();
@@ -26,7 +28,7 @@ public:
     /// Any thread. Never blocks.
     void on_incoming(engine::IncomingStream incoming);
 
-    /// Readable while a client's ring is waiting for poll_doorbells(). Workers sleep on it.
+    /// Readable while a client's ring is waiting for poll_doorbells(). One worker sleeps on it.
     [[nodiscard]] int doorbell_descriptor() const;
 
     /// Any thread. Never blocks. Has the engine notice each stream that rang; true if any did.

@@ -17,9 +17,10 @@ ipc::Descriptor make_event() {
 }  // namespace
 
 EventLoop::EventLoop(const std::filesystem::path& run_dir, engine::StreamService& service,
-                     engine::Management& management, Doorbells& doorbells, const UserLimits& limits)
+                     engine::Management& management, Doorbells& doorbells, const UserLimits& limits,
+                     const std::vector<int>& ring_nodes)
     : quotas_(limits),
-      streams_(service, poller_, quotas_),
+      streams_(service, poller_, quotas_, NodePreference{ring_nodes}),
       listeners_(streams_, poller_, quotas_),
       reception_(std::in_place, run_dir,
                  Reception::Services{poller_, quotas_, doorbells, streams_, listeners_, management}),

@@ -13,7 +13,8 @@ namespace braid::clients {
 class EventLoop {
 public:
     EventLoop(const std::filesystem::path& run_dir, engine::StreamService& service,
-              engine::Management& management, Doorbells& doorbells, const UserLimits& limits);
+              engine::Management& management, Doorbells& doorbells, const UserLimits& limits,
+              const std::vector<int>& ring_nodes);
 
     /// Returns after request_stop().
     void run();

@@ -6,12 +6,13 @@
 
 namespace braid::clients {
 
-SharedStream::SharedStream(ipc::Descriptor socket, int file, ipc::RingSizes rings, Charge stream,
-                           Charge ring_bytes)
+SharedStream::SharedStream(ipc::Descriptor socket, int file, ipc::RingSizes rings,
+                           const NodePreference& nodes, Charge stream, Charge ring_bytes)
     : stream_charge_(std::move(stream)),
       ring_charge_(std::move(ring_bytes)),
       socket_(std::move(socket)),
       mapping_(file, rings) {
+    nodes.apply_to(mapping_.whole());
     // The socket must turn readable with the first byte, even if the client has made no call by then.
     std::construct_at(&mapping_.header())->receive.written.wake_beyond(0);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "daemon/clients/node_preference.hpp"
 #include "daemon/clients/quotas.hpp"
 #include "daemon/transport/stream_end.hpp"
 #include "ipc/descriptor.hpp"
@@ -12,7 +13,8 @@ namespace braid::clients {
 class SharedStream final : public transport::StreamEnd {
 public:
     /// `file` is new, and of the size that `rings` needs. Throws ipc::Failure.
-    SharedStream(ipc::Descriptor socket, int file, ipc::RingSizes rings, Charge stream, Charge ring_bytes);
+    SharedStream(ipc::Descriptor socket, int file, ipc::RingSizes rings, const NodePreference& nodes,
+                 Charge stream, Charge ring_bytes);
 
     [[nodiscard]] int socket() const { return socket_.get(); }
     [[nodiscard]] bool accepted() const;

@@ -27,8 +27,9 @@ StreamTable::NewStream StreamTable::open(std::string_view peer, Service service,
     Charge ring_charge = quotas_.charge(user, Resource::ring_bytes, terms.rings.send + terms.rings.receive);
     SocketPair sockets = make_socket_pair(SOCK_STREAM, ipc::narrow_buffer_bytes);
     ipc::Descriptor file = make_sealed_file(ipc::stream_file_bytes(terms.rings));
-    const auto stream = std::make_shared<SharedStream>(std::move(sockets.daemon_end), file.get(), terms.rings,
-                                                       std::move(stream_charge), std::move(ring_charge));
+    const auto stream =
+        std::make_shared<SharedStream>(std::move(sockets.daemon_end), file.get(), terms.rings, ring_nodes_,
+                                       std::move(stream_charge), std::move(ring_charge));
 
     // The entry joins the table only once it is watched. From then on, a failure closes the client's end,
     // and the watch cleans up.

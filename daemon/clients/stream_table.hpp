@@ -22,8 +22,9 @@ public:
         std::weak_ptr<const SharedStream> stream;
     };
 
-    StreamTable(engine::StreamService& service, Poller& poller, Quotas& quotas)
-        : service_(service), poller_(poller), quotas_(quotas) {}
+    StreamTable(engine::StreamService& service, Poller& poller, Quotas& quotas,
+                const NodePreference& ring_nodes)
+        : service_(service), poller_(poller), quotas_(quotas), ring_nodes_(ring_nodes) {}
 
     /// Both throw ipc::Failure.
     NewStream connect(std::string_view host, Service service, const StreamTerms& terms);
@@ -49,6 +50,7 @@ private:
     engine::StreamService& service_;
     Poller& poller_;
     Quotas& quotas_;
+    NodePreference ring_nodes_;
     std::list<Entry> entries_;
 };
 

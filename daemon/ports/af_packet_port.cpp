@@ -13,6 +13,7 @@
 
 #include "daemon/ports/ethdev.hpp"
 #include "daemon/ports/kernel_route.hpp"
+#include "daemon/ports/numa.hpp"
 #include "daemon/ports/packet_ring.hpp"
 #include "daemon/ports/packet_socket.hpp"
 
@@ -55,10 +56,11 @@ struct AfPacketPort::Attachment {
         : interface_index(interface.index),
           slot_bytes(shape.slot_bytes),
           kernel_route(port.settings_.device),
-          device(device_for(port.dpdk_name_, port.settings_.device, shape), nominal_mtu, port.dpdk_.pool()),
+          device(device_for(port.dpdk_name_, port.settings_.device, shape), nominal_mtu,
+                 port.dpdk_.pool(port.node_), port.dpdk_.device_mutex()),
           socket(interface.index),
           ring(socket.transmit_ring(), shape.slot_bytes, [this] { socket.kick(); }),
-          queue(device.id(), port.dpdk_.pool()) {
+          queue(device.id(), port.dpdk_.pool(port.node_)) {
         // Starting sets the real NIC's flag to what DPDK believes.
         if (interface.promiscuous) device.enable_promiscuous();
         device.start();
@@ -96,9 +98,10 @@ void AfPacketPort::check(const config::Port& settings) {
     }
 }
 
-AfPacketPort::AfPacketPort(config::Port settings, std::size_t number, Dpdk& dpdk)
+AfPacketPort::AfPacketPort(config::Port settings, std::size_t number, int node, Dpdk& dpdk)
     : settings_(std::move(settings)),
       dpdk_name_(fmt::format("net_af_packet_braid{}", number)),
+      node_(node),
       dpdk_(dpdk),
       watch_(settings_.device),
       state_{.device = settings_.name(), .driver = "af_packet"} {
@@ -116,6 +119,7 @@ void AfPacketPort::attach(const Interface& interface) {
     const RingShape shape =
         ring_shape_for(mtu_on(interface), interface.speed, static_cast<std::size_t>(::getpagesize()));
     check_lockable(2 * shape.bytes());
+    const AllocatingOnNode kernel_rings{node_};
     attachment_ = std::make_unique<Attachment>(*this, interface, shape);
 }
 

@@ -20,7 +20,7 @@ public:
     static void check(const config::Port& settings);
 
     /// `number` sets it apart from the process's other ports. Throws std::runtime_error.
-    AfPacketPort(config::Port settings, std::size_t number, Dpdk& dpdk);
+    AfPacketPort(config::Port settings, std::size_t number, int node, Dpdk& dpdk);
     ~AfPacketPort() override;
 
     engine::PortState refresh(Instant now) override;
@@ -42,6 +42,7 @@ private:
 
     config::Port settings_;
     std::string dpdk_name_;
+    int node_;
     Dpdk& dpdk_;
     InterfaceWatch watch_;
     std::unique_ptr<Attachment> attachment_;  ///< Always there while the port is up.

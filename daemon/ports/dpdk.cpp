@@ -18,6 +18,7 @@
 #include "base/rate.hpp"
 #include "config/config.hpp"
 #include "daemon/ports/dpdk_log.hpp"
+#include "daemon/ports/numa.hpp"
 #include "daemon/ports/packet_ring.hpp"
 #include "daemon/ports/system_error.hpp"
 #include "ipc/descriptor.hpp"
@@ -26,8 +27,8 @@ namespace braid::ports {
 namespace {
 
 constexpr unsigned cached_buffers = 128;
-/// A cache overshoots its size by half, and both the main thread and the worker have one.
-constexpr std::size_t buffers_in_caches = 4 * cached_buffers;
+/// A cache overshoots its size by half.
+constexpr std::size_t most_buffers_in_a_cache = cached_buffers * 3 / 2;
 constexpr Bytes buffer_bookkeeping_bytes = 512;
 constexpr Bytes driver_memory_bytes = 16 * mebibyte;
 constexpr Bytes hugepage_bytes = 2 * mebibyte;
@@ -71,23 +72,49 @@ void start_environment(Bytes memory_bytes, bool hugepages) {
     checked(::sched_setaffinity(0, sizeof allowed, &allowed), "cannot restore the CPU affinity");
 }
 
+/// af_packet wants a buffer to hold a whole slot of its ring.
+std::size_t buffer_bytes() {
+    return RTE_PKTMBUF_HEADROOM + slot_bytes_for(config::max_mtu);
+}
+
+rte_mempool* make_pool(int node, std::size_t buffers, bool hugepages) {
+    const std::string name = fmt::format("frames{}", node);
+    const auto make_on = [&](int socket) {
+        forget_dpdk_complaints();
+        return rte_pktmbuf_pool_create(name.c_str(), static_cast<unsigned>(buffers), cached_buffers, 0,
+                                       static_cast<std::uint16_t>(buffer_bytes()), socket);
+    };
+    rte_mempool* pool = hugepages && node != unknown_node ? make_on(node) : nullptr;
+    if (!pool) pool = make_on(SOCKET_ID_ANY);
+    if (!pool) throw_dpdk_failure("cannot make packet buffers", rte_errno);
+
+    // DPDK places only hugepages.
+    const auto move_chunk = [](rte_mempool*, void* wanted, rte_mempool_memhdr* chunk, unsigned) {
+        move_to_node({static_cast<std::byte*>(chunk->addr), chunk->len}, *static_cast<int*>(wanted));
+    };
+    if (!hugepages) rte_mempool_mem_iter(pool, move_chunk, &node);
+    return pool;
+}
+
 }  // namespace
 
-Dpdk::Dpdk(std::size_t buffers) {
-    // af_packet wants a buffer to hold a whole slot of its ring.
-    const std::size_t buffer_bytes = RTE_PKTMBUF_HEADROOM + slot_bytes_for(config::max_mtu);
-    const std::size_t count = buffers + buffers_in_caches;
-    const Bytes needed = count * (buffer_bytes + buffer_bookkeeping_bytes) + driver_memory_bytes;
+Dpdk::Dpdk(const std::map<int, std::size_t>& buffers_by_node, std::size_t threads) {
+    const std::size_t in_caches = threads * most_buffers_in_a_cache;
+    Bytes needed = driver_memory_bytes;
+    for (const auto& [node, buffers] : buffers_by_node) {
+        needed += (buffers + in_caches) * (buffer_bytes() + buffer_bookkeeping_bytes);
+    }
     const Bytes memory_bytes = (needed / hugepage_bytes + 1) * hugepage_bytes;
     const bool hugepages = can_have_hugepages(memory_bytes);
 
+    // What is taken at the start lies on this thread's node. A pool for a given node takes its own pages.
+    const bool pools_take_pages = hugepages && buffers_by_node.rbegin()->first != unknown_node;
     capture_dpdk_log();
-    start_environment(memory_bytes, hugepages);
+    start_environment(pools_take_pages ? driver_memory_bytes : memory_bytes, hugepages);
 
-    forget_dpdk_complaints();
-    pool_ = rte_pktmbuf_pool_create("frames", static_cast<unsigned>(count), cached_buffers, 0,
-                                    static_cast<std::uint16_t>(buffer_bytes), SOCKET_ID_ANY);
-    if (!pool_) throw_dpdk_failure("cannot make packet buffers", rte_errno);
+    for (const auto& [node, buffers] : buffers_by_node) {
+        pools_[node] = make_pool(node, buffers + in_caches, hugepages);
+    }
     spdlog::info("{}, with {} MiB of {}", rte_version(), memory_bytes / mebibyte,
                  hugepages ? "hugepages" : "ordinary pages");
 }
@@ -95,7 +122,7 @@ Dpdk::Dpdk(std::size_t buffers) {
 // No rte_eal_cleanup(): it unmaps memory that DPDK's interrupt thread may still use, and exit frees it all.
 Dpdk::~Dpdk() {
     rte_log_set_global_level(RTE_LOG_EMERG);
-    rte_mempool_free(pool_);
+    for (const auto& [node, pool] : pools_) rte_mempool_free(pool);
 }
 
 void Dpdk::adopt_this_thread() {

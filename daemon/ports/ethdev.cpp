@@ -19,9 +19,10 @@ void attempt(std::string_view what, Call call) {
 
 }  // namespace
 
-Ethdev::Ethdev(const std::string& device, std::size_t mtu, rte_mempool& pool)
-    : name_(device.substr(0, device.find(','))) {
+Ethdev::Ethdev(const std::string& device, std::size_t mtu, rte_mempool& pool, std::mutex& device_mutex)
+    : device_mutex_(device_mutex), name_(device.substr(0, device.find(','))) {
     const std::string arguments = device.substr(std::min(name_.size() + 1, device.size()));
+    const std::lock_guard lock{device_mutex_};
     attempt("DPDK cannot make the device",
             [&] { return rte_eal_hotplug_add("vdev", name_.c_str(), arguments.c_str()); });
     try {
@@ -35,6 +36,7 @@ Ethdev::Ethdev(const std::string& device, std::size_t mtu, rte_mempool& pool)
 
 Ethdev::~Ethdev() {
     stop();
+    const std::lock_guard lock{device_mutex_};
     remove();
 }
 
@@ -59,11 +61,13 @@ void Ethdev::enable_promiscuous() {
 }
 
 void Ethdev::start() {
+    const std::lock_guard lock{device_mutex_};
     attempt("cannot start the device", [&] { return rte_eth_dev_start(id_); });
     started_ = true;
 }
 
 void Ethdev::stop() {
+    const std::lock_guard lock{device_mutex_};
     if (started_) started_ = rte_eth_dev_stop(id_) != 0;
 }
 

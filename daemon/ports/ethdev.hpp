@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <string>
 
 #include "base/address.hpp"
@@ -21,7 +22,7 @@ public:
     };
 
     /// `device` is a name with its arguments. It is made and configured, but not started.
-    Ethdev(const std::string& device, std::size_t mtu, rte_mempool& pool);
+    Ethdev(const std::string& device, std::size_t mtu, rte_mempool& pool, std::mutex& device_mutex);
     Ethdev(const Ethdev&) = delete;
     Ethdev& operator=(const Ethdev&) = delete;
     ~Ethdev();
@@ -39,6 +40,7 @@ private:
     void configure(std::size_t mtu, rte_mempool& pool);
     void remove();
 
+    std::mutex& device_mutex_;
     std::string name_;
     std::uint16_t id_ = 0;
     bool started_ = false;

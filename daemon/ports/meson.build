@@ -1,12 +1,14 @@
 spdlog_dep = dependency('spdlog', include_type: 'system')
+numa_dep = dependency('numa', include_type: 'system')
 dpdk_dep = dependency('libdpdk', include_type: 'system')
 
 # What needs no DPDK is apart, so that the unit tests can link it.
 port_parts_dep = declare_dependency(
   link_with: static_library(
     'port_parts',
-    'frame.cpp', 'interface.cpp', 'kernel_route.cpp', 'memif.cpp', 'packet_ring.cpp', 'packet_socket.cpp',
-    dependencies: [base_dep, fmt_dep],
+    'frame.cpp', 'interface.cpp', 'kernel_route.cpp', 'memif.cpp', 'numa.cpp', 'packet_ring.cpp',
+    'packet_socket.cpp',
+    dependencies: [base_dep, fmt_dep, numa_dep],
   ),
   dependencies: base_dep,
 )

@@ -20,7 +20,11 @@ public:
     /// In the configuration's order.
     [[nodiscard]] std::vector<DevicePort*> ports() const;
 
+    /// Each port's NUMA node, or `unknown_node`.
+    [[nodiscard]] const std::vector<int>& nodes() const { return nodes_; }
+
 private:
+    std::vector<int> nodes_;
     Dpdk dpdk_;
     std::vector<std::unique_ptr<DevicePort>> ports_;
 };

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "daemon/ports/memif.hpp"
+#include "daemon/ports/numa.hpp"
 
 namespace braid::ports {
 namespace {
@@ -14,10 +15,11 @@ constexpr std::size_t standard_mtu = 1500;
 constexpr Duration connect_timeout = 1s;
 
 Ethdev make_device(const std::string& device, std::size_t mtu, Dpdk& dpdk) {
-    if (!memif::is_memif(device)) return {device, mtu, dpdk.pool()};
+    if (!memif::is_memif(device)) return {device, mtu, dpdk.pool(unknown_node), dpdk.device_mutex()};
     memif::remove_stale_socket(device);
     // memif refuses a larger MTU, yet carries whatever fits its buffers.
-    return {memif::with_buffers_for(mtu, device), std::min(mtu, standard_mtu), dpdk.pool()};
+    return {memif::with_buffers_for(mtu, device), std::min(mtu, standard_mtu), dpdk.pool(unknown_node),
+            dpdk.device_mutex()};
 }
 
 }  // namespace
@@ -26,7 +28,7 @@ VdevPort::VdevPort(const config::Port& settings, Dpdk& dpdk)
     : state_{.device = settings.name(), .driver = "vdev", .mtu = settings.mtu.value_or(standard_mtu)},
       reconnects_by_restart_(memif::is_client(settings.device)),
       device_(make_device(settings.device, state_.mtu, dpdk)),
-      queue_(device_.id(), dpdk.pool()) {
+      queue_(device_.id(), dpdk.pool(unknown_node)) {
     state_.address = settings.address.value_or(link_local_address(device_.mac()));
     queue_.set_identity(device_.mac(), state_.address);
 }

@@ -2,9 +2,11 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <random>
 #include <thread>
 
+#include "daemon/runtime/affinity.hpp"
 #include "daemon/runtime/clock.hpp"
 
 namespace braid::runtime {
@@ -13,72 +15,62 @@ namespace {
 constexpr Duration drain_timeout = 5s;
 constexpr Duration drain_check_interval = 5ms;
 
-/// For the worker to send the last packets. Peers that miss them time out instead.
+/// For the workers to send the last packets. Peers that miss them time out instead.
 constexpr Duration farewell_time = 20ms;
 
-engine::Settings engine_settings(const config::Config& config) {
+DataPlane start_data_plane(const config::Config& config, const config::Machine& machine,
+                           const ports::PortSet& ports) {
+    const DataPlane::Threads threads{
+        .idle = config.cores.idle,
+        .places = place_workers(DataPlane::workers_for(config.ports.size()), ports.nodes(),
+                                {read_cpu_nodes(), machine.allowed_cpus}, config.cores.cpus),
+        .on_start = ports::Dpdk::adopt_this_thread};
+
     std::random_device entropy;
-    return {.name = config.name,
-            .seed = std::uniform_int_distribution<std::uint64_t>{}(entropy),
-            .listed_peers = config.peers,
-            .peer_timeout = config.peer_timeout};
-}
-
-std::vector<engine::Port*> engine_ports(const ports::PortSet& set) {
-    const std::vector<ports::DevicePort*> ports = set.ports();
-    return {ports.begin(), ports.end()};
-}
-
-std::optional<unsigned> first_cpu(const config::Cores& cores) {
-    return cores.cpus.empty() ? std::nullopt : std::optional{cores.cpus.front()};
+    engine::Settings settings{.name = config.name,
+                              .seed = std::uniform_int_distribution<std::uint64_t>{}(entropy),
+                              .listed_peers = config.peers,
+                              .peer_timeout = config.peer_timeout,
+                              .cores = config.cores.range,
+                              .rules = config.rules};
+    if (std::ranges::any_of(ports.nodes(), [](int node) { return node != unknown_node; })) {
+        settings.port_nodes = ports.nodes();
+        for (const WorkerPlace& place : threads.places) settings.worker_nodes.push_back(place.node);
+    }
+    return {settings, ports.ports(), config.run_dir, threads};
 }
 
 }  // namespace
 
-Daemon::Daemon(const config::Config& config)
-    : cores_(config.cores),
-      run_directory_(config.run_dir),
+Daemon::Daemon(const std::filesystem::path& file, const config::Config& config,
+               const config::Machine& machine)
+    : run_directory_(config.run_dir),
       ports_(config.ports),
-      engine_(engine_settings(config), engine_ports(ports_), *this, read_clock()),
-      clients_(config.run_dir, engine_, *this),
-      worker_(engine_.worker(0), ports_.ports(), clients_, wake_signal_, cores_.idle, first_cpu(cores_)),
-      control_(config.run_dir, *this) {}
+      data_plane_(start_data_plane(config, machine, ports_)),
+      settings_(data_plane_.engine(), std::filesystem::absolute(file), config, machine),
+      metrics_(config.metrics ? std::make_unique<control::MetricsServer>(*config.metrics, settings_)
+                              : nullptr),
+      control_(config.run_dir, settings_) {}
+
+void Daemon::reload() {
+    try {
+        settings_.reload();
+    } catch (const control::Refusal& refusal) {
+        spdlog::error("not reloaded, so the running settings stay: {}", refusal.what());
+    }
+}
 
 void Daemon::wind_down(const Signals& signals) {
-    clients_.stop();
+    data_plane_.stop_taking_clients();
     const Instant deadline = read_clock() + drain_timeout;
-    while (engine_.draining()) {
+    while (data_plane_.engine().draining()) {
         if (read_clock() >= deadline || signals.wait_for_stop(drain_check_interval)) {
             spdlog::warn("stopping with bytes of closed streams still undelivered");
             break;
         }
     }
-    engine_.stop();
-    wake_signal_.raise();
+    data_plane_.stop_engine();
     std::this_thread::sleep_for(farewell_time);
-}
-
-void Daemon::on_incoming(engine::IncomingStream incoming) {
-    clients_.on_incoming(std::move(incoming));
-}
-
-void Daemon::wake_worker(std::size_t /*worker*/) {
-    wake_signal_.raise();
-}
-
-void Daemon::log(engine::Severity severity, std::string_view message) {
-    spdlog::log(severity == engine::Severity::warning ? spdlog::level::warn : spdlog::level::info, message);
-}
-
-engine::HostStatus Daemon::status() const {
-    engine::HostStatus status = engine_.status();
-    status.cores.min = cores_.min;
-    status.cores.max = cores_.max;
-    return status;
-}
-
-bool Daemon::set_drained(std::string_view device, bool drained) {
-    return engine_.set_drained(device, drained);
 }
 
 }  // namespace braid::runtime

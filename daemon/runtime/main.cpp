@@ -36,7 +36,7 @@ void raise_limits() {
     }
 }
 
-void serve(const config::Config& config) {
+void serve(const std::string& file, const config::Config& config, const config::Machine& machine) {
     const Signals signals;
     start_log();
     raise_limits();
@@ -44,9 +44,9 @@ void serve(const config::Config& config) {
     ::umask(022);
     check_cpus(config.cores.cpus);
 
-    Daemon daemon{config};
+    Daemon daemon{file, config, machine};
     spdlog::info("ready: {} serves clients in {}", config.name, config.run_dir.string());
-    signals.wait_for_stop();
+    while (signals.wait() == Signals::Request::reload) daemon.reload();
     spdlog::info("stopping");
     daemon.wind_down(signals);
 }
@@ -55,7 +55,9 @@ int run(int argc, char** argv) {
     std::string file{config::default_file};
     bool check_only = false;
 
-    CLI::App command{"Bonds this host's NICs into reliable streams. Runs until SIGTERM or SIGINT.", "braidd"};
+    CLI::App command{
+        "Bonds this host's NICs into reliable streams. Runs until SIGTERM or SIGINT; SIGHUP reloads.",
+        "braidd"};
     command.add_option("-c,--config", file, "The configuration file")
         ->type_name("FILE")
         ->capture_default_str();
@@ -67,11 +69,12 @@ int run(int argc, char** argv) {
         return command.exit(error) == 0 ? EXIT_SUCCESS : exit_wrong_usage;
     }
 
-    const config::Config config = config::load(file);
+    const config::Machine machine = config::this_machine();
+    const config::Config config = config::load(file, machine);
     if (check_only) {
         fmt::print("{} is valid\n", file);
     } else {
-        serve(config);
+        serve(file, config, machine);
     }
     return EXIT_SUCCESS;
 }

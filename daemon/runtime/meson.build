@@ -1,10 +1,18 @@
+# What needs neither DPDK nor gRPC is apart, so that tests can run it on ports of their own.
+runtime_deps = [clients_dep, config_dep, engine_dep, fmt_dep, spdlog_dep, threads_dep]
+runtime_dep = declare_dependency(
+  link_with: static_library(
+    'runtime',
+    'affinity.cpp', 'data_plane.cpp', 'live_settings.cpp', 'placement.cpp', 'wake_signal.cpp',
+    'worker_thread.cpp',
+    dependencies: [runtime_deps, numa_dep],
+  ),
+  dependencies: runtime_deps,
+)
+
 braidd = executable(
   'braidd',
-  'affinity.cpp', 'daemon.cpp', 'main.cpp', 'run_directory.cpp', 'signals.cpp', 'wake_signal.cpp',
-  'worker_thread.cpp',
-  dependencies: [
-    clients_dep, config_dep, control_dep, engine_dep, ports_dep,
-    dependency('CLI11', include_type: 'system'), fmt_dep, spdlog_dep, threads_dep,
-  ],
+  'daemon.cpp', 'main.cpp', 'run_directory.cpp', 'signals.cpp',
+  dependencies: [control_dep, ports_dep, runtime_dep, dependency('CLI11', include_type: 'system')],
   install: true,
 )

@@ -1,14 +1,11 @@
 #include "daemon/runtime/signals.hpp"
 
-#include <spdlog/spdlog.h>
-
 #include "daemon/runtime/clock.hpp"
 
 namespace braid::runtime {
 namespace {
 
 bool asks_to_stop(int signal) {
-    if (signal == SIGHUP) spdlog::warn("SIGHUP ignored: restart the daemon to change its configuration");
     return signal == SIGTERM || signal == SIGINT;
 }
 
@@ -21,8 +18,12 @@ Signals::Signals() {
     ::pthread_sigmask(SIG_BLOCK, &handled_, nullptr);
 }
 
-void Signals::wait_for_stop() const {
-    while (!asks_to_stop(::sigwaitinfo(&handled_, nullptr))) continue;
+Signals::Request Signals::wait() const {
+    while (true) {
+        const int signal = ::sigwaitinfo(&handled_, nullptr);
+        if (signal == SIGHUP) return Request::reload;
+        if (asks_to_stop(signal)) return Request::stop;
+    }
 }
 
 bool Signals::wait_for_stop(Duration timeout) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <csignal>
+#include <cstdint>
 
 #include "base/time.hpp"
 
@@ -9,9 +10,11 @@ namespace braid::runtime {
 /// Holds signals back until the main thread asks. Make it before any other thread, which then inherits that.
 class Signals {
 public:
+    enum class Request : std::uint8_t { stop, reload };
+
     Signals();
 
-    void wait_for_stop() const;
+    [[nodiscard]] Request wait() const;
 
     /// True if SIGTERM or SIGINT came in time.
     [[nodiscard]] bool wait_for_stop(Duration timeout) const;

@@ -1,13 +1,10 @@
 #include "daemon/runtime/worker_thread.hpp"
 
-#include <spdlog/spdlog.h>
 #include <sys/prctl.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "daemon/ports/dpdk.hpp"
-#include "daemon/runtime/affinity.hpp"
 #include "daemon/runtime/clock.hpp"
 
 namespace braid::runtime {
@@ -29,52 +26,55 @@ constexpr Duration longest_sleep_of_all = 1s;
 /// The default of 50 us is several packets' time, and would make pacing bursty.
 constexpr Duration timer_slack = 1us;
 
-// Places in the poll set. The ports follow in their order.
+// Places in the poll set. The held ports follow.
 constexpr std::size_t wake_entry = 0;
 constexpr std::size_t doorbell_entry = 1;
 constexpr std::size_t first_port_entry = 2;
 
-void set_up_this_thread(std::optional<unsigned> cpu) {
-    ::prctl(PR_SET_NAME, "braid-worker");
-    ::prctl(PR_SET_TIMERSLACK, timer_slack.count());
-    if (cpu && !pin_this_thread(*cpu)) spdlog::warn("cannot pin the worker to CPU {}", *cpu);
-    ports::Dpdk::adopt_this_thread();
-}
-
 }  // namespace
 
-WorkerThread::WorkerThread(engine::Worker& worker, std::vector<ports::DevicePort*> ports,
-                           clients::ClientServer& clients, WakeSignal& wake_signal, config::Idle idle,
-                           std::optional<unsigned> cpu)
-    : worker_(worker),
-      ports_(std::move(ports)),
-      clients_(clients),
-      wake_signal_(wake_signal),
-      idle_(idle),
-      watched_(first_port_entry + ports_.size(), pollfd{.events = POLLIN}),
-      thread_([this, cpu](const std::stop_token& stop) { run(stop, cpu); }) {}
+WorkerThread::WorkerThread(const Duties& duties, std::function<void()> prepare)
+    : duties_(duties), thread_([this, prepare = std::move(prepare)](const std::stop_token& stop) {
+          prepare();
+          run(stop);
+      }) {}
 
-void WorkerThread::run(const std::stop_token& stop, std::optional<unsigned> cpu) {
-    set_up_this_thread(cpu);
-    const std::stop_callback wake_to_stop{stop, [this] { wake_signal_.raise(); }};
+void WorkerThread::run(const std::stop_token& stop) {
+    ::prctl(PR_SET_TIMERSLACK, timer_slack.count());
+    const std::stop_callback wake_to_stop{stop, [this] { duties_.wake_signal.raise(); }};
 
     Instant last_work = read_clock();
     Instant doorbells_due = last_work;
     while (!stop.stop_requested()) {
         const Instant now = read_clock();
         bool rang = false;
-        if (now >= doorbells_due) {
-            rang = clients_.poll_doorbells();
+        if (duties_.doorbells && now >= doorbells_due) {
+            rang = duties_.doorbells->poll_doorbells();
             doorbells_due = now + doorbell_interval;
         }
-        if (worker_.step(now) || rang) {
+        if (duties_.worker.step(now) || rang) {
             last_work = read_clock();
-        } else if (idle_ == config::Idle::sleep && now - last_work >= spin_before_sleep) {
-            const std::optional<Instant> timer = worker_.prepare_to_sleep(now);
+        } else if (should_sleep(now - last_work)) {
+            const std::optional<Instant> timer = duties_.worker.prepare_to_sleep(now);
             if (!timer) continue;
-            const Duration timeout = std::min(*timer - read_clock(), longest_sleep(now - last_work));
-            if (timeout > 0ns) doorbells_due = sleep(timeout) ? now : read_clock() + doorbell_interval;
+            find_held_ports();
+            std::optional<Duration> timeout;
+            if (!parked()) timeout = std::min(*timer - read_clock(), longest_sleep(now - last_work));
+            if (timeout && *timeout <= 0ns) continue;
+            doorbells_due = sleep(timeout) ? now : read_clock() + doorbell_interval;
         }
+    }
+}
+
+bool WorkerThread::should_sleep(Duration idle_for) const {
+    return parked() || (duties_.idle == config::Idle::sleep && idle_for >= spin_before_sleep);
+}
+
+void WorkerThread::find_held_ports() {
+    held_ports_.clear();
+    for (const LaneIndex lane : duties_.worker.lanes()) {
+        // The loopback lane comes last, and has no device.
+        if (lane < duties_.ports.size()) held_ports_.push_back(duties_.ports[lane]);
     }
 }
 
@@ -82,26 +82,28 @@ Duration WorkerThread::longest_sleep(Duration idle_for) const {
     const auto cannot_wake_us = [](const ports::DevicePort* port) {
         return port->needs_polling() || port->backlogged();
     };
-    if (std::ranges::none_of(ports_, cannot_wake_us)) return longest_sleep_of_all;
+    if (std::ranges::none_of(held_ports_, cannot_wake_us)) return longest_sleep_of_all;
     return std::clamp(idle_for / idle_time_per_nap, shortest_nap, longest_nap);
 }
 
-bool WorkerThread::sleep(Duration timeout) {
-    watched_[wake_entry].fd = wake_signal_.descriptor();
-    watched_[doorbell_entry].fd = clients_.doorbell_descriptor();
-    for (std::size_t index = 0; index < ports_.size(); ++index) {
-        watched_[first_port_entry + index].fd = ports_[index]->descriptor().value_or(-1);
+bool WorkerThread::sleep(std::optional<Duration> timeout) {
+    WakeSignal& wake_signal = duties_.wake_signal;
+    watched_.assign(first_port_entry + held_ports_.size(), pollfd{.fd = -1, .events = POLLIN});
+    watched_[wake_entry].fd = wake_signal.descriptor();
+    if (duties_.doorbells) watched_[doorbell_entry].fd = duties_.doorbells->doorbell_descriptor();
+    for (std::size_t index = 0; index < held_ports_.size(); ++index) {
+        watched_[first_port_entry + index].fd = held_ports_[index]->descriptor().value_or(-1);
     }
 
-    const timespec limit = to_timespec(timeout);
-    const bool polled =
-        wake_signal_.begin_sleep() && ::ppoll(watched_.data(), watched_.size(), &limit, nullptr) >= 0;
-    wake_signal_.end_sleep();
+    const timespec limit = to_timespec(timeout.value_or(0ns));
+    const bool polled = wake_signal.begin_sleep() &&
+                        ::ppoll(watched_.data(), watched_.size(), timeout ? &limit : nullptr, nullptr) >= 0;
+    wake_signal.end_sleep();
     if (!polled) return true;
 
-    if (watched_[wake_entry].revents != 0) wake_signal_.acknowledge();
-    for (std::size_t index = 0; index < ports_.size(); ++index) {
-        if ((watched_[first_port_entry + index].revents & POLLERR) != 0) ports_[index]->clear_error();
+    if (watched_[wake_entry].revents != 0) wake_signal.acknowledge();
+    for (std::size_t index = 0; index < held_ports_.size(); ++index) {
+        if ((watched_[first_port_entry + index].revents & POLLERR) != 0) held_ports_[index]->clear_error();
     }
     return watched_[doorbell_entry].revents != 0;
 }

@@ -2,7 +2,9 @@
 
 #include <poll.h>
 
+#include <functional>
 #include <optional>
+#include <span>
 #include <stop_token>
 #include <thread>
 #include <vector>
@@ -18,22 +20,30 @@ namespace braid::runtime {
 /// Steps a worker for as long as this lives, and sleeps when there is nothing to do.
 class WorkerThread {
 public:
-    /// `ports` are those of the worker's lanes. All references must outlive the thread.
-    WorkerThread(engine::Worker& worker, std::vector<ports::DevicePort*> ports,
-                 clients::ClientServer& clients, WakeSignal& wake_signal, config::Idle idle,
-                 std::optional<unsigned> cpu);
+    /// What it refers to must outlive the thread.
+    struct Duties {
+        engine::Worker& worker;
+        WakeSignal& wake_signal;
+        std::span<ports::DevicePort* const> ports;  ///< By lane. It touches only those that the worker holds.
+        /// Null for all workers but one, so that a doorbell wakes one thread. The engine wakes any others.
+        clients::ClientServer* doorbells = nullptr;
+        config::Idle idle = config::Idle::sleep;
+    };
+
+    /// The new thread calls `prepare` first.
+    WorkerThread(const Duties& duties, std::function<void()> prepare);
 
 private:
-    void run(const std::stop_token& stop, std::optional<unsigned> cpu);
+    void run(const std::stop_token& stop);
+    [[nodiscard]] bool parked() const { return duties_.worker.lanes().empty(); }
+    [[nodiscard]] bool should_sleep(Duration idle_for) const;
+    void find_held_ports();
     [[nodiscard]] Duration longest_sleep(Duration idle_for) const;
     /// True if a client's doorbell is waiting, or may be.
-    bool sleep(Duration timeout);
+    bool sleep(std::optional<Duration> timeout);
 
-    engine::Worker& worker_;
-    std::vector<ports::DevicePort*> ports_;
-    clients::ClientServer& clients_;
-    WakeSignal& wake_signal_;
-    config::Idle idle_;
+    Duties duties_;
+    std::vector<ports::DevicePort*> held_ports_;  ///< Valid until the worker's next step.
     std::vector<pollfd> watched_;
     std::jthread thread_;  ///< Last, so that it starts after the rest is made and ends before that is gone.
 };

@@ -6,6 +6,7 @@ subdir('core')
 subdir('client')
 subdir('config')
 subdir('ports')
+subdir('runtime')
 subdir('cli')
 
 test('unit', executable('unit-tests', unit_sources, dependencies: unit_deps), timeout: 600)

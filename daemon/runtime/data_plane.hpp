@@ -1,0 +1,52 @@
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <functional>
+#include <vector>
+
+#include "daemon/clients/client_server.hpp"
+#include "daemon/engine/engine.hpp"
+#include "daemon/runtime/placement.hpp"
+#include "daemon/runtime/wake_signal.hpp"
+#include "daemon/runtime/worker_thread.hpp"
+
+namespace braid::runtime {
+
+/// The engine at work: joined to its clients, its workers' threads and the log, on any kind of port.
+class DataPlane final : private engine::Surroundings {
+public:
+    struct Threads {
+        config::Idle idle = config::Idle::sleep;
+        std::vector<WorkerPlace> places;  ///< By worker. One that has none runs anywhere.
+        std::function<void()> on_start;   ///< If set, each worker calls it once it is in its place.
+    };
+
+    static constexpr std::size_t workers_for(std::size_t ports) { return ports + 1; }
+
+    /// Serves from the moment that it returns. The ports must outlive it. Throws std::runtime_error.
+    DataPlane(const engine::Settings& settings, std::vector<ports::DevicePort*> ports,
+              const std::filesystem::path& run_dir, const Threads& threads);
+
+    [[nodiscard]] engine::Engine& engine() { return engine_; }
+
+    /// What clients have already closed goes on draining.
+    void stop_taking_clients() { clients_.stop(); }
+
+    /// Fails the remaining streams, and has the workers tell the peers.
+    void stop_engine();
+
+private:
+    void on_incoming(engine::IncomingStream incoming) override;
+    void wake_worker(std::size_t worker) override;
+    void log(engine::Severity severity, std::string_view message) override;
+
+    // Each member uses only those above it, except through on_incoming(), which begins with the workers.
+    std::vector<ports::DevicePort*> ports_;
+    std::vector<WakeSignal> wake_signals_;
+    engine::Engine engine_;
+    clients::ClientServer clients_;
+    std::deque<WorkerThread> workers_;
+};
+
+}  // namespace braid::runtime

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <mutex>
+
+#include "config/config.hpp"
+#include "daemon/control/operations.hpp"
+#include "daemon/engine/engine.hpp"
+
+namespace braid::runtime {
+
+/// Checks an operator's changes, logs them and hands them to the engine. Any thread may call.
+class LiveSettings final : public control::Operations {
+public:
+    /// The engine runs with `config`, which was read from `file` for `machine`.
+    LiveSettings(engine::Engine& engine, std::filesystem::path file, config::Config config,
+                 config::Machine machine);
+
+    [[nodiscard]] engine::HostStatus status() const override { return engine_.status(); }
+    bool set_drained(std::string_view device, bool drained) override;
+    sched::ApplicationRule set_rate(const control::RateChange& change) override;
+    sched::CoreRange set_cores(std::optional<std::size_t> min, std::optional<std::size_t> max) override;
+    control::Reloaded reload() override;
+
+private:
+    [[nodiscard]] config::Config read_file() const;
+    [[nodiscard]] bool can_run_now(const config::Cores& cores) const;
+
+    engine::Engine& engine_;
+    const std::filesystem::path file_;
+    const config::Machine machine_;
+
+    std::mutex mutex_;  ///< Held until the engine has a change, so that it gets them in our order.
+    config::Config running_;
+};
+
+}  // namespace braid::runtime

@@ -1,0 +1,2 @@
+unit_sources += files('live_settings_test.cpp', 'placement_test.cpp')
+unit_deps += runtime_dep
