@@ -52,7 +52,7 @@ void WorkerThread::run(const std::stop_token& stop) {
             rang = duties_.doorbells->poll_doorbells();
             doorbells_due = now + doorbell_interval;
         }
-        if (duties_.worker.step(now) || rang) {
+        if (duties_.worker.step(now, read_clock) || rang) {
             last_work = read_clock();
         } else if (should_sleep(now - last_work)) {
             const std::optional<Instant> timer = duties_.worker.prepare_to_sleep(now);
