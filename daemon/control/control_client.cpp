@@ -5,49 +5,57 @@
 
 #include <stdexcept>
 
+#include "daemon/control/change_message.hpp"
 #include "daemon/control/control.grpc.pb.h"
 #include "daemon/control/control_socket.hpp"
 #include "daemon/control/status_message.hpp"
 
 namespace braid::control {
-namespace {
 
-constexpr auto patience = 5s;
-
-std::string explain(const grpc::Status& outcome, const std::filesystem::path& run_dir) {
-    const std::string daemon = "the daemon in " + run_dir.string();
-    switch (outcome.error_code()) {
-        case grpc::StatusCode::PERMISSION_DENIED: return outcome.error_message();
-        case grpc::StatusCode::DEADLINE_EXCEEDED:
-            return fmt::format("{} did not answer within {} s: see whether braidd is stopped or stuck",
-                               daemon, patience.count());
-        case grpc::StatusCode::UNAVAILABLE:
-            return daemon + " closed the connection: it has exited, or this user has too many open";
-        case grpc::StatusCode::RESOURCE_EXHAUSTED: return daemon + " is busy with other requests: try again";
-        case grpc::StatusCode::UNIMPLEMENTED:
-            return daemon + " does not know this request: restart it to run the installed version";
-        default: return fmt::format("a request to {} failed: {}", daemon, outcome.error_message());
-    }
-}
-
-struct Call {
-    Call() { context.set_deadline(std::chrono::system_clock::now() + patience); }
-
-    grpc::ClientContext context;
-};
-
-}  // namespace
+using Stub = v1::Control::Stub;
 
 struct ControlClient::Connection {
     std::filesystem::path run_dir;
-    std::unique_ptr<v1::Control::Stub> stub;
+    std::chrono::seconds patience{};
+    std::unique_ptr<Stub> stub;
+
+    grpc::Status call(auto method, const auto& request, auto& reply) const {
+        grpc::ClientContext context;
+        context.set_deadline(std::chrono::system_clock::now() + patience);
+        return (*stub.*method)(&context, request, &reply);
+    }
+
+    [[nodiscard]] std::string explain(const grpc::Status& outcome) const {
+        const std::string daemon = "the daemon in " + run_dir.string();
+        switch (outcome.error_code()) {
+            case grpc::StatusCode::INVALID_ARGUMENT:
+            case grpc::StatusCode::PERMISSION_DENIED: return outcome.error_message();
+            case grpc::StatusCode::DEADLINE_EXCEEDED:
+                return fmt::format("{} did not answer within {} s: see whether braidd is stopped or stuck",
+                                   daemon, patience.count());
+            case grpc::StatusCode::UNAVAILABLE:
+                return daemon + " closed the connection: it has exited, or this user has too many open";
+            case grpc::StatusCode::RESOURCE_EXHAUSTED:
+                return daemon + " is busy with other requests: try again";
+            case grpc::StatusCode::UNIMPLEMENTED:
+                return daemon + " does not know this request: restart it to run the installed version";
+            default: return fmt::format("a request to {} failed: {}", daemon, outcome.error_message());
+        }
+    }
+
+    void require_changed(const grpc::Status& outcome) const {
+        if (outcome.ok()) return;
+        const bool unanswered = outcome.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED;
+        throw std::runtime_error(explain(outcome) + (unanswered ? "; the change may yet take effect" : ""));
+    }
 };
 
-ControlClient::ControlClient(const std::filesystem::path& run_dir)
+ControlClient::ControlClient(const std::filesystem::path& run_dir, std::chrono::seconds patience)
     : connection_(std::make_unique<Connection>()) {
     grpc::ChannelArguments arguments;
     arguments.SetMaxReceiveMessageSize(-1);  // A large cluster's status has no natural bound.
     connection_->run_dir = run_dir;
+    connection_->patience = patience;
     connection_->stub = v1::Control::NewStub(
         grpc::CreateCustomInsecureChannelFromFd("braidd", connect_to_control(run_dir).release(), arguments));
 }
@@ -55,10 +63,9 @@ ControlClient::ControlClient(const std::filesystem::path& run_dir)
 ControlClient::~ControlClient() = default;
 
 engine::HostStatus ControlClient::status() {
-    Call call;
     v1::HostStatus reply;
-    const grpc::Status outcome = connection_->stub->GetStatus(&call.context, {}, &reply);
-    if (!outcome.ok()) throw std::runtime_error(explain(outcome, connection_->run_dir));
+    const grpc::Status outcome = connection_->call(&Stub::GetStatus, v1::GetStatusRequest{}, reply);
+    if (!outcome.ok()) throw std::runtime_error(connection_->explain(outcome));
     return from_message(reply);
 }
 
@@ -66,15 +73,32 @@ bool ControlClient::set_drained(const std::string& device, bool drained) {
     v1::SetDrainedRequest request;
     request.set_device(device);
     request.set_drained(drained);
-    Call call;
     v1::SetDrainedReply reply;
-    const grpc::Status outcome = connection_->stub->SetDrained(&call.context, request, &reply);
+    const grpc::Status outcome = connection_->call(&Stub::SetDrained, request, reply);
     if (outcome.error_code() == grpc::StatusCode::NOT_FOUND) return false;
-    if (outcome.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED) {
-        throw std::runtime_error(explain(outcome, connection_->run_dir) + "; the change may yet take effect");
-    }
-    if (!outcome.ok()) throw std::runtime_error(explain(outcome, connection_->run_dir));
+    connection_->require_changed(outcome);
     return true;
+}
+
+sched::ApplicationRule ControlClient::set_rate(const RateChange& change) {
+    v1::Rule reply;
+    connection_->require_changed(connection_->call(&Stub::SetRate, to_message(change), reply));
+    return from_message(reply);
+}
+
+sched::CoreRange ControlClient::set_cores(std::optional<std::size_t> min, std::optional<std::size_t> max) {
+    v1::SetCoresRequest request;
+    if (min) request.set_min(*min);
+    if (max) request.set_max(*max);
+    v1::CoreRange reply;
+    connection_->require_changed(connection_->call(&Stub::SetCores, request, reply));
+    return {.min = reply.min(), .max = reply.max()};
+}
+
+Reloaded ControlClient::reload() {
+    v1::ReloadReply reply;
+    connection_->require_changed(connection_->call(&Stub::Reload, v1::ReloadRequest{}, reply));
+    return from_message(reply);
 }
 
 }  // namespace braid::control

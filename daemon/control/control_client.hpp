@@ -4,15 +4,15 @@
 #include <memory>
 #include <string>
 
-#include "daemon/engine/status.hpp"
+#include "daemon/control/operations.hpp"
 
 namespace braid::control {
 
-/// One connection to a daemon's control service. No call waits for more than a few seconds, and each
+/// One connection to a daemon's control service. No call waits for longer than `patience`, and each
 /// throws std::runtime_error with a message meant for the user.
 class ControlClient {
 public:
-    explicit ControlClient(const std::filesystem::path& run_dir);
+    explicit ControlClient(const std::filesystem::path& run_dir, std::chrono::seconds patience = 5s);
     ControlClient(const ControlClient&) = delete;
     ControlClient& operator=(const ControlClient&) = delete;
     ~ControlClient();
@@ -21,6 +21,11 @@ public:
 
     /// False if there is no such port.
     bool set_drained(const std::string& device, bool drained);
+
+    /// As in Operations.
+    sched::ApplicationRule set_rate(const RateChange& change);
+    sched::CoreRange set_cores(std::optional<std::size_t> min, std::optional<std::size_t> max);
+    Reloaded reload();
 
 private:
     struct Connection;

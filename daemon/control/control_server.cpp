@@ -8,6 +8,7 @@
 
 #include <stdexcept>
 
+#include "daemon/control/change_message.hpp"
 #include "daemon/control/control.grpc.pb.h"
 #include "daemon/control/control_socket.hpp"
 #include "daemon/control/status_message.hpp"
@@ -17,6 +18,20 @@ namespace {
 
 constexpr int max_request_bytes = 64 * 1024;
 constexpr int max_threads_per_role = 32;
+
+/// gRPC sends a message in a header of at most 8 KiB, where one byte can take three.
+constexpr std::size_t max_failure_bytes = 2000;
+
+grpc::Status failure(grpc::StatusCode code, const std::exception& cause) {
+    return {code, std::string{cause.what()}.substr(0, max_failure_bytes)};
+}
+
+grpc::Status permission_denied() {
+    return {grpc::StatusCode::PERMISSION_DENIED,
+            fmt::format("permission denied: only root, the daemon's own user and the group {} may change "
+                        "things; use sudo, or join that group",
+                        admin_group)};
+}
 
 class ControlService final : public v1::Control::Service {
 public:
@@ -30,17 +45,45 @@ public:
 
     grpc::Status SetDrained(grpc::ServerContext* /*context*/, const v1::SetDrainedRequest* request,
                             v1::SetDrainedReply* /*reply*/) override {
-        if (role_ != Role::admin) return refusal();
-        if (operations_.set_drained(request->device(), request->drained())) return grpc::Status::OK;
-        return {grpc::StatusCode::NOT_FOUND, "there is no such port"};
+        bool found = true;
+        const grpc::Status outcome =
+            change([&] { found = operations_.set_drained(request->device(), request->drained()); });
+        return found ? outcome : grpc::Status{grpc::StatusCode::NOT_FOUND, "there is no such port"};
+    }
+
+    grpc::Status SetRate(grpc::ServerContext* /*context*/, const v1::SetRateRequest* request,
+                         v1::Rule* reply) override {
+        return change([&] { *reply = to_message(operations_.set_rate(from_message(*request))); });
+    }
+
+    grpc::Status SetCores(grpc::ServerContext* /*context*/, const v1::SetCoresRequest* request,
+                          v1::CoreRange* reply) override {
+        return change([&] {
+            const sched::CoreRange range =
+                operations_.set_cores(request->has_min() ? std::optional(request->min()) : std::nullopt,
+                                      request->has_max() ? std::optional(request->max()) : std::nullopt);
+            reply->set_min(range.min);
+            reply->set_max(range.max);
+        });
+    }
+
+    grpc::Status Reload(grpc::ServerContext* /*context*/, const v1::ReloadRequest* /*request*/,
+                        v1::ReloadReply* reply) override {
+        return change([&] { *reply = to_message(operations_.reload()); });
     }
 
 private:
-    static grpc::Status refusal() {
-        return {grpc::StatusCode::PERMISSION_DENIED,
-                fmt::format("permission denied: only root, the daemon's own user and the group {} may change "
-                            "things; use sudo, or join that group",
-                            admin_group)};
+    /// Every change goes through here, so that none can miss the check of the caller's rights.
+    grpc::Status change(const std::function<void()>& apply) const {
+        if (role_ != Role::admin) return permission_denied();
+        try {
+            apply();
+            return grpc::Status::OK;
+        } catch (const Refusal& refusal) {
+            return failure(grpc::StatusCode::INVALID_ARGUMENT, refusal);
+        } catch (const std::exception& error) {
+            return failure(grpc::StatusCode::INTERNAL, error);
+        }
     }
 
     Operations& operations_;

@@ -1,5 +1,7 @@
 protobuf_dep = dependency('protobuf', include_type: 'system')
 grpc_dep = dependency('grpc++', include_type: 'system')
+prometheus_dep = dependency('prometheus-cpp-core', include_type: 'system')
+prometheus_server_dep = dependency('prometheus-cpp-pull', include_type: 'system')
 
 protoc = [find_program('protoc'), '--proto_path=@SOURCE_ROOT@']
 control_messages = custom_target(
@@ -19,21 +21,30 @@ control_stubs = custom_target(
 # None of this is on the data path, and gRPC's headers take twice as long with optimisation and symbols.
 quick_to_compile = ['optimization=0', 'debug=false']
 
+control_names_dep = declare_dependency(
+  link_with: static_library(
+    'control_names', 'names.cpp',
+    dependencies: [base_dep, fmt_dep],
+    override_options: quick_to_compile,
+  ),
+)
+
 # All that needs no gRPC, which the unit tests do not link.
 control_base_dep = declare_dependency(
   link_with: static_library(
-    'control_base', 'control_socket.cpp', 'status_message.cpp', control_messages,
-    dependencies: [ipc_dep, fmt_dep, protobuf_dep, threads_dep],
+    'control_base', 'change_message.cpp', 'control_socket.cpp', 'metrics.cpp', 'status_message.cpp',
+    control_messages,
+    dependencies: [control_names_dep, ipc_dep, fmt_dep, prometheus_dep, protobuf_dep, threads_dep],
     override_options: quick_to_compile,
   ),
   sources: control_messages[1],
-  dependencies: [ipc_dep, protobuf_dep],
+  dependencies: [ipc_dep, prometheus_dep, protobuf_dep],
 )
 
 control_dep = declare_dependency(
   link_with: static_library(
-    'control', 'control_client.cpp', 'control_server.cpp', control_stubs,
-    dependencies: [control_base_dep, fmt_dep, grpc_dep],
+    'control', 'control_client.cpp', 'control_server.cpp', 'metrics_server.cpp', control_stubs,
+    dependencies: [control_base_dep, fmt_dep, grpc_dep, prometheus_server_dep],
     override_options: quick_to_compile,
   ),
   dependencies: base_dep,

@@ -1,5 +1,7 @@
 #include "daemon/control/status_message.hpp"
 
+#include "daemon/control/optional_fields.hpp"
+
 namespace braid::control {
 namespace {
 
@@ -22,6 +24,29 @@ engine::PathState from_message(v1::Path::State state) {
     }
 }
 
+v1::Limit to_message(engine::Limit limit) {
+    switch (limit) {
+        case engine::Limit::application: return v1::APPLICATION;
+        case engine::Limit::network: return v1::NETWORK;
+        case engine::Limit::receiver: return v1::RECEIVER;
+        case engine::Limit::cap: return v1::CAP;
+        case engine::Limit::cpu: return v1::CPU;
+        case engine::Limit::idle: break;
+    }
+    return v1::IDLE;
+}
+
+engine::Limit from_message(v1::Limit limit) {
+    switch (limit) {
+        case v1::APPLICATION: return engine::Limit::application;
+        case v1::NETWORK: return engine::Limit::network;
+        case v1::RECEIVER: return engine::Limit::receiver;
+        case v1::CAP: return engine::Limit::cap;
+        case v1::CPU: return engine::Limit::cpu;
+        default: return engine::Limit::idle;
+    }
+}
+
 Ipv4Address to_address(const std::string& text) {
     return Ipv4Address::parse(text).value_or(Ipv4Address{});
 }
@@ -41,6 +66,7 @@ void fill(v1::Port& message, const engine::PortStatus& port) {
     message.set_rx_packets(port.counters.rx_packets);
     message.set_rx_corrupt(port.counters.rx_corrupt);
     message.set_rx_ignored(port.counters.rx_ignored);
+    message.set_limited_by(to_message(port.limited_by));
 }
 
 engine::PortStatus from_message(const v1::Port& message) {
@@ -59,6 +85,7 @@ engine::PortStatus from_message(const v1::Port& message) {
                      .rx_packets = message.rx_packets(),
                      .rx_corrupt = message.rx_corrupt(),
                      .rx_ignored = message.rx_ignored()},
+        .limited_by = from_message(message.limited_by()),
     };
 }
 
@@ -97,6 +124,7 @@ void fill(v1::Peer& message, const engine::PeerStatus& peer) {
     message.set_rate_bps(peer.rate.bits_per_second());
     message.set_streams(peer.streams);
     message.set_resent_bytes(peer.resent_bytes);
+    message.set_limited_by(to_message(peer.limited_by));
     for (const auto& path : peer.paths) fill(*message.add_paths(), path);
 }
 
@@ -107,6 +135,7 @@ engine::PeerStatus from_message(const v1::Peer& message) {
         .rate = Rate::from_bits_per_second(message.rate_bps()),
         .streams = message.streams(),
         .resent_bytes = message.resent_bytes(),
+        .limited_by = from_message(message.limited_by()),
     };
     for (const auto& address : message.addresses()) peer.addresses.push_back(to_address(address));
     for (const auto& path : message.paths()) peer.paths.push_back(from_message(path));
@@ -115,8 +144,11 @@ engine::PeerStatus from_message(const v1::Peer& message) {
 
 void fill(v1::Application& message, const engine::ApplicationStatus& application) {
     message.set_name(application.name);
-    message.set_user(application.user);
+    if (application.user) message.set_user(*application.user);
     message.set_weight(application.weight);
+    if (application.limit) message.set_limit_bps(application.limit->bits_per_second());
+    message.set_has_rule(application.has_rule);
+    message.set_limited_by(to_message(application.limited_by));
     message.set_streams(application.streams);
     message.set_tx_bytes(application.tx_bytes);
     message.set_rx_bytes(application.rx_bytes);
@@ -125,12 +157,43 @@ void fill(v1::Application& message, const engine::ApplicationStatus& application
 engine::ApplicationStatus from_message(const v1::Application& message) {
     return {
         .name = message.name(),
-        .user = message.user(),
+        .user = user_of(message),
         .weight = message.weight(),
+        .limit = limit_of(message),
+        .has_rule = message.has_rule(),
+        .limited_by = from_message(message.limited_by()),
         .streams = message.streams(),
         .tx_bytes = message.tx_bytes(),
         .rx_bytes = message.rx_bytes(),
     };
+}
+
+void fill(v1::Cores& message, const engine::CoreStatus& cores) {
+    message.set_active(cores.active);
+    message.set_min(cores.min);
+    message.set_max(cores.max);
+    message.set_lane_moves(cores.lane_moves);
+    for (const auto& worker : cores.workers) {
+        v1::Worker& entry = *message.add_workers();
+        for (const auto& device : worker.devices) entry.add_devices(device);
+        entry.set_load(worker.load);
+        entry.set_busy_ns(worker.busy_time.count());
+        entry.set_limited_by(to_message(worker.limited_by));
+    }
+}
+
+engine::CoreStatus from_message(const v1::Cores& message) {
+    engine::CoreStatus cores{.active = message.active(),
+                             .min = message.min(),
+                             .max = message.max(),
+                             .lane_moves = message.lane_moves()};
+    for (const auto& worker : message.workers()) {
+        cores.workers.push_back({.devices = {worker.devices().begin(), worker.devices().end()},
+                                 .load = worker.load(),
+                                 .busy_time = Duration{worker.busy_ns()},
+                                 .limited_by = from_message(worker.limited_by())});
+    }
+    return cores;
 }
 
 }  // namespace
@@ -140,19 +203,16 @@ v1::HostStatus to_message(const engine::HostStatus& host) {
     message.set_name(host.name);
     for (const auto& port : host.ports) fill(*message.add_ports(), port);
     for (const auto& peer : host.peers) fill(*message.add_peers(), peer);
-    message.mutable_cores()->set_active(host.cores.active);
-    message.mutable_cores()->set_min(host.cores.min);
-    message.mutable_cores()->set_max(host.cores.max);
+    fill(*message.mutable_cores(), host.cores);
     for (const auto& application : host.applications) fill(*message.add_applications(), application);
     for (const auto& warning : host.warnings) message.add_warnings(warning);
     return message;
 }
 
 engine::HostStatus from_message(const v1::HostStatus& message) {
-    const auto& cores = message.cores();
     engine::HostStatus host{
         .name = message.name(),
-        .cores = {.active = cores.active(), .min = cores.min(), .max = cores.max()},
+        .cores = from_message(message.cores()),
         .warnings = {message.warnings().begin(), message.warnings().end()},
     };
     for (const auto& port : message.ports()) host.ports.push_back(from_message(port));

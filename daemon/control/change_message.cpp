@@ -1,0 +1,59 @@
+#include "daemon/control/change_message.hpp"
+
+#include "daemon/control/optional_fields.hpp"
+
+namespace braid::control {
+
+v1::SetRateRequest to_message(const RateChange& change) {
+    v1::SetRateRequest message;
+    message.set_application(change.application);
+    if (change.weight) message.set_weight(*change.weight);
+    if (change.limit) message.set_limit_bps(change.limit->bits_per_second());
+    if (change.remove_limit) message.set_remove_limit(true);
+    return message;
+}
+
+RateChange from_message(const v1::SetRateRequest& message) {
+    return {
+        .application = message.application(),
+        .weight = message.has_weight() ? std::optional(message.weight()) : std::nullopt,
+        .limit = limit_of(message),
+        .remove_limit = message.remove_limit(),
+    };
+}
+
+v1::Rule to_message(const sched::ApplicationRule& rule) {
+    v1::Rule message;
+    message.set_application(rule.name);
+    if (rule.user) message.set_user(*rule.user);
+    message.set_weight(rule.weight);
+    if (rule.limit) message.set_limit_bps(rule.limit->bits_per_second());
+    return message;
+}
+
+sched::ApplicationRule from_message(const v1::Rule& message) {
+    return {
+        .name = message.application(),
+        .user = user_of(message),
+        .weight = message.weight(),
+        .limit = limit_of(message),
+    };
+}
+
+v1::ReloadReply to_message(const Reloaded& reloaded) {
+    v1::ReloadReply message;
+    message.set_file(reloaded.file);
+    for (const auto& key : reloaded.applied) message.add_applied(key);
+    for (const auto& key : reloaded.need_restart) message.add_need_restart(key);
+    return message;
+}
+
+Reloaded from_message(const v1::ReloadReply& message) {
+    return {
+        .file = message.file(),
+        .applied = {message.applied().begin(), message.applied().end()},
+        .need_restart = {message.need_restart().begin(), message.need_restart().end()},
+    };
+}
+
+}  // namespace braid::control

@@ -1,0 +1,169 @@
+#include "daemon/control/metrics.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "daemon/control/names.hpp"
+
+namespace braid::control {
+namespace {
+
+using engine::Limit;
+using prometheus::MetricType;
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+Labels with(Labels labels, const char* name, std::string_view value) {
+    labels.push_back({name, printable(value)});
+    return labels;
+}
+
+double bytes_per_second(Rate rate) {
+    return rate.bits_per_second() / 8;
+}
+
+class Families {
+public:
+    /// Prometheus drops a series that it has already seen, so a repeat's last label gets "#2", "#3" and so
+    /// on.
+    Labels distinct(Labels labels) {
+        const std::string name = labels.back().value;
+        for (int repeat = 2; !taken_.insert(labels).second; ++repeat) {
+            labels.back().value = name + '#' + std::to_string(repeat);
+        }
+        return labels;
+    }
+
+    void counter(const std::string& name, const Labels& labels, auto value, const char* help) {
+        add(name, MetricType::Counter, labels, help).counter.value = static_cast<double>(value);
+    }
+
+    void gauge(const std::string& name, const Labels& labels, auto value, const char* help) {
+        add(name, MetricType::Gauge, labels, help).gauge.value = static_cast<double>(value);
+    }
+
+    void limited_by(const std::string& name, const Labels& labels, Limit present) {
+        for (const Limit limit :
+             {Limit::idle, Limit::application, Limit::network, Limit::receiver, Limit::cap, Limit::cpu}) {
+            gauge(name, with(labels, "reason", limit_name(limit)), limit == present,
+                  "1 for what keeps it from going faster now, 0 for the other reasons.");
+        }
+    }
+
+    std::vector<prometheus::MetricFamily> take() { return std::move(families_); }
+
+private:
+    prometheus::ClientMetric& add(const std::string& name, MetricType type, const Labels& labels,
+                                  const char* help) {
+        auto family = std::ranges::find(families_, name, &prometheus::MetricFamily::name);
+        if (family == families_.end())
+            family = families_.insert(family, {.name = name, .help = help, .type = type});
+        family->metric.push_back({.label = labels});
+        return family->metric.back();
+    }
+
+    std::vector<prometheus::MetricFamily> families_;
+    std::set<Labels> taken_;
+};
+
+void add_port(Families& out, const engine::PortStatus& port) {
+    const Labels labels = out.distinct(with({}, "device", port.state.device));
+    const engine::PortCounters& counters = port.counters;
+    out.gauge("braid_port_info",
+              with(with(labels, "driver", port.state.driver), "address", port.state.address.to_string()), 1,
+              "The port's driver and address.");
+    out.gauge("braid_port_up", labels, port.state.up, "Whether the port's link works.");
+    out.gauge("braid_port_drained", labels, port.drained, "Whether the port was taken out of the bond.");
+    out.gauge("braid_port_mtu_bytes", labels, port.state.mtu, "The port's MTU.");
+    if (port.state.link_speed > Rate{}) {
+        out.gauge("braid_port_speed_bytes_per_second", labels, bytes_per_second(port.state.link_speed),
+                  "Link speed, as the device reports it.");
+    }
+    out.counter("braid_port_sent_bytes_total", labels, counters.tx_bytes, "UDP payload sent.");
+    out.counter("braid_port_received_bytes_total", labels, counters.rx_bytes, "UDP payload received.");
+    out.counter("braid_port_sent_packets_total", labels, counters.tx_packets, "Packets sent.");
+    out.counter("braid_port_received_packets_total", labels, counters.rx_packets, "Packets received.");
+    out.counter("braid_port_corrupt_packets_total", labels, counters.rx_corrupt,
+                "Packets that failed the checksum.");
+    out.counter("braid_port_ignored_packets_total", labels, counters.rx_ignored,
+                "Packets that were malformed, repeated, or of no known association.");
+    out.limited_by("braid_port_limited_by", labels, port.limited_by);
+}
+
+void add_path(Families& out, const Labels& peer, const engine::PathStatus& path) {
+    const Labels labels = out.distinct(
+        with(with(peer, "device", path.device), "remote_address", path.remote_address.to_string()));
+    out.gauge("braid_path_up", labels, path.state == engine::PathState::up,
+              "Whether the path works and is not drained.");
+    out.gauge("braid_path_mtu_bytes", labels, path.mtu, "The path's MTU, as probed.");
+    if (path.rate > Rate{}) {
+        out.gauge("braid_path_capacity_bytes_per_second", labels, bytes_per_second(path.rate),
+                  "What the path is estimated to carry.");
+    }
+    if (path.round_trip > 0s) {
+        out.gauge("braid_path_round_trip_seconds", labels, to_seconds(path.round_trip), "Round-trip time.");
+    }
+    out.gauge("braid_path_loss_ratio", labels, path.loss, "The recent share of packets lost.");
+    out.counter("braid_path_sent_bytes_total", labels, path.tx_bytes, "UDP payload sent.");
+    out.counter("braid_path_received_bytes_total", labels, path.rx_bytes, "UDP payload received.");
+    out.counter("braid_path_lost_packets_total", labels, path.lost_packets, "Packets sent and lost.");
+}
+
+void add_peer(Families& out, const engine::PeerStatus& peer) {
+    const Labels labels = out.distinct(with({}, "peer", peer.name));
+    out.gauge("braid_peer_reachable", labels, peer.reachable, "Whether any path to the peer works.");
+    out.gauge("braid_peer_capacity_bytes_per_second", labels, bytes_per_second(peer.rate),
+              "What all working paths are estimated to carry.");
+    out.gauge("braid_peer_streams", labels, peer.streams, "Open streams.");
+    out.counter("braid_peer_resent_bytes_total", labels, peer.resent_bytes, "Bytes sent more than once.");
+    out.limited_by("braid_peer_limited_by", labels, peer.limited_by);
+    for (const auto& path : peer.paths) add_path(out, labels, path);
+}
+
+void add_cores(Families& out, const engine::CoreStatus& cores) {
+    out.gauge("braid_workers_active", {}, cores.active, "Workers that are not parked.");
+    out.gauge("braid_workers_min", {}, cores.min, "The fewest workers that may be active.");
+    out.gauge("braid_workers_max", {}, cores.max, "The most workers that may be active.");
+    out.counter("braid_lane_moves_total", {}, cores.lane_moves, "Lanes handed from one worker to another.");
+    for (std::size_t index = 0; index < cores.workers.size(); ++index) {
+        const engine::WorkerStatus& worker = cores.workers[index];
+        const Labels labels = with({}, "worker", std::to_string(index));
+        out.gauge("braid_worker_lanes", labels, worker.devices.size(), "Lanes that the worker owns.");
+        out.gauge("braid_worker_load_ratio", labels, worker.load,
+                  "The recent share of its time that went to useful work.");
+        out.counter("braid_worker_busy_seconds_total", labels, to_seconds(worker.busy_time),
+                    "Time that went to useful work.");
+        out.limited_by("braid_worker_limited_by", labels, worker.limited_by);
+    }
+}
+
+void add_application(Families& out, const engine::ApplicationStatus& application) {
+    const std::string user = application.user ? std::to_string(*application.user) : "";
+    const Labels labels = out.distinct(with(with({}, "uid", user), "application", application.name));
+    out.gauge("braid_application_has_rule", labels, application.has_rule,
+              "Whether a rule gives it a share of its own.");
+    out.gauge("braid_application_weight", labels, application.weight, "The weight of its share.");
+    if (application.limit) {
+        out.gauge("braid_application_limit_bytes_per_second", labels, bytes_per_second(*application.limit),
+                  "Its cap, for each direction.");
+    }
+    out.gauge("braid_application_streams", labels, application.streams, "Open streams.");
+    out.counter("braid_application_sent_bytes_total", labels, application.tx_bytes, "Payload sent.");
+    out.counter("braid_application_received_bytes_total", labels, application.rx_bytes, "Payload received.");
+    out.limited_by("braid_application_limited_by", labels, application.limited_by);
+}
+
+}  // namespace
+
+std::vector<prometheus::MetricFamily> to_metrics(const engine::HostStatus& host) {
+    Families out;
+    out.gauge("braid_info", with(with({}, "name", host.name), "version", BRAID_VERSION), 1,
+              "The daemon's name and version.");
+    out.gauge("braid_warnings", {}, host.warnings.size(), "Warnings that braid status now shows.");
+    for (const auto& port : host.ports) add_port(out, port);
+    for (const auto& peer : host.peers) add_peer(out, peer);
+    add_cores(out, host.cores);
+    for (const auto& application : host.applications) add_application(out, application);
+    return out.take();
+}
+
+}  // namespace braid::control

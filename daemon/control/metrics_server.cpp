@@ -1,0 +1,57 @@
+#include "daemon/control/metrics_server.hpp"
+
+#include <fmt/core.h>
+#include <prometheus/collectable.h>
+#include <prometheus/exposer.h>
+
+#include "daemon/control/metrics.hpp"
+
+namespace braid::control {
+namespace {
+
+class StatusCollector final : public prometheus::Collectable {
+public:
+    explicit StatusCollector(const Operations& operations) : operations_(operations) {}
+
+    std::vector<prometheus::MetricFamily> Collect() const override {
+        return to_metrics(operations_.status());
+    }
+
+private:
+    const Operations& operations_;
+};
+
+prometheus::Exposer listen_on(const std::string& address_and_port) {
+    try {
+        // A connection holds a thread, so a silent one is given up soon.
+        return prometheus::Exposer{std::vector<std::string>{
+            "listening_ports", address_and_port, "num_threads", "4", "request_timeout_ms", "3000"}};
+    } catch (const std::runtime_error&) {  // It does not say why.
+        throw std::runtime_error(
+            fmt::format("cannot serve metrics on {}: the port is in use or needs root, or the address is not "
+                        "this host's; "
+                        "change \"metrics\" in the configuration",
+                        address_and_port));
+    }
+}
+
+}  // namespace
+
+class MetricsServer::Implementation {
+public:
+    Implementation(const std::string& address_and_port, const Operations& operations)
+        : collector_(std::make_shared<StatusCollector>(operations)), exposer_(listen_on(address_and_port)) {
+        exposer_.RegisterCollectable(collector_);
+    }
+
+private:
+    std::shared_ptr<StatusCollector> collector_;
+    prometheus::Exposer exposer_;
+};
+
+MetricsServer::MetricsServer(const std::string& address_and_port, Operations& operations)
+    : implementation_(std::make_unique<Implementation>(address_and_port, operations)) {}
+
+MetricsServer::~MetricsServer() = default;
+
+}  // namespace braid::control
