@@ -8,6 +8,7 @@
 
 #include "cli/console.hpp"
 #include "cli/json_output.hpp"
+#include "cli/settings_view.hpp"
 #include "cli/status_view.hpp"
 #include "daemon/control/control_client.hpp"
 
@@ -50,6 +51,22 @@ void set_port_drained(const std::string& device, bool drained) {
     if (!has_working_port(daemon.status())) {
         complain("warning: no working port is left, so streams to other hosts will stall and then fail");
     }
+}
+
+void show_or_set_rate(const control::RateChange& change) {
+    control::ControlClient daemon{run_dir()};
+    const bool changes = change.weight || change.limit || change.remove_limit;
+    print(changes ? changed_rate_text(daemon.set_rate(change))
+                  : rate_text(daemon.status(), change.application));
+}
+
+void show_or_set_cores(std::optional<std::size_t> min, std::optional<std::size_t> max) {
+    control::ControlClient daemon{run_dir()};
+    print(min || max ? changed_cores_text(daemon.set_cores(min, max)) : cores_text(daemon.status().cores));
+}
+
+void reload() {
+    print(reloaded_text(control::ControlClient{run_dir()}.reload()));
 }
 
 }  // namespace braid::cli

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "cli/status_view.hpp"
+#include "cli/text.hpp"
 
 namespace braid::cli {
 namespace {
@@ -46,6 +46,7 @@ Json port_json(const engine::PortStatus& port) {
         {"rx_packets", port.counters.rx_packets},
         {"rx_corrupt", port.counters.rx_corrupt},
         {"rx_ignored", port.counters.rx_ignored},
+        {"limited_by", limit_name(port.limited_by)},
     };
 }
 
@@ -72,15 +73,41 @@ Json peer_json(const engine::PeerStatus& peer) {
         {"rate_bps", bits_per_second(peer.rate)},
         {"streams", peer.streams},
         {"resent_bytes", peer.resent_bytes},
+        {"limited_by", limit_name(peer.limited_by)},
         {"paths", list_of(peer.paths, path_json)},
     };
 }
 
 Json application_json(const engine::ApplicationStatus& application) {
     return {
-        {"name", application.name},         {"user", application.user},
-        {"weight", application.weight},     {"streams", application.streams},
-        {"tx_bytes", application.tx_bytes}, {"rx_bytes", application.rx_bytes},
+        {"name", application.name},
+        {"user", application.user ? Json(*application.user) : Json()},
+        {"has_rule", application.has_rule},
+        {"weight", application.weight},
+        {"limit_bps", application.limit ? Json(bits_per_second(*application.limit)) : Json()},
+        {"streams", application.streams},
+        {"tx_bytes", application.tx_bytes},
+        {"rx_bytes", application.rx_bytes},
+        {"limited_by", limit_name(application.limited_by)},
+    };
+}
+
+Json worker_json(const engine::WorkerStatus& worker) {
+    return {
+        {"devices", worker.devices},
+        {"load", worker.load},
+        {"busy_seconds", to_seconds(worker.busy_time)},
+        {"limited_by", limit_name(worker.limited_by)},
+    };
+}
+
+Json cores_json(const engine::CoreStatus& cores) {
+    return {
+        {"active", cores.active},
+        {"min", cores.min},
+        {"max", cores.max},
+        {"lane_moves", cores.lane_moves},
+        {"workers", list_of(cores.workers, worker_json)},
     };
 }
 
@@ -105,7 +132,7 @@ std::string status_json(const engine::HostStatus& host) {
         {"name", host.name},
         {"ports", list_of(host.ports, port_json)},
         {"peers", list_of(host.peers, peer_json)},
-        {"cores", {{"active", host.cores.active}, {"min", host.cores.min}, {"max", host.cores.max}}},
+        {"cores", cores_json(host.cores)},
         {"apps", list_of(host.applications, application_json)},
         {"warnings", host.warnings},
     });

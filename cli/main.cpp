@@ -1,5 +1,6 @@
 // The command line of `braid`. CLI11 is slow to compile, so only this file includes it.
 #include <fmt/core.h>
+#include <sched.h>
 #include <sys/resource.h>
 
 #include <CLI/CLI.hpp>
@@ -9,9 +10,14 @@
 #include "cli/console.hpp"
 #include "cli/control_commands.hpp"
 #include "cli/perf.hpp"
+#include "cli/top.hpp"
+#include "config/values.hpp"
+#include "ipc/messages.hpp"
 
 namespace braid::cli {
 namespace {
+
+constexpr double one_day = 24 * 60 * 60;
 
 struct Arguments {
     bool json = false;
@@ -19,6 +25,10 @@ struct Arguments {
     std::string device;
     std::string host;
     std::uint16_t service = 0;
+    control::RateChange rate;
+    std::optional<std::size_t> min_cores;
+    std::optional<std::size_t> max_cores;
+    TopSettings top;
     PerfSettings perf;
 };
 
@@ -41,6 +51,19 @@ CLI::Validator service_number() {
     return number_between<std::uint16_t>(0, 65535);
 }
 
+/// An option that is spelt as in the configuration file.
+CLI::Option* add_setting(CLI::App& command, const std::string& name, const std::string& description,
+                         const std::function<void(const std::string&)>& parse) {
+    const auto checked = [name, parse](const std::string& text) {
+        try {
+            parse(text);
+        } catch (const config::BadValue& bad) {
+            throw CLI::ValidationError(name, bad.what());
+        }
+    };
+    return command.add_option_function<std::string>(name, checked, description);
+}
+
 /// Each stream takes descriptors, and the usual soft limit is 1024.
 void allow_many_descriptors() {
     rlimit limit{};
@@ -53,6 +76,54 @@ void add_status(CLI::App& app, Arguments& arguments) {
     auto* status = app.add_subcommand("status", "Show ports, peers and their paths, cores and applications");
     status->add_flag("--json", arguments.json, "Print JSON");
     status->callback([&] { show_status(arguments.json); });
+}
+
+void add_top(CLI::App& app, TopSettings& settings) {
+    auto* top = app.add_subcommand("top", "Watch present rates, and what limits each; q quits");
+    top->add_option("--interval", settings.interval_seconds, "Seconds between frames")
+        ->type_name("S")
+        ->transform(number_between(0.05, one_day))
+        ->capture_default_str();
+    top->add_option("--count", settings.count, "Stop after this many frames")
+        ->type_name("N")
+        ->transform(number_between<std::size_t>(1, 1'000'000'000));
+    top->callback([&] { run_top(settings); });
+}
+
+void add_rate(CLI::App& app, control::RateChange& change) {
+    auto* rate = app.add_subcommand("rate", "Show or change an application's weight and limit");
+    rate->add_option("APP", change.application, "As \"braid status\" names it; it need not run yet")
+        ->type_name("")
+        ->required();
+    add_setting(*rate, "--weight", "Its share of a busy bond, beside the others' weights",
+                [&](const std::string& text) { change.weight = config::parse_weight(text); })
+        ->type_name("W");
+    add_setting(*rate, "--limit", "Bits per second in each direction, such as 500M or 2.5G",
+                [&](const std::string& text) {
+                    change.limit = config::parse_limit(text);
+                    change.remove_limit = !change.limit;
+                })
+        ->type_name("RATE|none");
+    rate->callback([&] {
+        if (!ipc::is_application_name(change.application)) {
+            throw CLI::ValidationError(
+                "APP", fmt::format("\"{}\" is not a name of 1 to 63 printable ASCII characters",
+                                   change.application));
+        }
+        show_or_set_rate(change);
+    });
+}
+
+void add_cores(CLI::App& app, Arguments& arguments) {
+    auto* cores = app.add_subcommand("cores", "Show or change how many workers may run");
+    const CLI::Validator count = number_between<std::size_t>(1, CPU_SETSIZE);
+    cores->add_option("--min", arguments.min_cores, "Keep this many, even when idle")
+        ->type_name("N")
+        ->transform(count);
+    cores->add_option("--max", arguments.max_cores, "Use no more than this many")
+        ->type_name("N")
+        ->transform(count);
+    cores->callback([&] { show_or_set_cores(arguments.min_cores, arguments.max_cores); });
 }
 
 void add_port(CLI::App& app, Arguments& arguments) {
@@ -89,7 +160,6 @@ void add_cat(CLI::App& app, Arguments& arguments) {
 }
 
 void add_perf(CLI::App& app, Arguments& arguments) {
-    constexpr double one_day = 24 * 60 * 60;
     PerfSettings& settings = arguments.perf;
     auto* perf = app.add_subcommand("perf", "Measure throughput and latency to a host");
     perf->add_flag("--server", arguments.server, "Serve tests until stopped");
@@ -146,6 +216,10 @@ int run(int argc, char** argv) {
     app.set_version_flag("--version", "braid " BRAID_VERSION);
     app.require_subcommand(1);
     add_status(app, arguments);
+    add_top(app, arguments.top);
+    add_rate(app, arguments.rate);
+    add_cores(app, arguments);
+    app.add_subcommand("reload", "Have the daemon read its configuration file again")->callback(reload);
     add_port(app, arguments);
     add_cat(app, arguments);
     add_perf(app, arguments);

@@ -4,8 +4,9 @@ json_dep = dependency('nlohmann_json', include_type: 'system')
 # Rendering and arithmetic, with no I/O.
 cli_report_dep = declare_dependency(
   link_with: static_library(
-    'cli_report', 'json_output.cpp', 'perf_report.cpp', 'status_view.cpp', 'text.cpp',
-    dependencies: [base_dep, fmt_dep, json_dep],
+    'cli_report', 'activity.cpp', 'json_output.cpp', 'perf_report.cpp', 'settings_view.cpp',
+    'status_view.cpp', 'text.cpp', 'top_view.cpp',
+    dependencies: [base_dep, control_names_dep, fmt_dep, json_dep],
     override_options: quick_to_compile,
   ),
   dependencies: base_dep,
@@ -21,8 +22,8 @@ installed_library_path = '$ORIGIN' / '/'.join(up_to_prefix) / get_option('libdir
 braid_command = executable(
   'braid',
   'cat.cpp', 'console.cpp', 'control_commands.cpp', 'main.cpp',
-  'perf_client.cpp', 'perf_load.cpp', 'perf_protocol.cpp', 'perf_server.cpp',
-  dependencies: [cli11_dep, cli_report_dep, control_dep, fmt_dep, libbraid_dep, threads_dep],
+  'perf_client.cpp', 'perf_load.cpp', 'perf_protocol.cpp', 'perf_server.cpp', 'screen.cpp', 'top.cpp',
+  dependencies: [cli11_dep, cli_report_dep, config_dep, control_dep, fmt_dep, libbraid_dep, threads_dep],
   override_options: quick_to_compile,
   install: true,
   install_rpath: installed_library_path,

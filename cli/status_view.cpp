@@ -1,6 +1,6 @@
 #include "cli/status_view.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cli/text.hpp"
 
@@ -8,7 +8,6 @@ namespace braid::cli {
 namespace {
 
 constexpr auto right = Table::Align::right;
-constexpr const char* unknown = "-";
 
 std::string rate_if_known(Rate rate) {
     return rate > Rate{} ? format_rate(rate) : unknown;
@@ -18,8 +17,8 @@ std::string address_if_known(Ipv4Address address) {
     return address != Ipv4Address{} ? address.to_string() : unknown;
 }
 
-std::string counted(std::size_t count, std::string_view noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+std::string limit_phrase(engine::Limit limit) {
+    return fmt::format("{}{}", limit == engine::Limit::idle ? "" : "limited by ", limit_name(limit));
 }
 
 std::string ports_section(const std::vector<engine::PortStatus>& ports) {
@@ -31,14 +30,16 @@ std::string ports_section(const std::vector<engine::PortStatus>& ports) {
                  {"LINK", right},
                  {"SENT", right},
                  {"RECEIVED", right},
-                 {"CORRUPT", right}});
+                 {"CORRUPT", right},
+                 {"LIMITED BY"}});
     std::string reasons;
     for (const auto& port : ports) {
         const engine::PortState& state = port.state;
         table.add_row({state.device, state.driver, std::string{state_name(port)},
                        address_if_known(state.address), std::to_string(state.mtu),
                        rate_if_known(state.link_speed), format_bytes(port.counters.tx_bytes),
-                       format_bytes(port.counters.rx_bytes), std::to_string(port.counters.rx_corrupt)});
+                       format_bytes(port.counters.rx_bytes), std::to_string(port.counters.rx_corrupt),
+                       std::string{limit_name(port.limited_by)}});
         if (!state.up && !state.down_reason.empty()) {
             reasons +=
                 fmt::format("  {} is down: {}\n", printable(state.device), printable(state.down_reason));
@@ -51,8 +52,8 @@ std::string peer_section(const engine::PeerStatus& peer) {
     std::string heading =
         fmt::format("\nPeer {}: {}", printable(peer.name), peer.reachable ? "reachable" : "unreachable");
     if (peer.rate > Rate{}) heading += ", " + format_rate(peer.rate);
-    heading +=
-        fmt::format(", {}, {} resent\n", counted(peer.streams, "stream"), format_bytes(peer.resent_bytes));
+    heading += fmt::format(", {}, {} resent, {}\n", counted(peer.streams, "stream"),
+                           format_bytes(peer.resent_bytes), limit_phrase(peer.limited_by));
     if (peer.paths.empty()) return heading;
 
     Table table({{"DEVICE"},
@@ -79,37 +80,58 @@ std::string applications_section(const std::vector<engine::ApplicationStatus>& a
     Table table({{"NAME"},
                  {"UID", right},
                  {"WEIGHT", right},
+                 {"CAP", right},
                  {"STREAMS", right},
                  {"SENT", right},
-                 {"RECEIVED", right}});
+                 {"RECEIVED", right},
+                 {"LIMITED BY"}});
     for (const auto& application : applications) {
-        table.add_row({application.name, std::to_string(application.user),
-                       fmt::format("{:g}", application.weight), std::to_string(application.streams),
-                       format_bytes(application.tx_bytes), format_bytes(application.rx_bytes)});
+        table.add_row({application.name, user_cell(application), weight_cell(application),
+                       cap_cell(application), std::to_string(application.streams),
+                       format_bytes(application.tx_bytes), format_bytes(application.rx_bytes),
+                       std::string{limit_name(application.limited_by)}});
     }
     return "\nApplications\n" + table.render();
 }
 
 }  // namespace
 
-std::string_view state_name(const engine::PortStatus& port) {
-    if (port.drained) return "drained";
-    return port.state.up ? "up" : "down";
+std::string user_cell(const engine::ApplicationStatus& application) {
+    return application.user ? std::to_string(*application.user) : "any";
 }
 
-std::string_view state_name(engine::PathState state) {
-    switch (state) {
-        case engine::PathState::probing: return "probing";
-        case engine::PathState::up: return "up";
-        case engine::PathState::drained: return "drained";
-        case engine::PathState::down: break;
+std::string weight_cell(const engine::ApplicationStatus& application) {
+    return application.has_rule ? fmt::format("{:g}", application.weight) : "shared";
+}
+
+std::string cap_cell(const engine::ApplicationStatus& application) {
+    return application.limit ? format_rate(*application.limit) : "none";
+}
+
+std::string load_cell(const engine::WorkerStatus& worker) {
+    return fmt::format("{:.0f}%", worker.load * 100);
+}
+
+std::string devices_cell(const engine::WorkerStatus& worker) {
+    return fmt::format("{}", fmt::join(worker.devices, " "));
+}
+
+std::string cores_text(const engine::CoreStatus& cores) {
+    std::string heading = fmt::format("Cores: {} active, min {}, max {}, {}\n", cores.active, cores.min,
+                                      cores.max, counted(cores.lane_moves, "lane move"));
+    if (cores.workers.empty()) return heading;
+
+    Table table({{"WORKER"}, {"LOAD", right}, {"BUSY", right}, {"LIMITED BY"}, {"DEVICES"}});
+    for (std::size_t index = 0; index < cores.workers.size(); ++index) {
+        const engine::WorkerStatus& worker = cores.workers[index];
+        table.add_row({std::to_string(index), load_cell(worker), format_duration(worker.busy_time),
+                       std::string{limit_name(worker.limited_by)}, devices_cell(worker)});
     }
-    return "down";
+    return heading + table.render();
 }
 
 std::string status_text(const engine::HostStatus& host) {
-    std::string text = fmt::format("Host {}\nCores: {} active, min {}, max {}\n", printable(host.name),
-                                   host.cores.active, host.cores.min, host.cores.max);
+    std::string text = fmt::format("Host {}\n\n{}", printable(host.name), cores_text(host.cores));
     text += ports_section(host.ports);
     if (host.peers.empty()) text += "\nPeers: none found yet\n";
     for (const auto& peer : host.peers) text += peer_section(peer);

@@ -2,15 +2,21 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 #include "daemon/engine/status.hpp"
 
 namespace braid::cli {
 
-std::string_view state_name(const engine::PortStatus& port);
-std::string_view state_name(engine::PathState state);
-
 std::string status_text(const engine::HostStatus& host);
+
+/// The part about cores and workers alone.
+std::string cores_text(const engine::CoreStatus& cores);
+
+/// Cells that `braid top` shows too.
+std::string user_cell(const engine::ApplicationStatus& application);
+std::string weight_cell(const engine::ApplicationStatus& application);
+std::string cap_cell(const engine::ApplicationStatus& application);
+std::string load_cell(const engine::WorkerStatus& worker);
+std::string devices_cell(const engine::WorkerStatus& worker);
 
 }  // namespace braid::cli

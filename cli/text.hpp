@@ -6,15 +6,26 @@
 #include <vector>
 
 #include "base/rate.hpp"
+#include "daemon/control/names.hpp"
 
 namespace braid::cli {
+
+using control::limit_name;
+using control::printable;
+using control::state_name;
+
+/// In place of a figure that is not known.
+inline constexpr const char* unknown = "-";
 
 std::string format_rate(Rate rate);
 std::string format_bytes(Bytes bytes);
 std::string format_duration(Duration duration);
 
-/// Escapes control characters and bytes that are not UTF-8, since other users and hosts choose names.
-std::string printable(std::string_view text);
+/// Such as "1 stream" or "2 streams".
+std::string counted(std::size_t count, std::string_view noun);
+
+/// At most `width` characters of UTF-8, of which the last is "~" if any were left out.
+std::string shortened(std::string_view text, std::size_t width);
 
 class Table {
 public:
@@ -22,6 +33,7 @@ public:
     struct Column {
         std::string heading;
         Align align = Align::left;
+        std::size_t min_width = 0;
     };
 
     explicit Table(const std::vector<Column>& columns);
@@ -32,8 +44,13 @@ public:
     /// Indented, with a newline after each row.
     [[nodiscard]] std::string render() const;
 
+    /// Makes it no wider than `width`: shortens long names in the first column, then drops the last columns.
+    void fit(std::size_t width);
+
 private:
-    std::vector<Align> alignments_;
+    [[nodiscard]] std::vector<std::size_t> widths() const;
+
+    std::vector<Column> columns_;
     std::vector<std::vector<std::string>> rows_;
 };
 

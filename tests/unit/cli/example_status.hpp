@@ -19,6 +19,7 @@ inline engine::HostStatus example_status() {
                      .rx_packets = 12,
                      .rx_corrupt = 13,
                      .rx_ignored = 14},
+        .limited_by = engine::Limit::network,
     };
     const engine::PortStatus unplugged{
         .state = {.device = "eth1", .driver = "udp", .down_reason = "no carrier"}};
@@ -42,14 +43,27 @@ inline engine::HostStatus example_status() {
         .streams = 5,
         .resent_bytes = 27'000,
         .paths = {path},
+        .limited_by = engine::Limit::receiver,
+    };
+    const engine::WorkerStatus busy{
+        .devices = {"eth0", "eth1"}, .load = 0.97, .busy_time = 12'500ms, .limited_by = engine::Limit::cpu};
+    const engine::ApplicationStatus train{
+        .name = "train",
+        .user = 1000,
+        .weight = 4,
+        .limit = Rate::megabits(500),
+        .has_rule = true,
+        .limited_by = engine::Limit::cap,
+        .streams = 6,
+        .tx_bytes = 16,
+        .rx_bytes = 17,
     };
     return {
         .name = "node-a",
         .ports = {working, unplugged},
         .peers = {peer},
-        .cores = {.active = 2, .min = 1, .max = 3},
-        .applications =
-            {{.name = "train", .user = 1000, .weight = 4, .streams = 6, .tx_bytes = 16, .rx_bytes = 17}},
+        .cores = {.active = 2, .min = 1, .max = 3, .workers = {busy, {}}, .lane_moves = 18},
+        .applications = {train},
         .warnings = {"two daemons are named node-c"},
     };
 }

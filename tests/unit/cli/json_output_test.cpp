@@ -15,23 +15,35 @@ TEST_CASE("status JSON has the documented names and units") {
     CHECK(status.at("ports").at(0) == json::parse(R"({
         "device": "eth0", "driver": "af_packet", "state": "up", "down_reason": "", "address": "10.0.0.1",
         "mtu": 9000, "link_speed_bps": 2500000000, "tx_bytes": 5000000000, "rx_bytes": 42000,
-        "tx_packets": 11, "rx_packets": 12, "rx_corrupt": 13, "rx_ignored": 14})"));
+        "tx_packets": 11, "rx_packets": 12, "rx_corrupt": 13, "rx_ignored": 14, "limited_by": "network"})"));
     CHECK(status.at("peers") == json::parse(R"([{
         "name": "node-b", "addresses": ["10.0.0.2"], "reachable": true, "rate_bps": 950000000,
-        "streams": 5, "resent_bytes": 27000,
+        "streams": 5, "resent_bytes": 27000, "limited_by": "receiver",
         "paths": [{"device": "eth0", "remote_address": "10.0.0.2", "state": "up", "mtu": 4000,
                    "rate_bps": 940000000, "rtt_us": 85.5, "loss": 0.015, "lost_packets": 15,
                    "tx_bytes": 7000000, "rx_bytes": 800}]}])"));
-    CHECK(status.at("cores") == json::parse(R"({"active": 2, "min": 1, "max": 3})"));
+    CHECK(status.at("cores") == json::parse(R"({
+        "active": 2, "min": 1, "max": 3, "lane_moves": 18,
+        "workers": [{"devices": ["eth0", "eth1"], "load": 0.97, "busy_seconds": 12.5, "limited_by": "cpu"},
+                    {"devices": [], "load": 0, "busy_seconds": 0, "limited_by": "idle"}]})"));
     CHECK(status.at("apps") == json::parse(R"([
-        {"name": "train", "user": 1000, "weight": 4, "streams": 6, "tx_bytes": 16, "rx_bytes": 17}])"));
+        {"name": "train", "user": 1000, "weight": 4, "streams": 6, "tx_bytes": 16, "rx_bytes": 17,
+         "limit_bps": 500000000, "has_rule": true, "limited_by": "cap"}])"));
     CHECK(status.at("warnings") == json::parse(R"(["two daemons are named node-c"])"));
 }
 
 TEST_CASE("status JSON keeps zeros and empty lists") {
     CHECK(json::parse(status_json({})) == json::parse(R"({
-        "name": "", "ports": [], "peers": [], "cores": {"active": 0, "min": 0, "max": 0},
+        "name": "", "ports": [], "peers": [],
+        "cores": {"active": 0, "min": 0, "max": 0, "lane_moves": 0, "workers": []},
         "apps": [], "warnings": []})"));
+}
+
+TEST_CASE("status JSON has null for an application's absent user and limit") {
+    const json application =
+        json::parse(status_json({.applications = {{.name = "backup"}}})).at("apps").at(0);
+    CHECK(application.at("user").is_null());
+    CHECK(application.at("limit_bps").is_null());
 }
 
 TEST_CASE("a 64-bit counter is an exact JSON number") {

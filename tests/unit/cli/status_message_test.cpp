@@ -5,11 +5,16 @@
 #include "tests/unit/cli/example_status.hpp"
 
 using namespace braid;
+using engine::Limit;
 using engine::PathState;
 
 TEST_CASE("the status crosses the control protocol unchanged, even with a name that is not UTF-8") {
     auto sent = test::example_status();
     sent.applications[0].name = "\xff\xfe";
+    sent.applications.push_back({.name = "nobody's"});
+    sent.applications.push_back({.name = "root's", .user = 0});
+    sent.ports[0].limited_by =
+        GENERATE(Limit::idle, Limit::application, Limit::network, Limit::receiver, Limit::cap, Limit::cpu);
     sent.ports[0].drained = GENERATE(false, true);
     sent.peers[0].paths[0].state =
         GENERATE(PathState::probing, PathState::up, PathState::down, PathState::drained);

@@ -1,5 +1,6 @@
 #include "cli/status_view.hpp"
 
+#include "cli/text.hpp"
 #include "tests/catch.hpp"
 #include "tests/unit/cli/example_status.hpp"
 
@@ -8,21 +9,25 @@ using namespace braid::cli;
 
 TEST_CASE("status shows cores, ports, paths, applications and warnings") {
     CHECK(status_text(test::example_status()) == R"(Host node-a
-Cores: 2 active, min 1, max 3
+
+Cores: 2 active, min 1, max 3, 18 lane moves
+  WORKER  LOAD    BUSY  LIMITED BY  DEVICES
+  0        97%  12.5 s  cpu         eth0 eth1
+  1         0%    0 ns  idle
 
 Ports
-  DEVICE  DRIVER     STATE  ADDRESS    MTU         LINK     SENT  RECEIVED  CORRUPT
-  eth0    af_packet  up     10.0.0.1  9000  2.50 Gbit/s  5.00 GB   42.0 kB       13
-  eth1    udp        down   -         1500            -      0 B       0 B        0
+  DEVICE  DRIVER     STATE  ADDRESS    MTU         LINK     SENT  RECEIVED  CORRUPT  LIMITED BY
+  eth0    af_packet  up     10.0.0.1  9000  2.50 Gbit/s  5.00 GB   42.0 kB       13  network
+  eth1    udp        down   -         1500            -      0 B       0 B        0  idle
   eth1 is down: no carrier
 
-Peer node-b: reachable, 950 Mbit/s, 5 streams, 27.0 kB resent
+Peer node-b: reachable, 950 Mbit/s, 5 streams, 27.0 kB resent, limited by receiver
   DEVICE  REMOTE    STATE        RATE      RTT  LOSS   MTU     SENT  RECEIVED
   eth0    10.0.0.2  up     940 Mbit/s  85.5 us  1.5%  4000  7.00 MB     800 B
 
 Applications
-  NAME    UID  WEIGHT  STREAMS  SENT  RECEIVED
-  train  1000       4        6  16 B      17 B
+  NAME    UID  WEIGHT         CAP  STREAMS  SENT  RECEIVED  LIMITED BY
+  train  1000       4  500 Mbit/s        6  16 B      17 B  cap
 
 Warnings
   two daemons are named node-c
@@ -42,9 +47,9 @@ TEST_CASE("a drained port is shown as drained, whatever its link does") {
 
 TEST_CASE("no name in the status can send the terminal a control sequence") {
     auto host = test::example_status();
-    for (std::string* text :
-         {&host.name, &host.ports[1].state.device, &host.ports[1].state.down_reason, &host.peers[0].name,
-          &host.peers[0].paths[0].device, &host.applications[0].name, &host.warnings[0]}) {
+    for (std::string* text : {&host.name, &host.ports[1].state.device, &host.ports[1].state.down_reason,
+                              &host.peers[0].name, &host.peers[0].paths[0].device, &host.applications[0].name,
+                              &host.cores.workers[0].devices[0], &host.warnings[0]}) {
         *text = "\x1b[2J";
     }
     CHECK(status_text(host).find('\x1b') == std::string::npos);

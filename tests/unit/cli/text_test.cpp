@@ -48,3 +48,19 @@ TEST_CASE("a table lines up its columns by characters, not bytes") {
           "  nœuds  100\n"
           "  a        2  x\n");
 }
+
+TEST_CASE("text is shortened between characters") {
+    CHECK(shortened("nœud", 4) == "nœud");
+    CHECK(shortened("nœud", 3) == "nœ~");
+    CHECK(shortened("nœud", 2) == "n~");
+    CHECK(shortened("nœud", 0).empty());
+}
+
+TEST_CASE("a table that is too wide shortens long names first, and then drops its last columns") {
+    Table table({{"NAME"}, {"A"}, {"LAST"}});
+    table.add_row({"a-name-that-goes-on-and-on-and-on", "1", "2"});
+    table.fit(31);
+    CHECK(table.render().ends_with("\n  a-name-that-goes-on~  1  2\n"));
+    table.fit(30);
+    CHECK(table.render().ends_with("\n  a-name-that-goes-on~  1\n"));
+}

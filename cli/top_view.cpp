@@ -1,0 +1,194 @@
+#include "cli/top_view.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "cli/status_view.hpp"
+#include "cli/text.hpp"
+
+namespace braid::cli {
+namespace {
+
+constexpr auto left = Table::Align::left;
+constexpr auto right = Table::Align::right;
+
+/// The widest value of each, so that columns stay still from frame to frame.
+constexpr std::size_t rate_width = std::string_view{"1.00 Gbit/s"}.size();
+constexpr std::size_t limit_width = std::string_view{"application"}.size();
+constexpr std::size_t name_width = 8;
+
+constexpr std::size_t max_warnings_on_screen = 2;
+
+struct Row {
+    std::vector<std::string> cells;
+    double busyness = 0;
+};
+
+/// Columns run from the most telling to the least, which a narrow screen loses first.
+struct Section {
+    std::vector<Table::Column> columns;
+    std::vector<Row> rows;
+};
+
+Section traffic_section(const char* heading, const std::vector<Table::Column>& details) {
+    Section section{.columns = {{heading, left, name_width},
+                                {"SEND", right, rate_width},
+                                {"RECEIVE", right, rate_width},
+                                {"LIMITED BY", left, limit_width}}};
+    section.columns.insert(section.columns.end(), details.begin(), details.end());
+    return section;
+}
+
+Row traffic_row(const std::string& name, const std::optional<Traffic>& traffic, engine::Limit limit,
+                const std::vector<std::string>& details) {
+    Row row{.cells = {name, traffic ? format_rate(traffic->sent) : unknown,
+                      traffic ? format_rate(traffic->received) : unknown, std::string{limit_name(limit)}},
+            .busyness = traffic ? (traffic->sent + traffic->received).bits_per_second() : 0};
+    row.cells.insert(row.cells.end(), details.begin(), details.end());
+    return row;
+}
+
+Section ports_section(const Activity& activity) {
+    Section section = traffic_section("PORT", {{"STATE"}, {"LINK", right}});
+    for (std::size_t index = 0; index < activity.ports.size(); ++index) {
+        const engine::PortStatus& port = activity.host.ports[index];
+        const Rate link = port.state.link_speed;
+        section.rows.push_back(
+            traffic_row(port.state.device, activity.ports[index], port.limited_by,
+                        {std::string{state_name(port)}, link > Rate{} ? format_rate(link) : unknown}));
+    }
+    return section;
+}
+
+Section peers_section(const Activity& activity) {
+    Section section = traffic_section("PEER", {{"PATHS UP", right}, {"STREAMS", right}, {"RESENT", right}});
+    for (std::size_t index = 0; index < activity.peers.size(); ++index) {
+        const engine::PeerStatus& peer = activity.host.peers[index];
+        const auto up = std::ranges::count(peer.paths, engine::PathState::up, &engine::PathStatus::state);
+        section.rows.push_back(traffic_row(peer.name, activity.peers[index], peer.limited_by,
+                                           {fmt::format("{} of {}", up, peer.paths.size()),
+                                            std::to_string(peer.streams), format_bytes(peer.resent_bytes)}));
+    }
+    return section;
+}
+
+Section workers_section(const engine::CoreStatus& cores) {
+    Section section{.columns = {{"WORKER", left, name_width},
+                                {"LOAD", right, rate_width},
+                                {"LIMITED BY", left, limit_width},
+                                {"DEVICES"}}};
+    for (std::size_t index = 0; index < cores.workers.size(); ++index) {
+        const engine::WorkerStatus& worker = cores.workers[index];
+        section.rows.push_back({.cells = {std::to_string(index), load_cell(worker),
+                                          std::string{limit_name(worker.limited_by)}, devices_cell(worker)},
+                                .busyness = worker.load});
+    }
+    return section;
+}
+
+Section applications_section(const Activity& activity) {
+    Section section =
+        traffic_section("APP", {{"WEIGHT", right}, {"CAP", right}, {"UID", right}, {"STREAMS", right}});
+    for (std::size_t index = 0; index < activity.applications.size(); ++index) {
+        const engine::ApplicationStatus& application = activity.host.applications[index];
+        section.rows.push_back(traffic_row(application.name, activity.applications[index],
+                                           application.limited_by,
+                                           {weight_cell(application), cap_cell(application),
+                                            user_cell(application), std::to_string(application.streams)}));
+    }
+    return section;
+}
+
+/// Deals out lines one at a time, so that a long table cannot crowd out a short one. Each gets at least one.
+std::vector<std::size_t> share_lines(const std::vector<Section>& sections, std::size_t lines) {
+    std::vector<std::size_t> shares(sections.size(), 1);
+    lines -= std::min(lines, sections.size());
+    for (bool wanted = true; wanted;) {
+        wanted = false;
+        for (std::size_t index = 0; index < sections.size() && lines > 0; ++index) {
+            if (shares[index] >= sections[index].rows.size()) continue;
+            ++shares[index];
+            --lines;
+            wanted = true;
+        }
+    }
+    return shares;
+}
+
+std::string render(Section section, std::size_t lines, std::size_t width) {
+    if (section.rows.size() > lines) {
+        std::ranges::stable_sort(section.rows, std::greater{}, &Row::busyness);
+        section.columns.front().heading += fmt::format(" ({} of {})", lines, section.rows.size());
+        section.rows.resize(lines);
+    }
+    Table table(section.columns);
+    for (const Row& row : section.rows) table.add_row(row.cells);
+    table.fit(width);
+    return table.render() + (section.rows.empty() ? "  none\n" : "");
+}
+
+std::string headline(const engine::HostStatus& host, std::size_t max_warnings) {
+    std::string text = fmt::format("Host {}: {} (min {}, max {}), {}\n", printable(host.name),
+                                   counted(host.cores.active, "worker"), host.cores.min, host.cores.max,
+                                   counted(host.cores.lane_moves, "lane move"));
+    if (host.warnings.size() > max_warnings) {
+        return text + fmt::format("{}: see \"braid status\"\n", counted(host.warnings.size(), "warning"));
+    }
+    for (const auto& warning : host.warnings) text += fmt::format("Warning: {}\n", printable(warning));
+    return text;
+}
+
+std::string clipped(const std::string& text, ScreenSize size) {
+    std::istringstream lines{text};
+    std::string result;
+    std::string line;
+    for (std::size_t row = 0; row < size.rows && std::getline(lines, line); ++row) {
+        result += shortened(line, size.columns) + '\n';
+    }
+    return result;
+}
+
+/// Breaks lines between words.
+std::string wrapped(const std::string& text, std::size_t width) {
+    std::istringstream words{text};
+    std::string result;
+    std::size_t line_start = 0;
+    for (std::string word; words >> word;) {
+        const bool fits = result.size() - line_start + word.size() < width;
+        if (!result.empty()) result += fits ? ' ' : '\n';
+        if (!fits) line_start = result.size();
+        result += word;
+    }
+    return result + '\n';
+}
+
+}  // namespace
+
+std::string top_frame(const Activity& activity, ScreenSize size) {
+    const std::vector<Section> sections{ports_section(activity), peers_section(activity),
+                                        workers_section(activity.host.cores), applications_section(activity)};
+    const bool bounded = size.rows != ScreenSize{}.rows;
+    std::string text =
+        headline(activity.host, bounded ? max_warnings_on_screen : activity.host.warnings.size());
+
+    // Each table has a heading and, unless that would leave it fewer than two rows, a blank line above.
+    std::size_t lines =
+        size.rows -
+        std::min(size.rows, static_cast<std::size_t>(std::ranges::count(text, '\n')) + sections.size());
+    const bool spaced = lines >= 3 * sections.size();
+    if (spaced) lines -= sections.size();
+
+    const std::vector<std::size_t> shares = share_lines(sections, lines);
+    for (std::size_t index = 0; index < sections.size(); ++index) {
+        text += (spaced ? "\n" : "") + render(sections[index], shares[index], size.columns);
+    }
+    return clipped(text, size);
+}
+
+std::string outage_frame(std::string_view cause, ScreenSize size) {
+    return clipped("Waiting for braidd.\n" + wrapped(printable(cause), size.columns), size);
+}
+
+}  // namespace braid::cli

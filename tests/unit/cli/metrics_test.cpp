@@ -1,0 +1,91 @@
+#include "daemon/control/metrics.hpp"
+
+#include <prometheus/check_names.h>
+#include <prometheus/text_serializer.h>
+
+#include <map>
+#include <sstream>
+
+#include "tests/catch.hpp"
+#include "tests/unit/cli/example_status.hpp"
+
+using namespace braid;
+
+namespace {
+
+/// Each series as a scrape spells it, with its value. A repeated one fails the test.
+std::map<std::string, double> scrape(const engine::HostStatus& host) {
+    std::istringstream lines{prometheus::TextSerializer{}.Serialize(control::to_metrics(host))};
+    std::map<std::string, double> series;
+    for (std::string line; std::getline(lines, line);) {
+        if (line.starts_with('#')) continue;
+        const std::size_t gap = line.rfind(' ');
+        INFO(line);
+        REQUIRE(line.starts_with("braid_"));
+        REQUIRE(series.emplace(line.substr(0, gap), std::stod(line.substr(gap))).second);
+    }
+    return series;
+}
+
+}  // namespace
+
+TEST_CASE("metrics are in bytes and seconds, for ports, peers, paths, workers and applications") {
+    const auto series = scrape(test::example_status());
+    const std::string path = R"({peer="node-b",device="eth0",remote_address="10.0.0.2"})";
+    CHECK(series.at(R"(braid_port_sent_bytes_total{device="eth0"})") == 5e9);
+    CHECK(series.at(R"(braid_port_speed_bytes_per_second{device="eth0"})") == 312.5e6);
+    CHECK(series.at(R"(braid_port_up{device="eth1"})") == 0);
+    CHECK(series.at(R"(braid_peer_resent_bytes_total{peer="node-b"})") == 27'000);
+    CHECK(series.at("braid_path_round_trip_seconds" + path) == 85.5e-6);
+    CHECK(series.at("braid_path_lost_packets_total" + path) == 15);
+    CHECK(series.at("braid_workers_active") == 2);
+    CHECK(series.at(R"(braid_worker_busy_seconds_total{worker="0"})") == 12.5);
+    CHECK(series.at(R"(braid_worker_limited_by{worker="0",reason="cpu"})") == 1);
+    CHECK(series.at(R"(braid_worker_limited_by{worker="0",reason="idle"})") == 0);
+    CHECK(series.at(R"(braid_application_limit_bytes_per_second{uid="1000",application="train"})") == 62.5e6);
+}
+
+TEST_CASE("a figure that is not known has no series") {
+    auto host = test::example_status();
+    host.applications[0].limit.reset();
+    const auto series = scrape(host);
+    CHECK_FALSE(series.contains(R"(braid_port_speed_bytes_per_second{device="eth1"})"));
+    CHECK_FALSE(
+        series.contains(R"(braid_application_limit_bytes_per_second{uid="1000",application="train"})"));
+}
+
+TEST_CASE("every metric has a valid name and help, and only counters end in _total") {
+    for (const auto& family : control::to_metrics(test::example_status())) {
+        INFO(family.name);
+        CHECK(prometheus::CheckMetricName(family.name));
+        CHECK_FALSE(family.help.empty());
+        CHECK(family.name.ends_with("_total") == (family.type == prometheus::MetricType::Counter));
+    }
+}
+
+TEST_CASE("metrics are valid for any bytes in a name") {
+    const auto series = scrape({.applications = {{.name = "é\"} 1\n\\\xff", .user = 0, .streams = 3}}});
+    CHECK(series.at(R"(braid_application_streams{uid="0",application="é\"} 1\\x0a\\\\xff"})") == 3);
+}
+
+TEST_CASE("names that become equal when cleaned have series of their own") {
+    const auto series = scrape({.applications = {{.name = "\xff", .user = 0, .streams = 1},
+                                                 {.name = R"(\xff#2)", .user = 0, .streams = 2},
+                                                 {.name = R"(\xff)", .user = 0, .streams = 3},
+                                                 {.name = R"(\xff)", .user = 1, .streams = 4}}});
+    CHECK(series.at(R"(braid_application_streams{uid="0",application="\\xff"})") == 1);
+    CHECK(series.at(R"(braid_application_streams{uid="0",application="\\xff#2"})") == 2);
+    CHECK(series.at(R"(braid_application_streams{uid="0",application="\\xff#3"})") == 3);
+    CHECK(series.at(R"(braid_application_streams{uid="1",application="\\xff"})") == 4);
+}
+
+TEST_CASE("two peers with one name, and two paths with one address, have series of their own") {
+    auto host = test::example_status();
+    host.peers.push_back(host.peers[0]);
+    host.peers[1].streams = 9;
+    host.peers[1].paths.push_back(host.peers[1].paths[0]);
+    const auto series = scrape(host);
+    CHECK(series.at(R"(braid_peer_streams{peer="node-b"})") == 5);
+    CHECK(series.at(R"(braid_peer_streams{peer="node-b#2"})") == 9);
+    CHECK(series.contains(R"(braid_path_up{peer="node-b#2",device="eth0",remote_address="10.0.0.2#2"})"));
+}
