@@ -11,4 +11,5 @@ endif
 
 subdir('unit')
 subdir('sim')
+subdir('threads')
 subdir('lab')
