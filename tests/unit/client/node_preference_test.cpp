@@ -2,12 +2,20 @@
 
 #include <numaif.h>
 
+#include <optional>
+#include <vector>
+
 #include "daemon/clients/descriptors.hpp"
 #include "ipc/stream_mapping.hpp"
 #include "tests/catch.hpp"
 
 namespace braid::clients {
 namespace {
+
+struct Case {
+    std::vector<int> nodes;
+    int policy = 0;
+};
 
 /// Empty where the kernel has no NUMA, or refuses the call.
 std::optional<int> policy_at(std::byte* address) {
@@ -17,8 +25,8 @@ std::optional<int> policy_at(std::byte* address) {
 }
 
 TEST_CASE("a stream's rings prefer the NICs' node in the client's mapping too, and work either way") {
-    const auto [nodes, policy] = GENERATE(table<std::vector<int>, int>(
-        {{{}, MPOL_DEFAULT}, {{-1}, MPOL_DEFAULT}, {{0, -1, 0}, MPOL_PREFERRED}, {{0, 1}, MPOL_INTERLEAVE}}));
+    const auto [nodes, policy] = GENERATE(Case{{}, MPOL_DEFAULT}, Case{{-1}, MPOL_DEFAULT},
+                                          Case{{0, -1, 0}, MPOL_PREFERRED}, Case{{0, 1}, MPOL_INTERLEAVE});
     constexpr ipc::RingSizes rings{ipc::min_ring_bytes, ipc::min_ring_bytes};
     const ipc::Descriptor file = make_sealed_file(ipc::stream_file_bytes(rings));
     const ipc::StreamMapping daemon{file.get(), rings};
