@@ -26,6 +26,11 @@ bool has_working_port(const engine::HostStatus& host) {
     return std::ranges::any_of(host.ports, [](const auto& port) { return port.state.up && !port.drained; });
 }
 
+bool has_rule(const engine::HostStatus& host, const std::string& name) {
+    return std::ranges::any_of(host.applications,
+                               [&](const auto& found) { return found.name == name && found.has_rule; });
+}
+
 }  // namespace
 
 std::filesystem::path run_dir() {
@@ -55,9 +60,15 @@ void set_port_drained(const std::string& device, bool drained) {
 
 void show_or_set_rate(const control::RateChange& change) {
     control::ControlClient daemon{run_dir()};
-    const bool changes = change.weight || change.limit || change.remove_limit;
-    print(changes ? changed_rate_text(daemon.set_rate(change))
-                  : rate_text(daemon.status(), change.application));
+    if (change.weight || change.limit || change.remove_limit) {
+        const sched::ApplicationRule rule = daemon.set_rate(change);
+        // Removing a limit makes no rule, so there may be nothing to keep.
+        if (change.weight || change.limit || has_rule(daemon.status(), rule.name)) {
+            print(changed_rate_text(rule));
+            return;
+        }
+    }
+    print(rate_text(daemon.status(), change.application));
 }
 
 void show_or_set_cores(std::optional<std::size_t> min, std::optional<std::size_t> max) {
