@@ -16,7 +16,7 @@ _GRACE_S = 5.0
 def _start_time(pid: int) -> str | None:
     """Tells a process from a later one with the same id. None once it has ended."""
     try:
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        fields = Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
     except (FileNotFoundError, ProcessLookupError):
         return None
     return None if fields[0] == "Z" else fields[19]

@@ -13,7 +13,7 @@ from braidlab.host import Host
 from braidlab.lab import Lab
 from braidlab.units import GBIT
 
-pytest.register_assert_rewrite("traffic")
+pytest.register_assert_rewrite("exposition", "traffic")
 
 _LOG_TAIL_LINES = 40
 _open_labs: list[Lab] = []

@@ -37,8 +37,8 @@ class Outcome:
 class End:
     """One running braid-pattern."""
 
-    def __init__(self, host: Host, *arguments: Argument) -> None:
-        self.process: Process = host.start(build.program("braid-pattern"), *arguments)
+    def __init__(self, host: Host, *arguments: Argument, app: str | None = None) -> None:
+        self.process: Process = host.start(build.program("braid-pattern"), *arguments, app=app)
 
     def tell(self) -> None:
         self.process.send_signal(signal.SIGUSR1)
@@ -58,21 +58,23 @@ class End:
         return Outcome(**json.loads(self.process.output()))
 
 
-def listen(host: Host, service: int, *options: Argument) -> End:
-    end = End(host, "listen", service, *options)
+def listen(host: Host, service: int, *options: Argument, app: str | None = None) -> End:
+    end = End(host, "listen", service, *options, app=app)
     end.process.wait_for_log("listening")
     return end
 
 
-def connect(host: Host, to: str, service: int, *options: Argument) -> End:
-    return End(host, "connect", to, service, *options)
+def connect(host: Host, to: str, service: int, *options: Argument, app: str | None = None) -> End:
+    return End(host, "connect", to, service, *options, app=app)
 
 
-def open_stream(client: Host, server: Host, client_options=(), server_options=()) -> tuple[End, End]:
+def open_stream(
+    client: Host, server: Host, client_options=(), server_options=(), *, app: str | None = None
+) -> tuple[End, End]:
     """Returns the client's end and the server's, once both are connected."""
     service = new_service()
-    listening = listen(server, service, *server_options)
-    connecting = connect(client, server.name, service, *client_options)
+    listening = listen(server, service, *server_options, app=app)
+    connecting = connect(client, server.name, service, *client_options, app=app)
     for end in (connecting, listening):
         end.process.wait_for_log("connected")
     return connecting, listening
@@ -86,20 +88,21 @@ def assert_delivers(
     back: int = 0,
     streams: int = 1,
     to: str | None = None,
+    app: str | None = None,
     timeout_s: float = 2 * PATIENCE_S,
 ) -> None:
     """On each stream, `size` bytes reach the server exactly while `back` bytes reach the client."""
     service = new_service()
-    listening = listen(server, service, "--send", back, "--streams", streams)
-    connecting = connect(client, to or server.name, service, "--send", size, "--streams", streams)
+    listening = listen(server, service, "--send", back, "--streams", streams, app=app)
+    connecting = connect(client, to or server.name, service, "--send", size, "--streams", streams, app=app)
     assert connecting.outcome(timeout_s) == Outcome(sent=size * streams, received=back * streams)
     assert listening.outcome() == Outcome(sent=back * streams, received=size * streams)
 
 
 @contextmanager
-def flowing(sender: Host, receiver: Host) -> Iterator[End]:
+def flowing(sender: Host, receiver: Host, *, app: str | None = None) -> Iterator[End]:
     """One stream flows throughout the block, and must arrive whole. Yields its receiving end."""
-    sending, receiving = open_stream(sender, receiver, ENDLESS)
+    sending, receiving = open_stream(sender, receiver, ENDLESS, app=app)
     receiving.wait_for_more(MIB)
     yield receiving
     sending.tell()
