@@ -49,7 +49,7 @@ struct Running {
 };
 
 template <class Action>
-bool is_refused(std::string_view words, Action action) {
+bool is_refused(std::string_view words, const Action& action) {
     try {
         action();
     } catch (const control::Refusal& refusal) {
