@@ -10,10 +10,11 @@ std::optional<Ipv4Address> Ipv4Address::parse(std::string_view text) {
         const std::size_t length = index < 3 ? text.find('.') : text.size();
         if (length == std::string_view::npos) return std::nullopt;
         std::uint8_t octet = 0;
-        const auto [end, error] = std::from_chars(text.data(), text.data() + length, octet);
+        const std::string_view digits = text.substr(0, length);
+        const auto [end, error] = std::from_chars(digits.begin(), digits.end(), octet);
         // Other tools read a leading zero as octal.
         const bool padded = length > 1 && text.front() == '0';
-        if (error != std::errc{} || end != text.data() + length || padded) return std::nullopt;
+        if (error != std::errc{} || end != digits.end() || padded) return std::nullopt;
         address.value = address.value << 8 | octet;
         text.remove_prefix(index < 3 ? length + 1 : length);
     }

@@ -20,6 +20,10 @@ struct Range {
 /// A set of numbers, kept as sorted ranges that do not touch. Made for few ranges, and for growth at the end.
 class RangeSet {
 public:
+    /// Far more than loss and reordering leave behind. A set that a peer can fill is not let grow beyond it.
+    static constexpr std::size_t most_ranges = 1 << 16;
+
+    [[nodiscard]] bool overgrown() const { return ranges_.size() > most_ranges; }
     void insert(Range range);
     void erase(Range range);
     void clear() { ranges_.clear(); }

@@ -15,6 +15,9 @@ struct GivenClock {
 
 using Instant = std::chrono::time_point<GivenClock, Duration>;
 
+/// For work that takes long enough that one reading of the time would go stale. May be null.
+using ReadClock = Instant (*)();
+
 inline constexpr Instant never = Instant::max();
 
 constexpr double to_seconds(Duration duration) {

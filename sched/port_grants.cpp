@@ -11,7 +11,7 @@ constexpr Duration sender_memory = 50ms;
 constexpr double sink = 0.97;
 constexpr double first_rise = 0.005;
 constexpr double fastest_rise = 0.25;
-constexpr Rate lowest_total = Rate::megabits(1);
+constexpr Rate trickle = Rate::megabits(2);
 
 }  // namespace
 
@@ -67,14 +67,17 @@ void PortGrants::end_period(Instant now) {
     for (Sender* sender : senders_) sender->weight = sender->wanted_weight;
     level_ = granted / total_weight();
 
-    const auto level_of = [](const Sender* sender) { return sender->rate / sender->weight; };
+    // A path never goes slower than a trickle, so one with a smaller grant says nothing about the level.
+    const auto level_of = [&](const Sender* sender) {
+        return *level_ * sender->weight < trickle ? Rate{} : sender->rate / sender->weight;
+    };
     const Sender* fastest = std::ranges::max(senders_, {}, level_of);
     if (fastest->congested && std::ranges::count(senders_, true, &Sender::congested) > 1) {
         const Rate equal_share = total_rate() / total_weight();
         level_ = std::max({std::min(*level_, level_of(fastest) * 1.1) * sink, std::min(*level_, equal_share),
-                           lowest_total / total_weight()});
+                           trickle * 2 / total_weight()});
         rise_ = first_rise;
-    } else if (*level_ < level_of(fastest) * 2) {
+    } else if (*level_ < level_of(fastest) * 2 || level_of(fastest) == Rate{}) {
         level_ = *level_ * (1 + rise_);
         rise_ = std::min(rise_ * 1.5, fastest_rise);
     }

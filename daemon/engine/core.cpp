@@ -19,15 +19,15 @@ constexpr int connect_ticks = 20;
 constexpr std::size_t most_greetings_waiting = 8192;
 
 std::vector<Rate> speeds_of(std::span<const wire::LaneDescription> lanes) {
-    std::vector<Rate> speeds;
-    for (const wire::LaneDescription& lane : lanes) speeds.push_back(lane.link_speed);
+    std::vector<Rate> speeds(lanes.size());
+    std::ranges::transform(lanes, speeds.begin(), &wire::LaneDescription::link_speed);
     return speeds;
 }
 
 sched::CoreScaler scaler_for(const Settings& settings, std::size_t lane_count) {
-    std::vector<sched::LaneLoad> lanes;
-    for (const int node : settings.port_nodes) lanes.push_back({.node = node});
-    lanes.resize(lane_count);
+    std::vector<sched::LaneLoad> lanes(lane_count);
+    for (std::size_t port = 0; port < settings.port_nodes.size(); ++port)
+        lanes.at(port).node = settings.port_nodes[port];
     return {settings.cores, std::move(lanes), settings.worker_nodes};
 }
 

@@ -30,9 +30,9 @@ Engine::Engine(Settings settings, std::span<Port* const> ports, Surroundings& su
     : loopback_(std::make_unique<LoopbackPort>()) {
     assert(ports.size() <= wire::max_lanes);
     core_ = std::make_unique<Core>(std::move(settings), ports.size(), surroundings);
-    for (LaneIndex index = 0; index <= ports.size(); ++index) {
-        lanes_.push_back(
-            std::make_unique<Lane>(*core_, index < ports.size() ? *ports[index] : *loopback_, index, now));
+    for (std::size_t index = 0; index <= ports.size(); ++index) {
+        lanes_.push_back(std::make_unique<Lane>(*core_, index < ports.size() ? *ports[index] : *loopback_,
+                                                static_cast<LaneIndex>(index), now));
     }
     while (workers_.size() < lanes_.size()) workers_.emplace_back(*core_, workers_.size(), lanes_);
 }

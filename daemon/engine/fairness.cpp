@@ -192,13 +192,15 @@ void Fairness::revise_terms(Flow& flow) {
     announce_terms(flow);
 }
 
-/// Any one of its streams can carry a flow's terms.
+/// One stream can carry a flow's terms. If the peer has closed them all, there is no telling which it is
+/// still draining, so each does.
 void Fairness::announce_terms(const Flow& flow) {
-    const auto carrier =
-        std::ranges::find_if(flow.streams, [](const StreamEntry* entry) { return entry->stream.live(); });
-    if (carrier == flow.streams.end()) return;
-    (*carrier)->stream.announce_again();
-    on_news_(**carrier);
+    for (StreamEntry* entry : flow.streams) {
+        if (!entry->stream.live()) continue;
+        entry->stream.announce_again();
+        on_news_(*entry);
+        if (!entry->stream.closed_by_peer()) return;
+    }
 }
 
 }  // namespace braid::engine

@@ -33,9 +33,12 @@ Lane::Lane(Core& core, Port& port, LaneIndex index, Instant now) : core_(core), 
     refresh(now);
 }
 
-void Lane::claim(Instant now) {
+void Lane::claim(Instant now, ReadClock read_clock) {
     if (now >= next_refresh_) refresh(now);
-    full_bursts_ = receive(now) ? 0 : full_bursts_ + 1;
+    const std::span<const Datagram> burst = port_.receive();
+    // A packet must not seem to arrive before it did: the shortest round trip is remembered for good.
+    now = latest_ = std::max(latest_, read_clock && !burst.empty() ? read_clock() : now);
+    receive(burst, now);
     routes_.touch_those_due(now);
     const bool port_due = !awaiting_port_.empty() && now >= port_retry_at_;
     if (!moved_ && routes_.touched().empty() && !port_due && !core_.has_mail(index_)) return;
@@ -99,8 +102,7 @@ void Lane::refresh(Instant now) {
     if (hello_due && !core->is_loopback(index_) && !core->stopped()) core->directory().say_hello(index_);
 }
 
-bool Lane::receive(Instant now) {
-    const std::span<const Datagram> burst = port_.receive();
+void Lane::receive(std::span<const Datagram> burst, Instant now) {
     for (const Datagram& datagram : burst) {
         ++counters_.rx_packets;
         counters_.rx_bytes += datagram.payload.size();
@@ -111,7 +113,8 @@ bool Lane::receive(Instant now) {
         }
     }
     moved_ = !burst.empty();
-    return burst.size() < max_burst;
+    // A port drops frames that are not ours, so a burst may be short although more are waiting.
+    full_bursts_ = burst.size() < max_burst / 2 ? 0 : full_bursts_ + 1;
 }
 
 bool Lane::take_in(const wire::Packet& packet, const Datagram& datagram, Instant now) {

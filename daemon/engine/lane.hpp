@@ -12,7 +12,7 @@ public:
     Lane(Core& core, Port& port, LaneIndex index, Instant now);
 
     /// Receives a burst, fires timers, and claims the ring ranges that this step will write and read.
-    void claim(Instant now);
+    void claim(Instant now, ReadClock read_clock = nullptr);
     /// Copies and sends without the lock, then commits. True if a packet came or went.
     bool commit();
 
@@ -32,8 +32,7 @@ private:
     };
 
     void refresh(Instant now);
-    /// True if the port's queue is now empty.
-    bool receive(Instant now);
+    void receive(std::span<const Datagram> burst, Instant now);
     bool take_in(const wire::Packet& packet, const Datagram& datagram, Instant now);
     Route* route_of(const wire::Header& header, const Neighbour& source);
 
@@ -54,6 +53,7 @@ private:
 
     PortState state_;
     PortCounters counters_;
+    Instant latest_{};  ///< A new holder may have read the clock before the old one last did.
     Instant next_refresh_{};
     unsigned refreshes_while_up_ = 0;
 

@@ -12,8 +12,6 @@ namespace braid::engine {
 /// Braid's UDP port, as source and as destination.
 inline constexpr std::uint16_t udp_port = 27243;
 
-using braid::ip_udp_header_bytes;
-
 /// The most datagrams that a port receives or sends at once.
 inline constexpr std::size_t max_burst = 32;
 

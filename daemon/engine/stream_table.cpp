@@ -49,7 +49,9 @@ void StreamTable::on_frame(const std::shared_ptr<Association>& association, cons
     if (!entry) {
         const std::uint64_t number = static_cast<std::uint64_t>(frame.stream) / 2;
         const bool theirs = frame.stream == stream_id(number, !association->peer->initiator);
-        if (!theirs || association->opened_by_peer.contains(number)) return;
+        if (!theirs || association->opened_by_peer.contains(number) ||
+            association->opened_by_peer.overgrown())
+            return;
         association->opened_by_peer.insert({number, number + 1});
         if (frame.reset_reason != 0) return;
         entry = &add(Stream::Role::accepting, frame.service);

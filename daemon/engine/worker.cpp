@@ -19,7 +19,7 @@ bool Worker::step(Instant now, ReadClock read_clock) {
     check_in(now);
     // Lane by lane, so that a burst is still in the cache when it is copied.
     for (const LaneIndex lane : held_) {
-        all_lanes_[lane]->claim(now);
+        all_lanes_[lane]->claim(now, read_clock);
         if (!all_lanes_[lane]->commit()) continue;
         moved_ = true;
         if (read_clock) now = read_clock();

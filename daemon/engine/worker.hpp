@@ -17,9 +17,6 @@ class Lane;
 /// What one polling thread does, without the thread. Only that thread calls it.
 class Worker {
 public:
-    /// For a step whose lanes take long enough that one reading of the time would go stale.
-    using ReadClock = Instant (*)();
-
     Worker(Core& core, std::size_t index, std::span<const std::unique_ptr<Lane>> all_lanes);
 
     /// Receives, sends and fires timers on each of its lanes. True if a packet or a client's bytes moved.

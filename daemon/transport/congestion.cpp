@@ -171,7 +171,7 @@ void CongestionControl::grow(const Round& round, Rate carried) {
     if (carried > capacity_) capacity_ = blend(capacity_, carried, ratio(round.length, capacity_memory / 2));
     // A rate that is far ahead of what has been delivered, or of the grant, would be untested.
     const Rate ceiling = std::min(capacity_ * 2, lower(grant_, share_).value_or(capacity_ * 2) * 1.1);
-    rate_ = std::min(rate_ * (1 + growth_), ceiling);
+    rate_ = std::max(std::min(rate_ * (1 + growth_), ceiling), lowest_rate);
     growth_ = std::min(growth_ * std::pow(1.5, std::clamp(ratio(round.length, usual_round), 1.0, 4.0)),
                        fastest_growth);
 }

@@ -43,9 +43,11 @@ bool Path::receive(PacketNumber number, const wire::Frames& frames, Bytes size, 
     if (frames.data) data_at_ = now;
     if (frames.data && frames.data->backlogged) backlogged_at_ = now;
     if (frames.ack) on_ack(*frames.ack, now);
-    if (number != receipts_.newest()) return true;
-    if (frames.ping) drained_there_ = frames.ping->drained;
-    if (frames.grant) {
+    if (frames.ping && number >= newest_ping_) {
+        newest_ping_ = number;
+        drained_there_ = frames.ping->drained;
+    }
+    if (frames.grant && number == receipts_.newest()) {
         congestion_.set_grant(frames.grant->rate);
         grant_expires_at_ = now + frames.grant->lifetime;
     }
@@ -133,6 +135,11 @@ void Path::advance(bool caught_up, Instant now) {
         ping_wanted_ = true;
         if (!health_.responsive()) hand_back();
         if (health_.state() == State::down) flight_.keep_newest(probes_remembered);
+    }
+    // Silence counts from when a ping is due, since a port that is stuck never lets it leave.
+    if (now >= ping_due_at()) {
+        ping_wanted_ = true;
+        health_.on_sent(patience(), now);
     }
     if (paced_ && now - pacer_.next_burst_at() > pace_.catch_up) congestion_.on_late_turn();
     congestion_.set_path(mtu_.mtu() - ip_udp_header_bytes, gauge_.base_round_trip());

@@ -105,6 +105,7 @@ private:
     Rate link_speed_;
 
     Receipts receipts_;
+    PacketNumber newest_ping_;
     PacketNumber next_number_;
     Flight flight_;
     std::vector<Outcome> outcomes_;

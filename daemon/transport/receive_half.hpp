@@ -26,7 +26,7 @@ public:
     }
 
     [[nodiscard]] bool permits(Range range) const {
-        return range.end <= std::min(credit_, final_offset_.value_or(credit_));
+        return !claimed_.overgrown() && range.end <= std::min(credit_, final_offset_.value_or(credit_));
     }
 
     /// The first part of `range` that nobody has claimed. Its claimant alone writes it, and must commit it.

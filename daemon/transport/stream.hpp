@@ -71,6 +71,7 @@ public:
     [[nodiscard]] bool owes_wake() const { return reader_owed_wake_; }
     [[nodiscard]] bool failed() const { return error_ != ipc::StreamError::none; }
     [[nodiscard]] bool live() const { return end_ && !failed() && !released_; }
+    [[nodiscard]] bool closed_by_peer() const { return peer_closed_; }
     [[nodiscard]] bool draining() const { return released_ && !failed() && !finished(); }
     /// Nothing more will happen, and no claim is open.
     [[nodiscard]] bool finished() const;

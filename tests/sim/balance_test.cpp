@@ -186,6 +186,18 @@ TEST_CASE_METHOD(Bond, "a stream times out when every cable stays down") {
     CHECK(flow.to->error() == ipc::StreamError::timed_out);
 }
 
+TEST_CASE("news of a drain gets through loss and reordering") {
+    Cluster cluster(GENERATE(range(1, 9)));
+    cluster.add_cabled_pair(shaped_nics(2, 500));
+    cluster.start();
+    cluster.open_bulk(0, 1);
+    cluster[1].nic(0).out.faults = {.loss = 0.1, .reordering = 0.5};
+    cluster.run_for(20ms);
+    REQUIRE(cluster[1].engine().set_drained("nic0", true));
+    cluster.run_for(100ms);
+    CHECK(count_paths(cluster[0].status(), PathState::drained) == 1);
+}
+
 TEST_CASE_METHOD(Bond, "a port that is drained at either end carries no stream until it is enabled") {
     engine::Engine& engine = (*this)[GENERATE(0, 1)].engine();
     CHECK_FALSE(engine.set_drained("nic9", true));

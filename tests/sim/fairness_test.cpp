@@ -167,6 +167,28 @@ TEST_CASE_METHOD(Shared, "a change of rules holds within 100 ms") {
     expect({{"one", 500}, {"four", 500}}, 100ms, 100ms);
 }
 
+TEST_CASE_METHOD(Shared,
+                 "a receiver lifts its cap although the flow's first stream has ended at the sender") {
+    set_rules(1, cap_on("test", 0.01));
+    const Flow ended = open(0, 1);
+    run("test", 0, 1);
+    run_for(10ms);
+    ended.from->close();
+    run_for(1s);
+    set_rules(1, {});
+    expect({{"test", 1000}}, 100ms, 100ms);
+}
+
+TEST_CASE_METHOD(Shared, "a peer whose weight was next to nothing recovers when its rival stops") {
+    set_rules(0, {.applications = {{.name = "least", .weight = sched::min_weight},
+                                   {.name = "most", .weight = sched::max_weight}}});
+    run("least", 1, 0);
+    run("most", 2, 0);
+    expect({{"most", 995}}, 1s);
+    flows[1].from->kill();
+    expect({{"least", 1000}}, 1500ms);
+}
+
 TEST_CASE_METHOD(Shared, "a share that is not used goes to the others") {
     set_rules(0, weights_1_2_4());
     run("one", 0, 1);

@@ -83,7 +83,7 @@ std::span<const engine::Datagram> Nic::receive() {
 }
 
 std::size_t Nic::room() {
-    return out.queued(time_.now()) < transmit_queue_bytes ? engine::max_burst : 0;
+    return !stuck && out.queued(time_.now()) < transmit_queue_bytes ? engine::max_burst : 0;
 }
 
 std::span<std::byte> Nic::append(const Neighbour& to, std::size_t size) {

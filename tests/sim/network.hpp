@@ -81,7 +81,8 @@ public:
 
     engine::PortState state;
     Wire out;
-    Wire in;  ///< From a switch. On a direct cable, the other NIC's `out` is all there is.
+    Wire in;             ///< From a switch. On a direct cable, the other NIC's `out` is all there is.
+    bool stuck = false;  ///< Its link is up, but it takes nothing to send.
     std::function<void()> on_arrival;
     std::int64_t packets_handled = 0;  ///< Since the host last charged for them.
 

@@ -98,6 +98,17 @@ TEST_CASE_METHOD(TwoCables, "a daemon that was frozen until its peer gave up is 
     CHECK(transfer(open(0, 1), mebibyte));
 }
 
+TEST_CASE_METHOD(TwoCables, "ports that are up but take nothing to send end in a time-out, not a hang") {
+    const Flow flow = open(0, 1);
+    run_for(1s);
+    for (const std::size_t nic : {0, 1}) (*this)[0].nic(nic).stuck = true;
+    flow.from->send(1);
+    run_for(2s);
+    CHECK(count_paths((*this)[0].status(), PathState::down) == 2);
+    run_for(30s);
+    CHECK(flow.from->error() == StreamError::timed_out);
+}
+
 TEST_CASE("two live daemons with one name are never merged") {
     Cluster cluster;
     for (int host = 0; host < 3; ++host) cluster.add_host(shaped_nics(1, 1000));

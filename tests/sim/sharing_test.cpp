@@ -1,4 +1,6 @@
 // Ports and switch buffers that several paths share.
+#include <malloc.h>
+
 #include "tests/catch.hpp"
 #include "tests/sim/cluster.hpp"
 
@@ -159,6 +161,31 @@ TEST_CASE("4 hosts with 8 x 25G reach 85% all to all") {
 
 TEST_CASE("64 hosts with 8 x 25G reach 85% all to all", "[.full]") {
     CHECK(BigCluster(64).all_to_all_share() > 0.85);
+}
+
+TEST_CASE("work and memory grow no faster than the number of paths", "[.full]") {
+    const auto cost_per_path = [](std::size_t hosts) {
+        const std::size_t heap_before = ::mallinfo2().uordblks;
+        BigCluster cluster(hosts);
+        std::vector<Flow> flows;
+        for (std::size_t from = 0; from < hosts; ++from) {
+            for (std::size_t to = 0; to < hosts; ++to) {
+                if (from == to) continue;
+                flows.push_back(cluster.open(from, to, without_payload()));
+                flows.back().from->send(mebibyte);
+            }
+        }
+        cluster.run_for(2s);
+        REQUIRE(std::ranges::all_of(flows, [](const Flow& flow) { return flow.to->received() == mebibyte; }));
+        const auto paths =
+            static_cast<double>(hosts * count_paths(cluster[0].status(), engine::PathState::up));
+        return std::pair(static_cast<double>(cluster.events_run()) / paths,
+                         static_cast<double>(::mallinfo2().uordblks - heap_before) / paths);
+    };
+    const auto [small_events, small_heap] = cost_per_path(16);
+    const auto [large_events, large_heap] = cost_per_path(64);
+    CHECK(large_events < 1.1 * small_events);
+    CHECK(large_heap < 1.1 * small_heap);
 }
 
 TEST_CASE("63 hosts into one do not collapse", "[.full]") {
