@@ -1,6 +1,8 @@
 #include "sched/port_grants.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 namespace braid::sched {
 namespace {
@@ -8,6 +10,7 @@ namespace {
 constexpr Duration period = 4ms;
 constexpr Duration rate_memory = 16ms;
 constexpr Duration sender_memory = 50ms;
+constexpr double full_within = 0.05;
 constexpr double sink = 0.97;
 constexpr double first_rise = 0.005;
 constexpr double fastest_rise = 0.25;
@@ -49,6 +52,7 @@ void PortGrants::admit(Sender& sender, Instant now) {
 void PortGrants::end_period(Instant now) {
     const Duration elapsed = now - period_start_;
     period_start_ = now;
+    const bool lossy = std::exchange(gaps_, 0) > 1;
     const double weight = std::min(1.0, to_seconds(elapsed) / to_seconds(rate_memory));
     for (Sender* sender : senders_) {
         const Rate recent = Rate::of(sender->arrived, elapsed);
@@ -72,7 +76,10 @@ void PortGrants::end_period(Instant now) {
         return *level_ * sender->weight < trickle ? Rate{} : sender->rate / sender->weight;
     };
     const Sender* fastest = std::ranges::max(senders_, {}, level_of);
-    if (fastest->congested && std::ranges::count(senders_, true, &Sender::congested) > 1) {
+    // Many senders can overflow a buffer that is too shallow for any of them to see a queue.
+    const bool overflowing =
+        lossy && link_speed_ > Rate{} && std::abs(total_rate() / link_speed_ - 1) < full_within;
+    if (overflowing || (fastest->congested && std::ranges::count(senders_, true, &Sender::congested) > 1)) {
         const Rate equal_share = total_rate() / total_weight();
         level_ = std::max({std::min(*level_, level_of(fastest) * 1.1) * sink, std::min(*level_, equal_share),
                            trickle * 2 / total_weight()});

@@ -10,7 +10,8 @@ namespace braid::sched {
 
 /// Each path is granted its weight times one level. That sinks while the fastest for its weight and another
 /// meet a queue, which leaves room for slower ones to grow, and rises otherwise. That ends in max-min shares
-/// without knowing what the port can carry; its reported speed only gives the level a start.
+/// without knowing what the port can carry; its reported speed gives the level a start, and tells loss at a
+/// full port from a bad cable's.
 class PortGrants {
 public:
     static constexpr Duration lifetime = 100ms;
@@ -30,6 +31,8 @@ public:
     void set_link_speed(Rate speed) { link_speed_ = speed; }
 
     void on_data(Sender& sender, Bytes size, bool backlogged, bool congested, Instant now);
+    /// A packet has overtaken one that is probably lost.
+    void on_gap() { ++gaps_; }
     void forget(Sender& sender);
 
     /// Empty while at most one peer has a backlog: its own congestion control is enough.
@@ -48,6 +51,7 @@ private:
     std::vector<Sender*> senders_;
     std::optional<Rate> level_;
     double rise_ = 0;
+    std::size_t gaps_ = 0;  ///< In this period.
     Rate link_speed_;
     Instant period_start_{};
 };

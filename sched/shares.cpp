@@ -9,14 +9,15 @@ constexpr Duration rate_memory = 30ms;
 constexpr double most_seconds_saved = 0.025;
 constexpr double most_seconds_owed = 0.5;
 constexpr double repayment_seconds = 0.1;
-/// Measured rates are noisy, so a flow within this factor of the busiest counts as just as busy.
-constexpr double tolerance = 1.5;
 constexpr double room_to_grow = 1.3;
 constexpr Rate boundless = Rate::gigabits(1e6);
 
-/// From 0 for an idle party to 1 for one that wants as much as any of its rivals.
+/// From 0 for an idle party to 1 for one that wants as much as any of its rivals. Measured rates are noisy,
+/// so three quarters of the busiest's counts as just as busy.
 double presence(bool waiting, Rate rate, Rate busiest) {
-    return waiting || busiest == Rate{} ? 1 : std::min(1.0, tolerance * (rate / busiest));
+    if (waiting || busiest == Rate{}) return 1;
+    const double ratio = rate / busiest;
+    return std::clamp(2 * ratio - 0.5, std::min(ratio, 1.0), 1.0);
 }
 
 /// Parties that split one weight evenly, as far as they use it.
@@ -91,10 +92,13 @@ void weigh(std::span<Group> groups, bool local) {
     }
 }
 
+bool at_limit(const Flow& flow) {
+    return flow.limit && flow.rate * room_to_grow > *flow.limit;
+}
+
 /// A flow that is up against its limit might use any amount.
 Rate demand_of(const Flow& flow) {
-    const bool limited = flow.limit && flow.rate * room_to_grow > *flow.limit;
-    return limited ? boundless : flow.rate * room_to_grow;
+    return at_limit(flow) ? boundless : flow.rate * room_to_grow;
 }
 
 void divide_user_cap(std::span<Group> groups, UserId user, const Cap& cap) {
@@ -174,8 +178,12 @@ double combined_weight(std::span<const Flow* const> flows) {
     Rate busiest;
     for (const Flow* flow : flows) busiest = std::max(busiest, flow->rate / flow->weight);
     double weight = 0;
-    for (const Flow* flow : flows)
-        weight += flow->weight * presence(flow->waiting, flow->rate / flow->weight, busiest);
+    for (const Flow* flow : flows) {
+        // What a cap holds back is no noise, and would go to the flows beside it.
+        const bool capped = !flow->waiting && at_limit(*flow) && busiest > Rate{};
+        weight += capped ? flow->rate / busiest
+                         : flow->weight * presence(flow->waiting, flow->rate / flow->weight, busiest);
+    }
     return weight;
 }
 

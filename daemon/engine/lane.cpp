@@ -10,6 +10,7 @@ constexpr unsigned refreshes_per_hello = 10;
 constexpr unsigned eager_hellos = 3;
 /// Loss timers wait for the receive queue to empty, but a queue that never does must not stop them.
 constexpr unsigned most_bursts_before_timers = 64;
+constexpr Duration bulk_memory = 500us;
 constexpr Duration second_look = 250us;
 constexpr Duration shortest_port_backoff = 10us;
 constexpr Duration longest_port_backoff = 2ms;
@@ -133,13 +134,16 @@ bool Lane::take_in(const wire::Packet& packet, const Datagram& datagram, Instant
     }
     Route* route = route_of(header, datagram.source);
     const Bytes size = datagram.payload.size();
-    if (!route || !route->path.receive(header.number, body, size, datagram.congestion_marked, now))
-        return false;
+    if (!route) return false;
+    const bool after_gap = header.number > route->path.newest_received() + 1;
+    if (!route->path.receive(header.number, body, size, datagram.congestion_marked, now)) return false;
+    if (after_gap) inward_grants_.on_gap();
 
     routes_.touch(*route);
     if (header.number == route->path.newest_received()) route->neighbour = datagram.source;
     if (body.data) {
         arrivals_.add(*route->association, *body.data);
+        bulk_until_ = body.data->backlogged ? now + bulk_memory : now;
         inward_grants_.on_data(route->inward, size, body.data->backlogged, body.data->congested, now);
     }
     if (body.stream) controls_.push_back({route, body.stream});
@@ -279,6 +283,7 @@ void Lane::give_turn(Route& route, Instant now) {
     }
     const Turn turn = departures_.take_turn(route, core_.streams(), outward_shares_, now);
     route.link->waiting = turn != Turn::held_back && turn != Turn::port_full;
+    if (!route.link->waiting) bulk_until_ = now + bulk_memory;
     route.awaits_port = turn == Turn::port_full;
     if (route.awaits_port) awaiting_port_.push(&route);
 

@@ -19,6 +19,9 @@ public:
     /// When there is next something to do, short of a datagram or mail.
     [[nodiscard]] Instant next_timer() const;
 
+    /// Whether the last data to come or go had more right behind it.
+    [[nodiscard]] bool in_bulk(Instant now) const { return now < bulk_until_; }
+
 private:
     struct HeardGreeting {
         Neighbour source;
@@ -65,6 +68,7 @@ private:
     Instant port_retry_at_{};
     unsigned full_bursts_ = 0;
     bool moved_ = false;
+    Instant bulk_until_{};
 
     std::vector<HeardGreeting> greetings_;
     std::vector<HeardControl> controls_;

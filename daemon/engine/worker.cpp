@@ -37,6 +37,10 @@ bool Worker::commit() {
     return moved_;
 }
 
+bool Worker::in_bulk(Instant now) const {
+    return std::ranges::any_of(held_, [&](LaneIndex lane) { return all_lanes_[lane]->in_bulk(now); });
+}
+
 std::optional<Instant> Worker::prepare_to_sleep(Instant now) {
     // Only an idle step shows that the ports are empty.
     if (moved_) return std::nullopt;

@@ -31,6 +31,9 @@ public:
     /// Empty if there is work after all. The next step ends the sleep.
     std::optional<Instant> prepare_to_sleep(Instant now);
 
+    /// More packets are sure to follow, so it is cheaper to let a few gather than to wake for each.
+    [[nodiscard]] bool in_bulk(Instant now) const;
+
     /// The lanes that it holds until its next step. With none it is parked, and only wake_worker() need end
     /// its sleep.
     [[nodiscard]] std::span<const LaneIndex> lanes() const { return held_; }

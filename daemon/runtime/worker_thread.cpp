@@ -13,6 +13,10 @@ namespace {
 /// About what a sleep and a wake cost. Any longer takes the core from the application that we wait for.
 constexpr Duration spin_before_sleep = 20us;
 
+/// In the middle of a transfer the worker sleeps this long without watching its ports, as a NIC moderates its
+/// interrupts. Waking for each packet would double its CPU.
+constexpr Duration gathering_time = 100us;
+
 /// Doorbells cost a system call to check, so a busy worker does not check at each step.
 constexpr Duration doorbell_interval = 50us;
 
@@ -54,20 +58,24 @@ void WorkerThread::run(const std::stop_token& stop) {
         }
         if (duties_.worker.step(now, read_clock) || rang) {
             last_work = read_clock();
-        } else if (should_sleep(now - last_work)) {
+        } else if (const bool in_bulk = duties_.worker.in_bulk(now); should_sleep(now - last_work, in_bulk)) {
             const std::optional<Instant> timer = duties_.worker.prepare_to_sleep(now);
             if (!timer) continue;
             find_held_ports();
             std::optional<Duration> timeout;
             if (!parked()) timeout = std::min(*timer - read_clock(), longest_sleep(now - last_work));
+            if (timeout && in_bulk) {
+                timeout = std::min(*timeout, gathering_time);
+                held_ports_.clear();
+            }
             if (timeout && *timeout <= 0ns) continue;
             doorbells_due = sleep(timeout) ? now : read_clock() + doorbell_interval;
         }
     }
 }
 
-bool WorkerThread::should_sleep(Duration idle_for) const {
-    return parked() || (duties_.idle == config::Idle::sleep && idle_for >= spin_before_sleep);
+bool WorkerThread::should_sleep(Duration idle_for, bool in_bulk) const {
+    return parked() || (duties_.idle == config::Idle::sleep && (in_bulk || idle_for >= spin_before_sleep));
 }
 
 void WorkerThread::find_held_ports() {

@@ -36,7 +36,7 @@ public:
 private:
     void run(const std::stop_token& stop);
     [[nodiscard]] bool parked() const { return duties_.worker.lanes().empty(); }
-    [[nodiscard]] bool should_sleep(Duration idle_for) const;
+    [[nodiscard]] bool should_sleep(Duration idle_for, bool in_bulk) const;
     void find_held_ports();
     [[nodiscard]] Duration longest_sleep(Duration idle_for) const;
     /// True if a client's doorbell is waiting, or may be.

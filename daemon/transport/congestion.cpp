@@ -16,7 +16,6 @@ constexpr Duration tolerated_stall = 8ms;
 constexpr Bytes target_queue_bytes = 256 * kibibyte;
 constexpr Duration shortest_target = 150us;
 constexpr Duration longest_target = 600us;
-constexpr double greatest_depth = 3;
 constexpr Duration correction_time = 8ms;
 constexpr Duration capacity_memory = 8ms;
 
@@ -124,18 +123,16 @@ Duration CongestionControl::on_round(const Round& round, Instant now) {
 }
 
 /// Loss that persists may be a buffer that is shallower than the queue we aim for. Aiming lower costs a bad
-/// cable next to nothing. A worker that is short of CPU needs a longer queue to cover its absences.
+/// cable next to nothing.
 void CongestionControl::adjust_depth(const Round& round) {
     const auto packets = static_cast<double>(round.packets);
     loss_ += (static_cast<double>(round.lost) - loss_ * packets) / std::max(packets, loss_memory_packets);
-    const bool late = std::exchange(turn_was_late_, false);
+
     if (round.lost > 0 && loss_ > overflow_loss) {
         depth_ = std::max(depth_ * 0.8, 0.1);
         others_queue_ = scaled(others_queue_, 0.8);
-    } else if (late && loss_ < overflow_loss / 8) {
-        depth_ = std::min(depth_ * 1.1, greatest_depth);
     } else {
-        depth_ += std::clamp(1 - depth_, -0.005, 0.005);
+        depth_ = std::min(depth_ + 0.005, 1.0);
     }
 }
 

@@ -18,8 +18,6 @@ public:
     /// The path's shares of the receiver's port and of our own, where other peers contend for them.
     void set_grant(std::optional<Rate> grant) { grant_ = grant; }
     void set_share(std::optional<Rate> share) { share_ = share; }
-    /// We came to send so late that the queue has run dry.
-    void on_late_turn() { turn_was_late_ = true; }
 
     /// How much longer a lone large packet took than a small one: a first sign of a slow link.
     void on_large_probe(Bytes size, Duration delay);
@@ -56,7 +54,7 @@ private:
     Rate capacity_;
     std::optional<Rate> grant_;
     std::optional<Rate> share_;
-    bool turn_was_late_ = false;
+
     Bytes packet_size_ = 1500;
     Duration base_round_trip_{};
     double growth_;

@@ -141,7 +141,6 @@ void Path::advance(bool caught_up, Instant now) {
         ping_wanted_ = true;
         health_.on_sent(patience(), now);
     }
-    if (paced_ && now - pacer_.next_burst_at() > pace_.catch_up) congestion_.on_late_turn();
     congestion_.set_path(mtu_.mtu() - ip_udp_header_bytes, gauge_.base_round_trip());
     if (const auto queue = std::exchange(new_queue_sample_, std::nullopt)) {
         const bool pausing = flight_.bytes() == 0 && !backlogged_;
@@ -250,7 +249,6 @@ PacketNumber Path::send_unreliably(Bytes size) {
 }
 
 void Path::end_turn(bool backlogged, bool held_back, Instant now) {
-    paced_ = held_back && window_open(now);
     if (backlogged) backlogged_at_ = now;
     backlogged_ = backlogged;
     if (held_back) rounds_.on_held_back();

@@ -124,7 +124,6 @@ private:
     Instant flight_ends_at_{};  ///< By the estimates, when the last packet in flight is acknowledged.
     std::uint32_t congestion_marks_ = 0;
     bool backlogged_ = false;
-    bool paced_ = false;  ///< Only its pace kept it from sending more.
     Instant data_at_{};
     Instant backlogged_at_{};
 

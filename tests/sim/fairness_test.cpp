@@ -117,6 +117,22 @@ TEST_CASE_METHOD(Shared, "a receiver's weights hold when two of its applications
     expect({{"one", 1000. / 7}, {"two", 2000. / 7}, {"four", 4000. / 7}});
 }
 
+TEST_CASE_METHOD(Shared,
+                 "a capped application's unused weight does not go to its neighbours on the same peer") {
+    const bool sending = GENERATE(true, false);
+    const double cap = GENERATE(100, 350);
+    CAPTURE(sending, cap);
+    sched::Rules rules = weights_1_2_4();
+    rules.applications.push_back({.name = "capped", .weight = 8, .limit = Rate::megabits(cap)});
+    set_rules(0, rules);
+    for (const auto& [name, peer] :
+         {std::pair{"one", 1U}, {"two", 2U}, {"four", 3U}, {"capped", 1U}, {"capped", 2U}}) {
+        run(name, sending ? 0 : peer, sending ? peer : 0);
+    }
+    const double part = (995 - cap) / 7;
+    expect({{"one", part}, {"two", 2 * part}, {"four", 4 * part}, {"capped", cap}});
+}
+
 TEST_CASE_METHOD(Shared, "a rule that is bound to a user gives other users nothing") {
     set_rules(0, {.applications = {{.name = "train", .user = 1000, .weight = 3}}});
     run("train", 0, 1, 1, 1001);

@@ -1,6 +1,8 @@
 // Ports and switch buffers that several paths share.
 #include <malloc.h>
 
+#include <numeric>
+
 #include "tests/catch.hpp"
 #include "tests/sim/cluster.hpp"
 
@@ -28,8 +30,10 @@ Bytes bytes_sent_by(Host& host) {
 struct BigCluster : Cluster {
     explicit BigCluster(std::size_t count) : hosts(count) {
         for (std::size_t host = 0; host < hosts; ++host) {
-            add_host({8, {.rate = Rate::gigabits(25), .delay = 2us, .switch_buffer = 512 * kibibyte}})
-                .settings.cores = {4, 4};
+            Host& added =
+                add_host({8, {.rate = Rate::gigabits(25), .delay = 2us, .switch_buffer = 512 * kibibyte}});
+            added.settings.cores = {4, 4};
+            added.cpu.per_step = 15us;
         }
         cable_to_a_switch_per_rail();
         start();
@@ -43,8 +47,8 @@ struct BigCluster : Cluster {
                     flows.push_back(open_bulk(from, to, {.ring_size = 16 * mebibyte, .payload = false}));
             }
         }
-        run_for(30ms);
-        return measure_sum(flows, 20ms) / (200'000 * static_cast<double>(hosts));
+        run_for(20ms);
+        return measure_sum(flows, 10ms) / (200'000 * static_cast<double>(hosts));
     }
 
     std::size_t hosts;
@@ -194,8 +198,9 @@ TEST_CASE("63 hosts into one do not collapse", "[.full]") {
     for (std::size_t from = 1; from < cluster.hosts; ++from)
         flows.push_back(cluster.open_bulk(from, 0, without_payload()));
     cluster.run_for(50ms);
-    CHECK(jain_index(cluster.measure(flows, 100ms)) > 0.95);
-    CHECK(cluster.measure_sum(flows, 50ms) > 0.85 * 200'000);
-    CHECK(static_cast<double>(bytes_sent_by(cluster[1])) <
-          1.1 * static_cast<double>(flows[0].to->received()));
+    CHECK(jain_index(cluster.measure(flows, 50ms)) > 0.95);
+    const Bytes sent_before = bytes_sent_by(cluster[1]);
+    const std::vector<double> rates = cluster.measure(flows, 50ms);
+    CHECK(std::reduce(rates.begin(), rates.end()) > 0.85 * 200'000);
+    CHECK(Rate::of(bytes_sent_by(cluster[1]) - sent_before, 50ms) / Rate::megabits(rates[0]) < 1.1);
 }
