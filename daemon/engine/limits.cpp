@@ -82,10 +82,9 @@ Limit limit_of_port(Core& core, LaneIndex lane) {
         for (const auto& [lanes, link] : entry.established->links) {
             if (lanes.local != lane) continue;
             const Limit own = limit_of_link(core, link);
-            // A path with room to spare is held back by whatever holds back its peer's streams.
-            const Limit streams = own == Limit::application
-                                      ? limit_of_peer(core, core.association_of(*entry.established))
-                                      : own;
+            if (own == Limit::idle) continue;
+            // A capped stream's bursts can fill a path for a moment, but the path is not what holds it back.
+            const Limit streams = limit_of_peer(core, core.association_of(*entry.established));
             limit = std::max({limit, own, streams == Limit::network ? own : streams});
         }
     }

@@ -167,6 +167,7 @@ TEST_CASE_METHOD(Shared, "caps from a trickle to most of the bond hold, also wit
     set_rules(to, cap_on("backup", cap));
     run("backup", 0, to);
     expect({{"backup", cap}}, 1s, 2s);
+    if (to == 1 && cap > 1) CHECK((*this)[1].status().ports.at(0).limited_by == Limit::cap);
 }
 
 TEST_CASE_METHOD(Shared, "a change of rules holds within 100 ms") {
