@@ -22,12 +22,17 @@ struct Ipv4Address {
     constexpr auto operator<=>(const Ipv4Address&) const = default;
 };
 
+constexpr bool in_one_subnet(Ipv4Address a, Ipv4Address b, unsigned prefix_length) {
+    return std::uint64_t{a.value ^ b.value} >> (32 - prefix_length) == 0;
+}
+
 using MacAddress = std::array<std::uint8_t, 6>;
 
 /// Where a datagram goes, or came from.
 struct Neighbour {
     Ipv4Address address;
-    MacAddress next_hop{};  ///< All zero where unknown: the port then has to find the way itself.
+    MacAddress next_hop{};   ///< All zero where unknown: the port then has to find the way itself.
+    std::uint8_t queue = 0;  ///< Which of that port's lanes. Each has a UDP port of its own.
 
     constexpr bool operator==(const Neighbour&) const = default;
 };

@@ -66,25 +66,33 @@ Ipv4Address read_address(const Field& field) {
 
 Driver read_driver(const Field* field, std::string_view device) {
     const std::string driver =
-        field ? field->choice({"auto", "af_packet", "vdev", "pci", "af_xdp", "udp"}) : "auto";
+        field ? field->choice({"auto", "pci", "af_xdp", "af_packet", "vdev", "udp"}) : "auto";
+    if (is_pci_address(device)) {
+        if (driver == "auto" || driver == "pci") return Driver::pci;
+        field->refuse(fmt::format("{} cannot drive the PCI address {}: use pci, or name the NIC's interface",
+                                  driver, device));
+    }
+    if (driver == "pci") {
+        field->refuse(fmt::format(
+            "pci needs a PCI address, such as 0000:04:00.1, not \"{}\": \"braid doctor\" shows each NIC's",
+            device));
+    }
+    if (driver == "af_xdp") return Driver::af_xdp;
     if (driver == "af_packet") return Driver::af_packet;
-    if (driver == "vdev") return Driver::vdev;
-    if (driver != "auto") field->refuse(driver + " is not supported by this version: use af_packet or vdev");
-    return device.starts_with("net_") ? Driver::vdev : Driver::af_packet;
+    if (driver == "udp") return Driver::udp;
+    return driver == "vdev" || device.starts_with("net_") ? Driver::vdev : Driver::automatic;
+}
+
+bool stays_with_kernel(Driver driver) {
+    return driver != Driver::pci && driver != Driver::vdev;
 }
 
 void check_device(const Field& field, const Port& port) {
     const std::string name = port.name();
-    if (is_pci_address(name)) {
-        field.refuse(
-            fmt::format("{} is a PCI address, which is not supported by this version: "
-                        "name the NIC's interface",
-                        name));
-    }
     if (name.find('=') != std::string::npos) {
         field.refuse(fmt::format("\"{}\" is not a device: put a vdev and its arguments in quotes", name));
     }
-    if (port.driver == Driver::af_packet &&
+    if (stays_with_kernel(port.driver) &&
         (name.size() >= IFNAMSIZ || port.device.find_first_of(",/: \t\n") != std::string::npos)) {
         field.refuse(
             fmt::format("\"{}\" cannot be an interface's name: give each port its own \"- \" line, "
@@ -93,23 +101,51 @@ void check_device(const Field& field, const Port& port) {
     }
 }
 
+Ipv4Address read_gateway(const Field& field, const Port& port) {
+    if (stays_with_kernel(port.driver))
+        field.refuse("this port follows the kernel's routes: use \"ip route add\"");
+    const Ipv4Address gateway = read_address(field);
+    if (!port.address || gateway == port.address ||
+        !in_one_subnet(gateway, *port.address, port.prefix_length)) {
+        field.refuse(
+            fmt::format("{} is not another host in this port's subnet: give the port an address such as "
+                        "10.1.0.2/24, and a gateway such as 10.1.0.1",
+                        field.text()));
+    }
+    return gateway;
+}
+
+std::size_t read_lanes(const Field& field, const Port& port) {
+    const std::size_t lanes = field.count(1, max_lanes_per_port);
+    if (lanes > 1 && port.driver == Driver::af_packet)
+        field.refuse("af_packet has one lane: use udp, af_xdp or pci");
+    return lanes;
+}
+
 Port read_port(const Field& field) {
-    const Section section = field.is_section() ? field.entries({"device", "driver", "address", "mtu"})
-                                               : Section{{"device", field}};
+    const Section section = field.is_section()
+                                ? field.entries({"device", "driver", "address", "gateway", "mtu", "lanes"})
+                                : Section{{"device", field}};
     const Field* device = find(section, "device");
     if (!device) field.refuse("this port has no \"device\"");
 
     Port port{.device = device->text()};
     port.driver = read_driver(find(section, "driver"), port.device);
+    if (port.driver == Driver::pci) port.device = full_pci_address(port.device);
     check_device(*device, port);
-    if (const Field* address = find(section, "address")) port.address = read_address(*address);
+    if (const Field* address = find(section, "address")) {
+        port.address = read_address(*address);
+        port.prefix_length = prefix_length_of(address->text());
+    }
+    if (const Field* gateway = find(section, "gateway")) port.gateway = read_gateway(*gateway, port);
     if (const Field* mtu = find(section, "mtu")) port.mtu = mtu->count(min_mtu, max_mtu);
+    if (const Field* lanes = find(section, "lanes")) port.lanes = read_lanes(*lanes, port);
     return port;
 }
 
 std::vector<Port> read_ports(const Field& field) {
     const std::vector<Field> items = field.items();
-    if (items.size() > max_ports) field.refuse(fmt::format("more than {} ports", max_ports));
+    if (items.size() > max_lanes) field.refuse(fmt::format("more than {} ports", max_lanes));
 
     std::vector<Port> ports;
     for (const Field& item : items) {
@@ -125,6 +161,7 @@ std::vector<Port> read_ports(const Field& field) {
             }
         }
         ports.push_back(std::move(port));
+        if (lane_count(ports) > max_lanes) item.refuse(fmt::format("more than {} lanes in all", max_lanes));
     }
     return ports;
 }
@@ -201,9 +238,15 @@ std::string read_file(const std::filesystem::path& file) {
 
 }  // namespace
 
+std::size_t lane_count(std::span<const Port> ports) {
+    std::size_t lanes = 0;
+    for (const Port& port : ports) lanes += port.lanes;
+    return lanes;
+}
+
 CoreRoom core_room(const Config& config, const Machine& machine) {
     const bool listed = !config.cores.cpus.empty();
-    return {.ports = config.ports.size(),
+    return {.lanes = lane_count(config.ports),
             .cpus = listed ? config.cores.cpus.size() : machine.allowed_cpus.size(),
             .cpus_listed = listed};
 }

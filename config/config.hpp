@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -19,24 +20,31 @@ namespace braid::config {
 
 inline constexpr std::string_view default_file = "/etc/braid/braid.yaml";
 
-inline constexpr std::size_t max_ports = 32;
+inline constexpr std::size_t max_lanes = 32;  ///< Of all ports together.
+inline constexpr std::size_t max_lanes_per_port = 8;
 inline constexpr std::size_t min_mtu = 576;
 inline constexpr std::size_t max_mtu = 9216;
 
-/// What `auto` stands for has been decided by the time a file is read.
-enum class Driver : std::uint8_t { af_packet, vdev };
+/// `automatic` is left only for an interface, whose driver depends on how the daemon finds it.
+enum class Driver : std::uint8_t { automatic, pci, af_xdp, af_packet, vdev, udp };
 
 struct Port {
-    std::string device;  ///< An interface's name, or a DPDK virtual device with its arguments.
-    Driver driver = Driver::af_packet;
+    /// An interface, a full PCI address in lower case, or a DPDK vdev with its arguments.
+    std::string device;
+    Driver driver = Driver::automatic;
     std::optional<Ipv4Address> address;
+    unsigned prefix_length = 32;         ///< Of the address's subnet.
+    std::optional<Ipv4Address> gateway;  ///< Only for `pci` and `vdev`: the kernel routes for others.
     std::optional<std::size_t> mtu;
+    std::size_t lanes = 1;
 
     /// The device without its arguments: what logs, status and commands call this port.
     [[nodiscard]] std::string name() const { return device.substr(0, device.find(',')); }
 
     bool operator==(const Port&) const = default;
 };
+
+std::size_t lane_count(std::span<const Port> ports);
 
 enum class Idle : std::uint8_t { sleep, poll };
 

@@ -18,11 +18,11 @@ void check_count(std::string_view key, std::optional<std::size_t> count) {
 }  // namespace
 
 std::optional<std::string> obstacle_to(std::size_t min, const CoreRoom& room) {
-    const std::size_t lanes = room.ports + 1;
+    const std::size_t lanes = room.lanes + 1;
     if (min <= std::min(lanes, room.cpus)) return std::nullopt;
     if (lanes <= room.cpus) {
         return fmt::format(
-            "{} is above the number of lanes (one per port, and one for streams within this host): "
+            "{} is above the number of lanes (the ports', and one for streams within this host): "
             "use at most {}",
             min, lanes);
     }
@@ -31,7 +31,7 @@ std::optional<std::string> obstacle_to(std::size_t min, const CoreRoom& room) {
 }
 
 std::size_t default_max(std::size_t min, const CoreRoom& room) {
-    return std::max(min, room.cpus_listed ? room.cpus : std::min(room.cpus / 2, room.ports));
+    return std::max(min, room.cpus_listed ? room.cpus : std::min(room.cpus / 2, room.lanes));
 }
 
 sched::CoreRange with_bounds(sched::CoreRange range, std::optional<std::size_t> min,

@@ -11,7 +11,7 @@ namespace braid::config {
 
 /// What there is for workers to serve and to run on.
 struct CoreRoom {
-    std::size_t ports = 0;
+    std::size_t lanes = 0;  ///< Of the ports.
     std::size_t cpus = 0;
     bool cpus_listed = false;  ///< They are those of `cores.cpus`, not all that the process may use.
 };

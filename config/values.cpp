@@ -205,18 +205,23 @@ std::optional<std::vector<unsigned>> parse_cpu_list(std::string_view text) {
     }
 }
 
-std::optional<Ipv4Address> parse_host_address(std::string_view text) {
+unsigned prefix_length_of(std::string_view text) {
     const std::size_t slash = text.find('/');
-    const auto address = Ipv4Address::parse(text.substr(0, slash));
-    const auto prefix = slash == std::string_view::npos ? 32 : parse_count(text.substr(slash + 1));
-    if (!address || !prefix || *prefix == 0 || *prefix > 32) return std::nullopt;
+    const auto length = slash == std::string_view::npos ? 32 : parse_count(text.substr(slash + 1));
+    return length && *length <= 32 ? static_cast<unsigned>(*length) : 0;
+}
+
+std::optional<Ipv4Address> parse_host_address(std::string_view text) {
+    const auto address = Ipv4Address::parse(text.substr(0, text.find('/')));
+    const unsigned prefix = prefix_length_of(text);
+    if (!address || prefix == 0) return std::nullopt;
 
     const std::uint32_t first_octet = address->value >> 24;
     if (first_octet == 0 || first_octet == 127 || first_octet >= 224) return std::nullopt;
 
     // Subnets of one or two addresses have no network or broadcast address.
-    if (*prefix <= 30) {
-        const std::uint32_t host_mask = 0xffff'ffffU >> *prefix;
+    if (prefix <= 30) {
+        const std::uint32_t host_mask = 0xffff'ffffU >> prefix;
         const std::uint32_t host = address->value & host_mask;
         if (host == 0 || host == host_mask) return std::nullopt;
     }
@@ -227,6 +232,10 @@ bool is_pci_address(std::string_view text) {
     std::string shape{text};
     std::ranges::replace_if(shape, [](unsigned char letter) { return std::isxdigit(letter) != 0; }, '0');
     return shape == "00:00.0" || shape.ends_with("0000:00:00.0");
+}
+
+std::string full_pci_address(std::string_view text) {
+    return (std::ranges::count(text, ':') == 1 ? "0000:" : "") + lower_case(text);
 }
 
 std::optional<std::string_view> nearest(std::string_view word, std::span<const std::string_view> choices) {

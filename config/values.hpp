@@ -52,9 +52,13 @@ std::optional<std::vector<unsigned>> parse_cpu_list(std::string_view text);
 
 /// "10.1.0.1" or "10.1.0.1/24". Empty too if no single host can have that address.
 std::optional<Ipv4Address> parse_host_address(std::string_view text);
+/// Of an address that parse_host_address() takes. 32 if it has none.
+unsigned prefix_length_of(std::string_view text);
 
 /// "0000:04:00.1" or "04:00.1".
 bool is_pci_address(std::string_view text);
+/// A PCI address as the kernel spells it: with its domain, in lower case.
+std::string full_pci_address(std::string_view text);
 
 /// The choice of which `word` is most likely a misspelling, if any is near.
 std::optional<std::string_view> nearest(std::string_view word, std::span<const std::string_view> choices);

@@ -9,8 +9,9 @@
 
 namespace braid::engine {
 
-/// Braid's UDP port, as source and as destination.
+/// The UDP port of a NIC's first lane, as source and as destination. Its further lanes have the next ones.
 inline constexpr std::uint16_t udp_port = 27243;
+inline constexpr std::size_t max_queues = 8;
 
 /// The most datagrams that a port receives or sends at once.
 inline constexpr std::size_t max_burst = 32;
@@ -28,10 +29,11 @@ struct PortState {
     std::string down_reason;
     Ipv4Address address;
     std::size_t mtu = 1500;
-    Rate link_speed;  ///< As the device reports it: a first guess. Zero if unknown.
+    Rate link_speed;         ///< The whole device's, as it reports it: a first guess. Zero if unknown.
+    std::uint8_t queue = 0;  ///< A device's lanes are given to the engine together, in this order.
 };
 
-/// One queue of a NIC, as a carrier of UDP datagrams. One thread at a time calls it, and no call blocks.
+/// One lane of a NIC, as a carrier of UDP datagrams. One thread at a time calls it, and no call blocks.
 class Port {
 public:
     virtual ~Port() = default;

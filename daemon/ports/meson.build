@@ -17,7 +17,8 @@ port_parts_dep = declare_dependency(
 ports_dep = declare_dependency(
   link_with: static_library(
     'ports',
-    'af_packet_port.cpp', 'datagram_queue.cpp', 'dpdk.cpp', 'dpdk_log.cpp', 'ethdev.cpp', 'port_set.cpp',
+    'af_packet_port.cpp', 'datagram_queue.cpp', 'dpdk.cpp', 'dpdk_log.cpp', 'dpdk_ports.cpp', 'ethdev.cpp',
+    'port_set.cpp',
     'vdev_port.cpp',
     dependencies: [port_parts_dep, dpdk_dep, fmt_dep, spdlog_dep],
   ),

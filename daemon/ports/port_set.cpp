@@ -1,72 +1,25 @@
 #include "daemon/ports/port_set.hpp"
 
-#include <fmt/format.h>
-
-#include <stdexcept>
-
-#include "daemon/ports/af_packet_port.hpp"
-#include "daemon/ports/numa.hpp"
-#include "daemon/ports/vdev_port.hpp"
+#include "daemon/ports/dpdk_ports.hpp"
 
 namespace braid::ports {
-namespace {
 
-template <class Action>
-void naming_the_port(const config::Port& port, Action action) {
-    try {
-        action();
-    } catch (const std::runtime_error& error) {
-        throw std::runtime_error{fmt::format("port {}: {}", port.name(), error.what())};
+PortSet::PortSet(std::span<const config::Port> settings) {
+    std::vector<config::Port> ports(settings.begin(), settings.end());
+    for (config::Port& port : ports) {
+        if (port.driver == config::Driver::automatic) port.driver = config::Driver::af_packet;
+    }
+    dpdk_ = std::make_unique<DpdkPorts>(ports);
+    for (std::size_t number = 0; number < ports.size(); ++number) {
+        for (DevicePort* lane : dpdk_->lanes_of(number)) lanes_.push_back(lane);
+        nodes_.resize(lanes_.size(), dpdk_->node_of(number));
     }
 }
 
-std::vector<int> nodes_of(std::span<const config::Port> settings) {
-    std::vector<int> nodes;
-    for (const config::Port& port : settings) {
-        nodes.push_back(port.driver == config::Driver::af_packet ? node_of_interface(port.device)
-                                                                 : unknown_node);
-    }
-    return nodes;
-}
+PortSet::~PortSet() = default;
 
-/// Checks the ports first, which is quick, and then starts DPDK, which is not.
-Dpdk start_dpdk_for(std::span<const config::Port> settings, std::span<const int> nodes) {
-    std::map<int, std::size_t> buffers;
-    for (std::size_t number = 0; number < settings.size(); ++number) {
-        const config::Port& port = settings[number];
-        if (port.driver == config::Driver::af_packet) {
-            naming_the_port(port, [&] { AfPacketPort::check(port); });
-            buffers[nodes[number]] += AfPacketPort::max_held_buffers;
-        } else {
-            buffers[nodes[number]] += VdevPort::max_held_buffers;
-        }
-    }
-    // Any worker may come to hold any port, and this thread makes them all.
-    const std::size_t workers = settings.size() + 1;
-    return Dpdk{buffers, workers + 1};
-}
-
-std::unique_ptr<DevicePort> make_port(const config::Port& settings, std::size_t number, int node,
-                                      Dpdk& dpdk) {
-    if (settings.driver == config::Driver::vdev) return std::make_unique<VdevPort>(settings, dpdk);
-    return std::make_unique<AfPacketPort>(settings, number, node, dpdk);
-}
-
-}  // namespace
-
-PortSet::PortSet(std::span<const config::Port> settings)
-    : nodes_(nodes_of(settings)), dpdk_(start_dpdk_for(settings, nodes_)) {
-    for (const config::Port& port : settings) {
-        const std::size_t number = ports_.size();
-        naming_the_port(port, [&] { ports_.push_back(make_port(port, number, nodes_[number], dpdk_)); });
-    }
-}
-
-std::vector<DevicePort*> PortSet::ports() const {
-    std::vector<DevicePort*> ports;
-    ports.reserve(ports_.size());
-    for (const auto& port : ports_) ports.push_back(port.get());
-    return ports;
+void PortSet::adopt_this_thread() const {
+    if (dpdk_) Dpdk::adopt_this_thread();
 }
 
 }  // namespace braid::ports

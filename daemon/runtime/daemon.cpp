@@ -22,9 +22,9 @@ DataPlane start_data_plane(const config::Config& config, const config::Machine& 
                            const ports::PortSet& ports) {
     const DataPlane::Threads threads{
         .idle = config.cores.idle,
-        .places = place_workers(DataPlane::workers_for(config.ports.size()), ports.nodes(),
+        .places = place_workers(DataPlane::workers_for(ports.lanes().size()), ports.nodes(),
                                 {read_cpu_nodes(), machine.allowed_cpus}, config.cores.cpus),
-        .on_start = ports::Dpdk::adopt_this_thread};
+        .on_start = [&ports] { ports.adopt_this_thread(); }};
 
     std::random_device entropy;
     engine::Settings settings{.name = config.name,
@@ -37,7 +37,7 @@ DataPlane start_data_plane(const config::Config& config, const config::Machine& 
         settings.port_nodes = ports.nodes();
         for (const WorkerPlace& place : threads.places) settings.worker_nodes.push_back(place.node);
     }
-    return {settings, ports.ports(), config.run_dir, threads};
+    return {settings, ports.lanes(), config.run_dir, threads};
 }
 
 }  // namespace

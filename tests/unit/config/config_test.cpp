@@ -69,7 +69,8 @@ TEST_CASE("a configuration needs only its ports") {
     CHECK(config.cores.cpus.empty());
     CHECK(config.cores.idle == Idle::sleep);
     REQUIRE(config.ports.size() == 1);
-    CHECK(config.ports[0].driver == Driver::af_packet);
+    CHECK(config.ports[0].driver == Driver::automatic);
+    CHECK(config.ports[0].lanes == 1);
     CHECK_FALSE(config.ports[0].address);
     CHECK_FALSE(config.ports[0].mtu);
 }
@@ -79,6 +80,17 @@ TEST_CASE("a virtual device is known by its prefix and named without its argumen
     CHECK(config.ports.at(0).driver == Driver::vdev);
     CHECK(config.ports.at(0).name() == "net_memif0");
     CHECK(config.ports.at(1).driver == Driver::af_packet);
+}
+
+TEST_CASE("a PCI address takes the pci driver and the kernel's spelling") {
+    const Port port =
+        read("ports:\n- {device: '0A:00.1', address: 10.0.0.2/24, gateway: 10.0.0.1, lanes: 4}").ports.at(0);
+    CHECK(port == Port{.device = "0000:0a:00.1",
+                       .driver = Driver::pci,
+                       .address = Ipv4Address{0x0a000002},
+                       .prefix_length = 24,
+                       .gateway = Ipv4Address{0x0a000001},
+                       .lanes = 4});
 }
 
 TEST_CASE("a configuration is read as people save it") {
@@ -157,8 +169,6 @@ TEST_CASE("an unknown or repeated key is refused with its line") {
 TEST_CASE("what this version cannot honour is refused, not ignored") {
     check_refusals({
         {"ports: [a]\nkey_file: /etc/braid/key", "2: key_file: not supported by this version"},
-        {"ports: [{device: a, driver: UDP}]", "1: ports.driver: udp is not supported by this version"},
-        {"ports:\n- 0000:04:00.1", "2: ports: 0000:04:00.1 is a PCI address, which is not supported"},
     });
 }
 
@@ -170,6 +180,18 @@ TEST_CASE("an impossible port is refused with its line") {
         {"ports:\n- net_memif0,id=0\n- net_memif0,id=1", "3: ports: net_memif0 is repeated"},
         {"ports:\n- {device: a, address: 10.0.0.1}\n- {device: b, address: 10.0.0.1/8}",
          "3: ports: 10.0.0.1 is already the address of the port on line 2"},
+        {"ports:\n- 0000:0a:00.1\n- 0A:00.1", "3: ports: 0000:0a:00.1 is repeated"},
+        {"ports: [{device: a, driver: PCI}]", "1: ports.driver: pci needs a PCI address"},
+        {"ports: [{device: '04:00.1', driver: udp}]", "1: ports.driver: udp cannot drive the PCI address"},
+        {"ports: [{device: a, lanes: 9}]", "1: ports.lanes:"},
+        {"ports: [{device: a, driver: af_packet, lanes: 2}]", "1: ports.lanes: af_packet has one lane"},
+        {"ports:\n- {device: a, lanes: 8}\n- {device: b, lanes: 8}\n- {device: c, lanes: 8}\n- {device: d, "
+         "lanes: 8}\n- e",
+         "6: ports: more than 32 lanes"},
+        {"ports: [{device: a, gateway: 10.0.0.1}]",
+         "1: ports.gateway: this port follows the kernel's routes"},
+        {"ports: [{device: '04:00.1', address: 10.0.1.2/24, gateway: 10.0.0.1}]",
+         "1: ports.gateway: 10.0.0.1 is not another host in this port's subnet"},
         {"ports:\n- mtu: 9000", "2: ports: this port has no \"device\""},
         {"ports: eth0, eth1", "1: ports: \"eth0, eth1\" cannot be an interface's name"},
         {"ports: [net_memif0,role=server]", "1: ports: \"role=server\" is not a device"},
