@@ -13,6 +13,7 @@ _PROGRAMS = {
     "braidd": "daemon/runtime",
     "braid": "cli",
     "braid-example": "examples",
+    "braid-bare-loop": "tests/lab",
     "braid-load": "tests/lab",
     "braid-pattern": "tests/lab",
 }

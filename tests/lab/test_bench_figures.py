@@ -16,7 +16,7 @@ TIMELINE = Timeline.parse("".join(f"{s}000000000 {n}000\n" for n, s in enumerate
 
 
 def test_a_share_counts_only_the_bytes_within_its_window():
-    assert TIMELINE.share(Window(1, 3), line_rate=16_000) == 0.5
+    assert TIMELINE.share(Window(1, 3), line_rate=16_000).value == 0.5
 
 
 def test_a_rate_above_the_shaped_one_is_a_broken_lab():
@@ -58,7 +58,7 @@ def test_a_row_with_no_baseline_says_so_and_is_still_judged():
     row = Row(
         Metric("memory", "MiB", higher_is_better=False, target=64, has_baseline=False), [30], [], "none"
     )
-    assert table([row]).splitlines()[1].split() == [
+    assert table([row.as_json()]).splitlines()[1].split() == [
         "memory",
         "MiB",
         "30.0",

@@ -8,7 +8,7 @@ from functools import partial
 from braidlab import faults, topology
 from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.flows import Flow, let_run, line_rate, message_times, one_stream, warm_up
-from braidlab.bench.timeline import Window, possible_share
+from braidlab.bench.timeline import Figure, Rate, Window, share_of
 from braidlab.bench.transports import Braid, Tcp, Transport
 from braidlab.cable import Cable, Nic
 from braidlab.host import Host
@@ -41,16 +41,16 @@ def _one_against_four(lab: Lab) -> list[Host]:
     return topology.flat(lab, [[Cable(2 * GBIT)], [_CABLE] * 4])
 
 
-def _median_and_worst(hosts: Sequence[Host], transport: Transport) -> list[float]:
+def _median_and_worst(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
     return one_stream(hosts, transport) * 2
 
 
-def _message_ms(hosts: Sequence[Host], transport: Transport) -> list[float]:
+def _message_ms(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
     client, server = hosts
     return [statistics.median(message_times(transport, client, server, MIB, _MESSAGES)) * 1e3]
 
 
-def _under_loss(hosts: Sequence[Host], transport: Transport) -> list[float]:
+def _under_loss(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
     sender, receiver = hosts
     flow = Flow(transport, sender, receiver)
     # After the handshake, so that a lost announcement cannot cost MPTCP a subflow.
@@ -71,7 +71,7 @@ def _seconds_until_reused(flow: Flow, nic: Nic) -> float:
     return _REUSE_LIMIT_S
 
 
-def _failover(hosts: Sequence[Host], transport: Transport) -> list[float]:
+def _failover(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
     sender, receiver = hosts
     victim = receiver.nics[-1]
     flow = Flow(transport, sender, receiver)
@@ -95,7 +95,7 @@ def jain_index(shares: Sequence[float]) -> float:
     return sum(shares) ** 2 / (len(shares) * squares) if squares else 0.0
 
 
-def _incast(hosts: Sequence[Host], transport: Transport) -> list[float]:
+def _incast(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
     *senders, receiver = hosts
     flows = [Flow(transport, sender, receiver) for sender in senders]
 
@@ -107,19 +107,21 @@ def _incast(hosts: Sequence[Host], transport: Transport) -> list[float]:
     window = let_run()
     sent = bytes_sent() - before
     timelines = [flow.finish() for flow in flows]
-    shares = [timeline.share(window, line_rate(receiver)) for timeline in timelines]
-    delivered = sum(timeline.bytes_in(window) for timeline in timelines)
-    return [possible_share(sum(shares)), jain_index(shares), sent / max(delivered, 1)]
+    delivered = [timeline.bytes_in(window) for timeline in timelines]
+    share = share_of(sum(delivered), window, line_rate(receiver))
+    return [share, jain_index(delivered), sent / max(sum(delivered), 1)]
 
 
-def _beside_tcp(hosts: Sequence[Host], transport: Transport) -> list[float]:
+def _beside_tcp(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
     sender, receiver = hosts
     flows = [Flow(contestant, sender, receiver) for contestant in (transport, Tcp())]
     warm_up()
     window = let_run()
-    own, tcp = (flow.finish().share(window, line_rate(receiver)) for flow in flows)
-    possible_share(own + tcp)
-    return [min(own, tcp), own, tcp]
+    timelines = [flow.finish() for flow in flows]
+    own, tcp = (timeline.share(window, line_rate(receiver)).value for timeline in timelines)
+    # The machine's time cannot be split between the two flows, so each row has the cost of both.
+    both = share_of(sum(timeline.bytes_in(window) for timeline in timelines), window, line_rate(receiver))
+    return [Rate(share, both.cpu_s_per_gb) for share in (min(own, tcp), own, tcp)]
 
 
 CASES = {
@@ -136,7 +138,7 @@ CASES = {
             [Metric("unequal/message", "ms", higher_is_better=False, target_ratio=1.0)],
             _unequal_cables,
             _message_ms,
-            baseline=Braid("Braid, best link", nic_count=1),
+            baselines=[Braid("Braid, best link", nic_count=1)],
         ),
         Experiment(
             [Metric("unequal/message-mptcp", "ms", higher_is_better=False)], _unequal_cables, _message_ms

@@ -17,7 +17,7 @@ _GIGABIT = Cable(GBIT, offloads=True)
 
 CASES = {
     "bond": [
-        _bond("bond", _GIGABIT, 4, target=0.90),
+        _bond("bond", _GIGABIT, 4, target=0.95),
         *(_bond(f"bond/{count}", _GIGABIT, count) for count in (1, 2, 3)),
     ],
     "bond-1500": [_bond("bond-1500", Cable(250 * MBIT, mtu=1500, offloads=True), 4, target=0.90)],

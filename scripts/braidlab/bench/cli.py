@@ -1,70 +1,157 @@
-"""Measures Braid beside a baseline, in a lab of its own. Needs root."""
+"""Measures Braid beside a baseline: in a lab of its own, which needs root, or between two real hosts."""
 
 import argparse
 import json
+import shlex
 import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 
 from braidlab import build, system
-from braidlab.bench import balancing, bonding, cpu, fairness
+from braidlab.bench import balancing, bonding, cpu, fairness, messages, peak, remote, runner, streams
+from braidlab.bench.chart import chart
 from braidlab.bench.experiment import Experiment
-from braidlab.bench.results import Row, format_figure, table
+from braidlab.bench.real_host import real_host
+from braidlab.bench.results import markdown_table, table
+from braidlab.host import Host, Json
 from braidlab.lab import Lab
+from braidlab.system import LabError
 
-CASES = bonding.CASES | balancing.CASES | fairness.CASES | cpu.CASES
+CASES = (
+    bonding.CASES | balancing.CASES | fairness.CASES | cpu.CASES | peak.CASES | messages.CASES | streams.CASES
+)
+_REMOTE_CASES = list(remote.cases([]))
 
 
-def _run(experiment: Experiment, runs: int, *, with_baseline: bool) -> list[Row]:
-    braid_runs: list[list[float]] = [[] for _ in experiment.metrics]
-    baseline_runs: list[list[float]] = [[] for _ in experiment.metrics]
-    turns = [(experiment.braid, braid_runs)]
-    if with_baseline and any(metric.has_baseline for metric in experiment.metrics):
-        turns.append((experiment.baseline, baseline_runs))
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    add = parser.add_argument
+    add("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)} (default: all but memory)")
+    add("--runs", type=int, default=5, help="of each side (default: %(default)s)")
+    add("--no-build", action="store_true", help="skip scripts/setup and scripts/build")
+    add("--no-baseline", action="store_true", help="run Braid alone")
+    add("--no-variants", action="store_true", help="skip variants that need runs of their own")
 
-    with Lab() as lab:
-        hosts = experiment.cable(lab)
-        for run in range(1, runs + 1):
-            for transport, figures_by_metric in turns:
-                with transport.ready(hosts):
-                    figures = experiment.measure(hosts, transport)
-                for so_far, figure in zip(figures_by_metric, figures, strict=True):
-                    so_far.append(figure)
-                shown = " ".join(map(format_figure, figures))
-                print(f"{experiment.metrics[0].name} {run}/{runs} {transport.name}: {shown}", file=sys.stderr)
-    return [
-        Row(metric, braid, baseline, experiment.baseline.name)
-        if metric.has_baseline
-        else Row(metric, braid, [], "none")
-        for metric, braid, baseline in zip(experiment.metrics, braid_runs, baseline_runs, strict=True)
-    ]
+    output = parser.add_argument_group("output")
+    form = output.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print the rows as JSON")
+    form.add_argument("--markdown", action="store_true", help="print the rows as a Markdown table")
+    form.add_argument("--svg", action="store_true", help="print a chart of the peak rows")
+    output.add_argument(
+        "--from",
+        dest="saved",
+        type=Path,
+        metavar="FILE",
+        help="run nothing: take the rows that --json printed",
+    )
+
+    add = parser.add_argument_group(
+        "between two real hosts", f"Braid must be running on both. The cases are {', '.join(_REMOTE_CASES)}."
+    ).add_argument
+    add("--remote", metavar="[USER@]HOST", help="the host that sends to this one")
+    add("--remote-shell", metavar="COMMAND", help="run as COMMAND HOST sh (default: ssh)")
+    add(
+        "--tcp-address",
+        metavar="ADDRESS",
+        help="this host's, for the baseline (default: one that Braid uses)",
+    )
+    return parser
 
 
 def _options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)} (default: all)")
-    parser.add_argument("--json", action="store_true", help="print the rows as JSON")
-    parser.add_argument("--runs", type=int, default=5, help="of each side (default: %(default)s)")
-    parser.add_argument("--no-build", action="store_true", help="skip scripts/setup and scripts/build")
-    parser.add_argument("--no-baseline", action="store_true", help="run Braid alone")
-    parser.add_argument(
-        "--no-variants", action="store_true", help="skip variants that need runs of their own"
-    )
+    parser = _parser()
     options = parser.parse_intermixed_args()
-    if unknown := [case for case in options.cases if case not in CASES]:
-        parser.error(f'there is no case "{unknown[0]}": choose from {", ".join(CASES)}')
+    known = _REMOTE_CASES if options.remote else list(CASES)
+    if options.saved and (options.cases or options.remote):
+        parser.error("--from runs nothing, so it takes no case and no --remote")
+    if unknown := [case for case in options.cases if case not in known]:
+        where = " between real hosts" if options.remote else ""
+        parser.error(f'there is no case "{unknown[0]}"{where}: choose from {", ".join(known)}')
     if options.runs < 1:
         parser.error("--runs must be at least 1")
+    if not options.remote and (options.remote_shell or options.tcp_address):
+        parser.error("--remote-shell and --tcp-address need --remote")
     return options
+
+
+def _measure(
+    options: argparse.Namespace,
+    cases: Mapping[str, Sequence[Experiment]],
+    hosts_for: Callable[[Experiment], AbstractContextManager[Sequence[Host]]],
+) -> tuple[list[Json], list[str]]:
+    """Returns the rows, and the names of those that failed: one failure does not cost the other figures."""
+    names = options.cases or [name for name in cases if not cases[name][0].long]
+    chosen = [
+        each for name in dict.fromkeys(names) for each in cases[name][: 1 if options.no_variants else None]
+    ]
+    rows = {}
+    for group in runner.sharing_runs(chosen):
+        try:
+            with hosts_for(group[0]) as hosts:
+                runs = runner.take_turns(group, hosts, options.runs, with_baseline=not options.no_baseline)
+        except LabError as error:
+            print(f"bench: {group[0].metrics[0].name}: {error}", file=sys.stderr)
+        else:
+            rows |= {row.metric.name: row.as_json() for each in group for row in runner.rows_of(each, runs)}
+    order = [metric.name for experiment in chosen for metric in experiment.metrics]
+    return [rows[name] for name in order if name in rows], [name for name in order if name not in rows]
+
+
+def _measure_in_labs(options: argparse.Namespace) -> tuple[list[Json], list[str]]:
+    @contextmanager
+    def cabled(experiment: Experiment) -> Iterator[Sequence[Host]]:
+        with Lab() as lab:
+            yield experiment.cable(lab)
+
+    system.require_root()
+    if not options.no_build:
+        build.set_up_and_build("braidd", "braid", "braid-load", "braid-bare-loop")
+    return _measure(options, CASES, cabled)
+
+
+def _measure_between_hosts(options: argparse.Namespace) -> tuple[list[Json], list[str]]:
+    if not options.no_build:
+        build.set_up_and_build("braid-load")
+    shell = [*shlex.split(options.remote_shell or "ssh"), options.remote]
+    with real_host("this host") as here, real_host(options.remote, shell) as there:
+
+        @contextmanager
+        def both(_: Experiment) -> Iterator[Sequence[Host]]:
+            try:
+                # This host receives, since the receiver's times must be on this script's clock.
+                yield [there, here]
+            finally:
+                there.stop_programs()
+                here.stop_programs()
+
+        remote.require_paths(there, here)
+        kernel = [] if options.no_baseline else remote.kernel_baselines(there, here, options.tcp_address)
+        return _measure(options, remote.cases(kernel), both)
+
+
+def _read_rows(path: Path) -> list[Json]:
+    try:
+        rows: list[Json] = json.loads(path.read_text())
+        table(rows)
+    except OSError as error:
+        raise LabError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError):
+        raise LabError(f'{path} holds no results: save them with "scripts/bench --json"') from None
+    return rows
 
 
 def main() -> None:
     options = _options()
-    system.require_root()
-    if not options.no_build:
-        build.set_up_and_build("braidd", "braid", "braid-load")
-    rows = [
-        row
-        for case in dict.fromkeys(options.cases or CASES)
-        for experiment in CASES[case][: 1 if options.no_variants else None]
-        for row in _run(experiment, options.runs, with_baseline=not options.no_baseline)
-    ]
-    print(json.dumps([row.as_json() for row in rows], indent=2) if options.json else table(rows))
+    failed: list[str] = []
+    if options.saved:
+        rows = _read_rows(options.saved)
+    else:
+        rows, failed = _measure_between_hosts(options) if options.remote else _measure_in_labs(options)
+
+    if options.json:
+        print(json.dumps(rows, indent=2))
+    else:
+        print(chart(rows) if options.svg else markdown_table(rows) if options.markdown else table(rows))
+    if failed:
+        raise LabError(f"there is no figure for {', '.join(failed)}: see the errors above")

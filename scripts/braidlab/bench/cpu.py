@@ -7,15 +7,13 @@ from pathlib import Path
 from braidlab import topology, usage
 from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.flows import MEASURED_S, Flow, let_run, line_rate, message_times, warm_up
-from braidlab.bench.timeline import Window
-from braidlab.bench.transports import Braid, Transport
+from braidlab.bench.timeline import Figure, Window
+from braidlab.bench.transports import POLLING, Transport
 from braidlab.cable import Cable
 from braidlab.host import Host
 from braidlab.lab import Lab
 from braidlab.system import LabError
 from braidlab.units import GBIT, MIB
-
-_POLLING = Braid("Braid, idle: poll", settings={"cores": {"idle": "poll"}})
 
 _SETTLING_S = 1.0
 _IDLE_S = 4.0
@@ -40,7 +38,7 @@ def _resident_mib(host: Host) -> float:
     return usage.resident_beyond_packet_buffers(Path(f"/proc/{host.daemon.pid}/smaps").read_text()) / MIB
 
 
-def _idle(hosts: Sequence[Host], transport: Transport) -> list[float]:
+def _idle(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
     # A daemon that has never carried anything has not touched the memory that it will keep.
     sender, receiver = hosts
     flow = Flow(transport, sender, receiver)
@@ -51,18 +49,19 @@ def _idle(hosts: Sequence[Host], transport: Transport) -> list[float]:
     return [100 * max(cores), max(map(_resident_mib, hosts))]
 
 
-def _quarter_load(hosts: Sequence[Host], transport: Transport) -> list[float]:
+def _quarter_load(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
     sender, receiver = hosts
     offered = line_rate(receiver) // 4
     flow = Flow(transport, sender, receiver, rate=offered)
     warm_up()
     cores, window = _cores_used(hosts, MEASURED_S)
     round_trips = message_times(transport, sender, receiver, _MESSAGE_BYTES, _MESSAGES)
-    delivered = flow.finish().bytes_in(window) * 8 / window.seconds / offered
+    delivered = flow.finish().rate(window, unit_bits=offered)
     # Carrying less would flatter a daemon that sleeps. One that polls takes what CPU it can get either way.
-    if transport is not _POLLING and delivered < _LEAST_DELIVERED:
+    if transport is not POLLING and delivered.value < _LEAST_DELIVERED:
         raise LabError(
-            f"{transport.name} delivered {delivered:.0%} of the offered load, so its CPU time says nothing"
+            f"{transport.name} delivered {delivered.value:.0%} of the offered load,"
+            " so its CPU time says nothing"
         )
     return [100 * sum(cores), statistics.median(round_trips) * 1e6, delivered]
 
@@ -76,7 +75,7 @@ CASES = {
             ],
             _four_cables,
             _idle,
-            baseline=_POLLING,
+            baselines=[POLLING],
         )
     ],
     "part-load-cpu": [
@@ -88,7 +87,7 @@ CASES = {
             ],
             _four_cables,
             _quarter_load,
-            baseline=_POLLING,
+            baselines=[POLLING],
         )
     ],
 }

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from braidlab.bench.timeline import Figure
 from braidlab.bench.transports import Braid, Mptcp, Transport
 from braidlab.host import Host
 from braidlab.lab import Lab
@@ -21,15 +22,21 @@ class Metric:
     target_ratio: float | None = None  # A floor for the ratio, where the target is to match the baseline.
     summarise: Callable[[Sequence[float]], float] = statistics.median
     has_baseline: bool = True  # False where the baseline has nothing like it.
+    baseline_row: str | None = None  # Compares with Braid's figure in another row of the experiment instead.
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """One lab, in which Braid and the baseline take turns. A case is a list of these."""
+    """A lab in which Braid and the baselines take turns. A case is a list of these.
+
+    Experiments with the same `cable` and `measure` share one lab, and the runs of transports with one name.
+    """
 
     metrics: Sequence[Metric]
     cable: Callable[[Lab], list[Host]]
     # Makes one run, and returns a figure for each of the metrics, in their order.
-    measure: Callable[[Sequence[Host], Transport], Sequence[float]]
+    measure: Callable[[Sequence[Host], Transport], Sequence[Figure]]
     braid: Transport = field(default_factory=Braid)
-    baseline: Transport = field(default_factory=Mptcp)
+    baselines: Sequence[Transport] = (Mptcp(),)  # Each row takes the one that does best.
+    cpu_count: int | None = None  # Confines every program to this many CPUs.
+    long: bool = False  # Runs once, and only when its case is named.

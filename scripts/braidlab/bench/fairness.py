@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from braidlab import topology
 from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.flows import Flow, let_run, line_rate, warm_up
-from braidlab.bench.timeline import possible_share
+from braidlab.bench.timeline import Figure, Rate, share_of
 from braidlab.bench.transports import Braid, Transport
 from braidlab.cable import Cable
 from braidlab.host import Host
@@ -32,21 +32,21 @@ def _two_rails(host_count: int) -> Callable[[Lab], list[Host]]:
     return lambda lab: topology.rails(lab, [[Cable(_CABLE_RATE)] * 2] * host_count)
 
 
-def _rates(transport: Transport, streams: Streams) -> dict[str, float]:
-    """Each application's payload in bits per second, while all of them send as fast as they can."""
+def _compete(transport: Transport, streams: Streams, bottleneck: Host) -> tuple[dict[str, float], Rate]:
+    """Each application's payload in bits per second, and the share of them all, while all send flat out."""
     flows = {app: [Flow(transport, *ends, app=app) for ends in streams[app]] for app in streams}
     warm_up()
     window = let_run()
-    return {
-        app: sum(flow.finish().bytes_in(window) for flow in flows[app]) * 8 / window.seconds for app in flows
-    }
+    delivered = {app: sum(flow.finish().bytes_in(window) for flow in flows[app]) for app in flows}
+    rates = {app: count * 8 / window.seconds for app, count in delivered.items()}
+    return rates, share_of(sum(delivered.values()), window, line_rate(bottleneck))
 
 
-def _one_against_eight(hosts: Sequence[Host], transport: Transport) -> list[float]:
+def _one_against_eight(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
     sender, receiver = hosts
-    rates = _rates(transport, {"one": [(sender, receiver)], "eight": [(sender, receiver)] * 8})
-    total = sum(rates.values())
-    return [rates["one"] / max(total, 1), possible_share(total / line_rate(sender))]
+    streams = {"one": [(sender, receiver)], "eight": [(sender, receiver)] * 8}
+    rates, share = _compete(transport, streams, sender)
+    return [rates["one"] / max(sum(rates.values()), 1), share]
 
 
 def worst_error(rates: Mapping[str, float]) -> float:
@@ -78,9 +78,9 @@ def _ruled(
 ) -> Experiment:
     """The last host alone has the rules, and its cables are the bottleneck."""
 
-    def measure(hosts: Sequence[Host], transport: Transport) -> list[float]:
-        rates = _rates(transport, streams(hosts))
-        return [worst_error(rates), possible_share(sum(rates.values()) / line_rate(hosts[-1]))]
+    def measure(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
+        rates, share = _compete(transport, streams(hosts), hosts[-1])
+        return [worst_error(rates), share]
 
     return Experiment(
         [

@@ -5,8 +5,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from braidlab import build
-from braidlab.bench.timeline import Timeline, Window
+from braidlab.bench.machine import THIS_MACHINE
+from braidlab.bench.real_host import RealHost
+from braidlab.bench.timeline import Figure, Timeline, Window
 from braidlab.bench.transports import Transport
 from braidlab.host import Host
 from braidlab.node import Traffic, parse_traffic
@@ -15,12 +16,15 @@ from braidlab.system import Argument, LabError
 
 WARM_UP_S = 0.5
 MEASURED_S = 2.5
+BRIEFLY_MEASURED_S = 1.5
 _LONGEST_FLOW_S = 30
+# Lets queues drain and token buckets refill, so that each message meets an idle network.
+_PAUSE_BETWEEN_MESSAGES_US = 5000
 
 _services = itertools.count(7000)
 
 
-def _start_ends(
+def start_ends(
     transport: Transport,
     client: Host,
     client_role: Sequence[Argument],
@@ -28,11 +32,10 @@ def _start_ends(
     server_role: Sequence[Argument],
     app: str | None = None,
 ) -> tuple[Process, Process]:
-    load = (build.program("braid-load"), transport.protocol)
     service = next(_services)
-    listening = server.start(*load, "listen", service, *server_role, app=app)
+    listening = server.start(*transport.listen(server, service), *server_role, app=app)
     listening.wait_for_log("listening")
-    connecting = client.start(*load, "connect", transport.address(server), service, *client_role, app=app)
+    connecting = client.start(*transport.connect(server, service), *client_role, app=app)
     return connecting, listening
 
 
@@ -48,17 +51,21 @@ class Flow:
         reverse: bool = False,
         app: str | None = None,
         rate: int | None = None,
+        message_bytes: int | None = None,
+        seconds: int = _LONGEST_FLOW_S,
     ) -> None:
         self._transport = transport
         self._server = server
         self._before = server.traffic()
-        source: list[Argument] = ["source", "--seconds", _LONGEST_FLOW_S]
+        size: list[Argument] = [] if message_bytes is None else ["--bytes", message_bytes]
+        source: list[Argument] = ["source", "--seconds", seconds, *size]
+        sink: list[Argument] = ["sink", *size]
         if rate is not None:
             source += ["--rate", rate]
         if reverse:
-            self._sink, self._source = _start_ends(transport, client, ["sink"], server, source, app)
+            self._sink, self._source = start_ends(transport, client, sink, server, source, app)
         else:
-            self._source, self._sink = _start_ends(transport, client, source, server, ["sink"], app)
+            self._source, self._sink = start_ends(transport, client, source, server, sink, app)
         try:
             self._sink.wait_for_log("flowing")
         except LabError as error:
@@ -98,22 +105,44 @@ def warm_up() -> None:
     time.sleep(WARM_UP_S)
 
 
-def let_run(seconds: float = MEASURED_S) -> Window:
-    start = time.monotonic()
+class Stopwatch:
+    """Times a window, and the CPU that the machines of `hosts` spend in it. A lab has only this machine."""
+
+    def __init__(self, hosts: Sequence[Host] = ()) -> None:
+        self._machines = {THIS_MACHINE} | {host.machine for host in hosts if isinstance(host, RealHost)}
+        self._busy_before = self._busy_seconds()
+        self._start = time.monotonic()
+
+    def _busy_seconds(self) -> float:
+        return sum(machine.busy_seconds() for machine in self._machines)
+
+    def stop(self) -> Window:
+        return Window(self._start, time.monotonic(), max(self._busy_seconds() - self._busy_before, 0))
+
+
+def let_run(seconds: float = MEASURED_S, hosts: Sequence[Host] = ()) -> Window:
+    stopwatch = Stopwatch(hosts)
     time.sleep(seconds)
-    return Window(start, time.monotonic())
+    return stopwatch.stop()
+
+
+def answer_times(
+    transport: Transport, client: Host, server: Host, sizes: Sequence[Argument], pace: Sequence[Argument]
+) -> list[float]:
+    """Seconds from the start of each message to its answer. Both ends take `sizes`, the client `pace` too."""
+    asking, answering = start_ends(transport, client, ["ask", *sizes, *pace], server, ["answer", *sizes])
+    asking.finish()
+    answering.finish()
+    return [int(line) / 1e9 for line in asking.output().splitlines()]
 
 
 def message_times(transport: Transport, client: Host, server: Host, size: int, count: int) -> list[float]:
-    """Seconds from the start of each message to its one-byte answer. As many again go first, to warm up."""
+    """Of messages with a one-byte answer. As many again go first, to warm up."""
     before = server.traffic()
-    asking, answering = _start_ends(
-        transport, client, ["ask", "--bytes", size, "--count", 2 * count], server, ["answer", "--bytes", size]
-    )
-    asking.finish()
-    answering.finish()
+    pace: list[Argument] = ["--count", 2 * count, "--pause-us", _PAUSE_BETWEEN_MESSAGES_US]
+    times = answer_times(transport, client, server, ["--bytes", size], pace)
     _check_cables_used(transport, server, before)
-    return [int(line) / 1e9 for line in asking.output().splitlines()[count:]]
+    return times[count:]
 
 
 def line_rate(host: Host) -> int:
@@ -121,7 +150,7 @@ def line_rate(host: Host) -> int:
     return sum(nic.end.cable.rate or 0 for nic in host.nics)
 
 
-def one_stream(hosts: Sequence[Host], transport: Transport, *, reverse: bool = False) -> list[float]:
+def one_stream(hosts: Sequence[Host], transport: Transport, *, reverse: bool = False) -> list[Figure]:
     """The share of the cables that one stream gets."""
     client, server = hosts
     flow = Flow(transport, client, server, reverse=reverse)

@@ -1,26 +1,37 @@
 """Turns each run's figures into rows, as JSON or as a table."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from braidlab.bench.experiment import Metric
+from braidlab.bench.timeline import Figure, Rate, value_of
 from braidlab.host import Json
+
+
+def _values(runs: Sequence[Figure]) -> list[float]:
+    return [value_of(figure) for figure in runs]
+
+
+def _median_cost(runs: Sequence[Figure]) -> float | None:
+    costs = [run.cpu_s_per_gb for run in runs if isinstance(run, Rate) and run.cpu_s_per_gb is not None]
+    return statistics.median(costs) if costs else None
 
 
 @dataclass(frozen=True)
 class Row:
     metric: Metric
-    braid_runs: Sequence[float]
-    baseline_runs: Sequence[float]  # Empty when the baseline was skipped, or there is none.
+    braid_runs: Sequence[Figure]
+    baseline_runs: Sequence[Figure]  # Empty when the baseline was skipped, or there is none.
     baseline_name: str
 
     @property
     def braid(self) -> float:
-        return self.metric.summarise(self.braid_runs)
+        return self.metric.summarise(_values(self.braid_runs))
 
     @property
     def baseline(self) -> float | None:
-        return self.metric.summarise(self.baseline_runs) if self.baseline_runs else None
+        return self.metric.summarise(_values(self.baseline_runs)) if self.baseline_runs else None
 
     @property
     def ratio(self) -> float | None:
@@ -71,31 +82,44 @@ class Row:
             "ratio": self.ratio,
             "target": self.target,
             "met": self.met,
-            "braid_runs": self.braid_runs,
-            "baseline_runs": self.baseline_runs,
+            "braid_runs": _values(self.braid_runs),
+            "baseline_runs": _values(self.baseline_runs),
+            "braid_cpu_s_per_gb": _median_cost(self.braid_runs),
+            "baseline_cpu_s_per_gb": _median_cost(self.baseline_runs),
         }
 
 
 def format_figure(figure: float | None) -> str:
     if figure is None:
         return "-"
-    return f"{figure:.3f}" if figure < 10 else f"{figure:.1f}"
+    return f"{figure:.3f}" if figure < 10 else f"{figure:.1f}" if figure < 1000 else f"{figure:,.0f}"
 
 
-def table(rows: Sequence[Row]) -> str:
-    lines = [["case", "unit", "Braid", "baseline", "", "ratio", "target", ""]]
-    for row in rows:
-        lines.append(
-            [
-                row.metric.name,
-                row.metric.unit,
-                format_figure(row.braid),
-                format_figure(row.baseline),
-                row.baseline_name if row.baseline_runs or not row.metric.has_baseline else "",
-                format_figure(row.ratio),
-                row.target or "",
-                {True: "met", False: "MISSED", None: ""}[row.met],
-            ]
-        )
+_HEADINGS = ["case", "unit", "Braid", "baseline", "", "ratio", "target", "", "CPU s/GB", "baseline's"]
+
+
+def _cells(row: Json) -> list[str]:
+    costs = (row["braid_cpu_s_per_gb"], row["baseline_cpu_s_per_gb"])
+    return [
+        row["case"],
+        row["unit"],
+        format_figure(row["braid"]),
+        format_figure(row["baseline"]),
+        row["baseline_name"] if row["baseline"] is not None or row["baseline_name"] == "none" else "",
+        format_figure(row["ratio"]),
+        row["target"] or "",
+        {True: "met", False: "MISSED", None: ""}[row["met"]],
+        *("" if cost is None else format_figure(cost) for cost in costs),
+    ]
+
+
+def table(rows: Sequence[Json]) -> str:
+    lines = [_HEADINGS, *map(_cells, rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def markdown_table(rows: Sequence[Json]) -> str:
+    rule = ["---", "---", "--:", "--:", "---", "--:", "---", "---", "--:", "--:"]
+    body = ([f"`{case}`", *rest] for case, *rest in map(_cells, rows))
+    return "\n".join(f"| {' | '.join(line)} |" for line in (_HEADINGS, rule, *body))

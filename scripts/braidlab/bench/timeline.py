@@ -22,10 +22,35 @@ def possible_share(share: float) -> float:
 class Window:
     start: float
     end: float
+    cpu_seconds: float = 0.0  # For which the hosts' machines were busy.
 
     @property
     def seconds(self) -> float:
         return self.end - self.start
+
+
+@dataclass(frozen=True)
+class Rate:
+    """A figure that says how fast payload arrived, and what that cost."""
+
+    value: float
+    cpu_s_per_gb: float | None  # None if nothing arrived.
+
+    @classmethod
+    def of(cls, value: float, window: Window, payload_bytes: float) -> Self:
+        return cls(value, window.cpu_seconds / (payload_bytes / 1e9) if payload_bytes else None)
+
+
+Figure = float | Rate
+
+
+def value_of(figure: Figure) -> float:
+    return figure.value if isinstance(figure, Rate) else figure
+
+
+def share_of(payload_bytes: float, window: Window, line_rate: int) -> Rate:
+    """Payload as a share of `line_rate`, which is in bits per second."""
+    return Rate.of(possible_share(payload_bytes * 8 / window.seconds / line_rate), window, payload_bytes)
 
 
 @dataclass(frozen=True)
@@ -45,9 +70,13 @@ class Timeline:
     def bytes_in(self, window: Window) -> int:
         return self._total_at(window.end) - self._total_at(window.start)
 
-    def share(self, window: Window, line_rate: int) -> float:
-        """Payload as a share of `line_rate`, which is in bits per second."""
-        return possible_share(self.bytes_in(window) * 8 / window.seconds / line_rate)
+    def share(self, window: Window, line_rate: int) -> Rate:
+        return share_of(self.bytes_in(window), window, line_rate)
+
+    def rate(self, window: Window, unit_bits: int) -> Rate:
+        """In units per second."""
+        payload_bytes = self.bytes_in(window)
+        return Rate.of(payload_bytes * 8 / unit_bits / window.seconds, window, payload_bytes)
 
     def longest_stall(self, window: Window) -> float:
         inside = (time for time in self.times if window.start < time < window.end)

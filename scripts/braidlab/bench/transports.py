@@ -1,12 +1,15 @@
 """The contestants, and how each is made ready on a lab's hosts."""
 
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from braidlab.host import Host, Json, af_packet_ports
-from braidlab.system import LabError
+from braidlab import build
+from braidlab.cable import Nic
+from braidlab.host import Host, Json
+from braidlab.system import Argument, LabError
 
 _MAX_SUBFLOWS = 8
 _FIRST_ROUTING_TABLE = 100
@@ -16,11 +19,11 @@ class Transport(Protocol):
     @property
     def name(self) -> str: ...
 
-    @property
-    def protocol(self) -> str:
-        """As braid-load calls it."""
+    def listen(self, server: Host, service: int) -> list[Argument]:
+        """The load program's command line, up to its role."""
 
-    def address(self, host: Host) -> str: ...
+    def connect(self, server: Host, service: int) -> list[Argument]:
+        """The same for the other end."""
 
     def ready(self, hosts: Sequence[Host]) -> AbstractContextManager[None]:
         """Lasts for one run. The last of `hosts` is the one that listens."""
@@ -29,43 +32,109 @@ class Transport(Protocol):
         """Fails if a run says nothing about this transport because it was set up wrongly."""
 
 
+def _memif(host: Host, index: int, *, serves: bool) -> str:
+    """Shared memory in place of the cable of a host's NIC."""
+    socket = host.directory.parent / f"memif{index}.sock"
+    return f"net_memif{index},role={'server' if serves else 'client'},socket={socket},socket-abstract=no"
+
+
 @dataclass(frozen=True)
 class Braid:
     name: str = "Braid"
-    protocol: str = "braid"
+    protocol: str = "braid"  # As braid-load calls it.
+    driver: str = "af_packet"  # Or "udp", or "memif".
     nic_count: int | None = None  # Configures only each host's first NICs.
     settings: Json = field(default_factory=dict)  # Added to every host's configuration.
     last_host_settings: Json = field(default_factory=dict)
 
-    def address(self, host: Host) -> str:
-        return host.name
+    def listen(self, server: Host, service: int) -> list[Argument]:
+        return [build.program("braid-load"), self.protocol, "listen", service]
+
+    def connect(self, server: Host, service: int) -> list[Argument]:
+        return [build.program("braid-load"), self.protocol, "connect", server.name, service]
+
+    def _port(self, host: Host, nic: Nic, *, serves: bool) -> Json:
+        if self.driver != "memif":
+            return {"device": nic.device, "driver": self.driver}
+        device = _memif(host, host.nics.index(nic), serves=serves)
+        return {"device": device, "driver": "vdev", "address": str(nic.address), "mtu": nic.end.cable.mtu}
+
+    def _start_daemon(self, host: Host, *, serves: bool) -> None:
+        ports = [self._port(host, nic, serves=serves) for nic in host.nics[: self.nic_count]]
+        host.write_config(ports=ports, **self.settings | (self.last_host_settings if serves else {}))
+        host.daemons.append(host.start(build.program("braidd"), "--config", host.config_path))
+
+    def ready(self, hosts: Sequence[Host]) -> AbstractContextManager[None]:
+        return self._daemons(hosts)
 
     @contextmanager
-    def ready(self, hosts: Sequence[Host]) -> Iterator[None]:
+    def _daemons(self, hosts: Sequence[Host]) -> Iterator[None]:
         # Daemons last one run: each run starts cold, and no af_packet socket taxes the baseline's frames.
+        # They start and stop side by side, since most of that time is spent waiting for the kernel.
         *clients, server = hosts
+        self._start_daemon(server, serves=True)
+        if self.driver == "memif":
+            server.daemon.wait_for_log("ready:")  # A client that finds no server waits before it tries again.
+        for client in clients:
+            self._start_daemon(client, serves=False)
         for host in hosts:
-            settings = self.settings | (self.last_host_settings if host is server else {})
-            host.start_daemon(ports=af_packet_ports(host.nics[: self.nic_count]), **settings)
+            host.daemon.wait_for_log("ready:")
         for client in clients:
             paths = self.nic_count or max(len(client.nics), len(server.nics))
             client.wait_for_paths(server, paths)
             server.wait_for_paths(client, paths)
         yield
         for host in hosts:
-            if host.stop_daemon() != 0:
-                raise LabError(f"{host.daemon.label} failed:\n{host.daemon.log()}")
+            host.daemon.send_signal(signal.SIGTERM)
+        for host in hosts:
+            host.daemon.finish()
 
     def check_cables_used(self, host: Host, bytes_by_device: dict[str, int]) -> None:
         """Every path was up before the run, so an idle cable is Braid's own choice."""
+
+
+POLLING = Braid("Braid, idle: poll", settings={"cores": {"idle": "poll"}})
+UDP = Braid("Braid, udp", driver="udp")
+
+
+class BareLoop:
+    """DPDK on the same memif ports as Braid's, with the two copies and no protocol."""
+
+    name = "bare DPDK loop"
+
+    @staticmethod
+    def _command(server: Host, *, serves: bool) -> list[Argument]:
+        devices = (_memif(server, index, serves=serves) for index in range(len(server.nics)))
+        return [build.program("braid-bare-loop"), *devices]
+
+    def listen(self, server: Host, service: int) -> list[Argument]:
+        return self._command(server, serves=True)
+
+    def connect(self, server: Host, service: int) -> list[Argument]:
+        return self._command(server, serves=False)
+
+    @contextmanager
+    def ready(self, hosts: Sequence[Host]) -> Iterator[None]:
+        for left_behind in hosts[-1].directory.parent.glob("memif*.sock"):
+            left_behind.unlink()
+        yield
+
+    def check_cables_used(self, host: Host, bytes_by_device: dict[str, int]) -> None:
+        """It sends on each port in turn."""
 
 
 class Tcp:
     name = "TCP"
     protocol = "tcp"
 
-    def address(self, host: Host) -> str:
-        return host.nics[0].ip
+    def address(self, server: Host) -> str:
+        return server.nics[0].ip
+
+    def listen(self, server: Host, service: int) -> list[Argument]:
+        return [build.program("braid-load"), self.protocol, "listen", service]
+
+    def connect(self, server: Host, service: int) -> list[Argument]:
+        return [build.program("braid-load"), self.protocol, "connect", self.address(server), service]
 
     def ready(self, hosts: Sequence[Host]) -> AbstractContextManager[None]:
         return nullcontext()

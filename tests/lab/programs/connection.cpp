@@ -1,12 +1,13 @@
 #include "connection.hpp"
 
 #include <arpa/inet.h>
-#include <braid/braid.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#include <braid/braid.hpp>
 
 #include <cerrno>
+#include <cstring>
 #include <iostream>
 #include <system_error>
 
@@ -15,9 +16,7 @@ namespace {
 
 class BraidConnection final : public Connection {
 public:
-    explicit BraidConnection(const Endpoint& endpoint)
-        : stream_(endpoint.host ? owned(braid_connect(endpoint.host->c_str(), endpoint.service, nullptr))
-                                : accept_one(endpoint.service)) {}
+    explicit BraidConnection(Stream stream) : stream_(std::move(stream)) {}
 
     ssize_t send(std::span<const std::byte> data) override {
         return braid_send(stream_.get(), data.data(), data.size(), 0);
@@ -28,21 +27,49 @@ public:
     }
 
 private:
-    using Socket = std::unique_ptr<braid_socket, decltype(&braid_close)>;
-
-    static Socket owned(braid_socket* socket) {
-        if (socket == nullptr) throw std::runtime_error(braid_last_error());
-        return {socket, braid_close};
-    }
-
-    static Socket accept_one(std::uint16_t service) {
-        const Socket listener = owned(braid_listen(service, nullptr));
-        std::cerr << "listening\n";
-        return owned(braid_accept(listener.get(), 0));
-    }
-
-    Socket stream_;
+    Stream stream_;
 };
+
+/// Stands for a program whose data is made and used in the rings. Making and using it is no more part of
+/// the measurement than with the other connections, so only the callers' sizes matter here.
+class ZeroCopyConnection final : public Connection {
+public:
+    explicit ZeroCopyConnection(Stream stream) : stream_(std::move(stream)) {}
+
+    ssize_t send(std::span<const std::byte> data) override {
+        void* space = nullptr;
+        if (braid_reserve(stream_.get(), &space, data.size(), 0) < 0) return -1;
+        if (written_ < largest_ring_bytes) {
+            std::memcpy(space, data.data(), data.size());
+            written_ += data.size();
+        }
+        return braid_commit(stream_.get(), data.size()) < 0 ? -1 : std::ssize(data);
+    }
+
+    ssize_t receive(std::span<std::byte> space) override {
+        const void* data = nullptr;
+        const ssize_t size = std::min(braid_peek(stream_.get(), &data, 1, 0), std::ssize(space));
+        if (size <= 0) return size;
+        return braid_release(stream_.get(), static_cast<std::size_t>(size)) < 0 ? -1 : size;
+    }
+
+private:
+    static constexpr std::size_t largest_ring_bytes = std::size_t{64} << 20U;
+
+    Stream stream_;
+    std::size_t written_ = 0;  ///< The ring is filled once, so that the daemon reads real pages.
+};
+
+template <class Kind>
+Opener braid_opener(const Endpoint& endpoint) {
+    if (endpoint.host) {
+        return
+            [endpoint] { return std::make_unique<Kind>(Stream::connect(*endpoint.host, endpoint.service)); };
+    }
+    const auto listener = std::make_shared<Listener>(endpoint.service);
+    std::cerr << "listening\n";
+    return [listener] { return std::make_unique<Kind>(listener->accept()); };
+}
 
 int checked(int result, const char* call) {
     if (result < 0) throw std::system_error(errno, std::generic_category(), call);
@@ -71,46 +98,60 @@ private:
 
 class KernelConnection final : public Connection {
 public:
-    KernelConnection(int protocol, const Endpoint& endpoint)
-        : first_(checked(socket(AF_INET, SOCK_STREAM, protocol), "socket")) {
-        sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(endpoint.service)};
-        const auto* generic = reinterpret_cast<const sockaddr*>(&address);
-        if (endpoint.host) {
-            if (inet_pton(AF_INET, endpoint.host->c_str(), &address.sin_addr) != 1) {
-                throw std::invalid_argument(*endpoint.host + " is not an IPv4 address");
-            }
-            checked(connect(first_.get(), generic, sizeof address), "connect");
-        } else {
-            first_.enable(SOL_SOCKET, SO_REUSEADDR);
-            checked(bind(first_.get(), generic, sizeof address), "bind");
-            checked(listen(first_.get(), SOMAXCONN), "listen");
-            std::cerr << "listening\n";
-            accepted_.emplace(checked(accept(first_.get(), nullptr, nullptr), "accept"));
-        }
-        stream().enable(IPPROTO_TCP, TCP_NODELAY);
+    explicit KernelConnection(int descriptor) : socket_(descriptor) {
+        socket_.enable(IPPROTO_TCP, TCP_NODELAY);
     }
 
+    [[nodiscard]] int descriptor() const { return socket_.get(); }
+
     ssize_t send(std::span<const std::byte> data) override {
-        return ::send(stream().get(), data.data(), data.size(), MSG_NOSIGNAL);
+        return ::send(socket_.get(), data.data(), data.size(), MSG_NOSIGNAL);
     }
 
     ssize_t receive(std::span<std::byte> space) override {
-        return recv(stream().get(), space.data(), space.size(), 0);
+        return recv(socket_.get(), space.data(), space.size(), 0);
     }
 
 private:
-    [[nodiscard]] const KernelSocket& stream() const { return accepted_ ? *accepted_ : first_; }
-
-    KernelSocket first_;  ///< A listener stays open, since MPTCP's later subflows join through it.
-    std::optional<KernelSocket> accepted_;
+    KernelSocket socket_;
 };
+
+int make_socket(int protocol) {
+    return checked(socket(AF_INET, SOCK_STREAM, protocol), "socket");
+}
+
+Opener kernel_opener(int protocol, const Endpoint& endpoint) {
+    sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(endpoint.service)};
+    if (endpoint.host) {
+        if (inet_pton(AF_INET, endpoint.host->c_str(), &address.sin_addr) != 1) {
+            throw std::invalid_argument(*endpoint.host + " is not an IPv4 address");
+        }
+        return [protocol, address] {
+            auto connection = std::make_unique<KernelConnection>(make_socket(protocol));
+            const auto* generic = reinterpret_cast<const sockaddr*>(&address);
+            checked(connect(connection->descriptor(), generic, sizeof address), "connect");
+            return connection;
+        };
+    }
+    // It stays open as long as the opener, since MPTCP's later subflows join through it.
+    const auto listener = std::make_shared<KernelSocket>(make_socket(protocol));
+    listener->enable(SOL_SOCKET, SO_REUSEADDR);
+    checked(bind(listener->get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), "bind");
+    checked(listen(listener->get(), SOMAXCONN), "listen");
+    std::cerr << "listening\n";
+    return [listener] {
+        return std::make_unique<KernelConnection>(
+            checked(accept(listener->get(), nullptr, nullptr), "accept"));
+    };
+}
 
 }  // namespace
 
-std::unique_ptr<Connection> open_connection(std::string_view protocol, const Endpoint& endpoint) {
-    if (protocol == "braid") return std::make_unique<BraidConnection>(endpoint);
-    if (protocol == "tcp") return std::make_unique<KernelConnection>(IPPROTO_TCP, endpoint);
-    if (protocol == "mptcp") return std::make_unique<KernelConnection>(IPPROTO_MPTCP, endpoint);
+Opener make_opener(std::string_view protocol, const Endpoint& endpoint) {
+    if (protocol == "braid") return braid_opener<BraidConnection>(endpoint);
+    if (protocol == "braid-zero-copy") return braid_opener<ZeroCopyConnection>(endpoint);
+    if (protocol == "tcp") return kernel_opener(IPPROTO_TCP, endpoint);
+    if (protocol == "mptcp") return kernel_opener(IPPROTO_MPTCP, endpoint);
     throw std::invalid_argument("unknown protocol " + std::string(protocol));
 }
 

@@ -1,9 +1,10 @@
-// One blocking connection over Braid, TCP or MPTCP, so that the benchmark measures all three alike.
+// Blocking connections over Braid, TCP or MPTCP, so that the benchmark measures all three alike.
 #pragma once
 
 #include <sys/types.h>
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -26,8 +27,11 @@ public:
     virtual ssize_t receive(std::span<std::byte> space) = 0;
 };
 
-/// Connects, or says "listening" on standard error and accepts one connection. Throws on failure.
-/// `protocol` is "braid", "tcp" or "mptcp".
-std::unique_ptr<Connection> open_connection(std::string_view protocol, const Endpoint& endpoint);
+/// Each call connects or accepts once. Throws on failure.
+using Opener = std::function<std::unique_ptr<Connection>()>;
+
+/// At the listening end, says "listening" on standard error.
+/// `protocol` is "braid", "braid-zero-copy", "tcp" or "mptcp".
+Opener make_opener(std::string_view protocol, const Endpoint& endpoint);
 
 }  // namespace braid::lab

@@ -1,31 +1,63 @@
 // braid-load: the benchmark's traffic, over Braid, TCP or MPTCP.
 //
-//   braid-load (braid | tcp | mptcp) (listen SERVICE | connect HOST SERVICE) ROLE [OPTION...]
+//   braid-load PROTOCOL (listen SERVICE | connect HOST SERVICE) ROLE [OPTION...]
 //     source --seconds S        sends until it is stopped, or for S seconds at most
 //       --rate BITS             offers only so many bits a second, evenly
+//       --bytes B               sends messages of B bytes, with a call for each
 //     sink                      receives to the end, then prints "NANOSECONDS BYTES_SO_FAR" lines
+//       --bytes B               reads each message of B bytes by itself
 //     ask --bytes B --count N   sends N messages, and prints the nanoseconds until each was answered
-//     answer --bytes B          answers each message with one byte
+//       --seconds S             stops sooner, after S seconds
+//       --pause-us U            rests so long after each answer
+//     answer --bytes B          answers each message
+//       --answer-bytes A        at both ends: the size of an answer, if not one byte
+//       --streams N             at both ends: does it all N times, each on a new stream
+//     hold --streams N          opens N streams, passes a byte each way on each, says "holding" and waits
 //
-// Times are CLOCK_MONOTONIC, which all of a lab's hosts share with the script that reads them.
+// PROTOCOL is braid, braid-zero-copy (for source and sink), tcp or mptcp.
+#include <sys/resource.h>
+
 #include <array>
 #include <chrono>
 #include <iostream>
 #include <thread>
+#include <utility>
 
 #include "connection.hpp"
+#include "progress.hpp"
 
 namespace braid::lab {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t call_bytes = std::size_t{256} * 1024;
 constexpr std::size_t paced_call_bytes = std::size_t{64} * 1024;
-constexpr auto sample_interval = 1ms;
-// Lets queues drain and token buckets refill, so that each message meets an idle network.
-constexpr auto pause_between_messages = 5ms;
+// Reading the clock can cost as much as a small message does.
+constexpr std::size_t bytes_between_clock_reads = std::size_t{16} * 1024;
+
+struct Options {
+    explicit Options(Arguments& arguments)
+        : limit(arguments.number("--seconds", 30)),
+          pause(arguments.number("--pause-us", 0)),
+          message_bytes(arguments.number("--bytes", 0)),
+          answer_bytes(arguments.number("--answer-bytes", 1)),
+          count(arguments.number("--count", 1)),
+          streams(arguments.number("--streams", 1)),
+          bits_per_second(arguments.number("--rate", 0)) {}
+
+    std::chrono::seconds limit;
+    std::chrono::microseconds pause;
+    std::size_t message_bytes;
+    std::size_t answer_bytes;
+    std::uint64_t count;
+    std::uint64_t streams;
+    std::uint64_t bits_per_second;
+};
+
+void require_unbroken(bool unbroken) {
+    if (!unbroken) throw std::runtime_error("the connection broke");
+}
 
 bool send_all(Connection& connection, std::span<const std::byte> data) {
     while (!data.empty()) {
@@ -45,10 +77,12 @@ bool receive_all(Connection& connection, std::span<std::byte> space) {
     return true;
 }
 
-void source(Connection& connection, std::chrono::seconds limit) {
-    const std::vector<std::byte> data(call_bytes, std::byte{0x5a});
+void source(Connection& connection, std::chrono::seconds limit, std::size_t bytes_per_call) {
+    const std::vector<std::byte> data(bytes_per_call, std::byte{0x5a});
     for (const auto end = Clock::now() + limit; Clock::now() < end;) {
-        if (!send_all(connection, data)) throw std::runtime_error("the connection broke");
+        for (std::size_t sent = 0; sent < bytes_between_clock_reads; sent += data.size()) {
+            require_unbroken(send_all(connection, data));
+        }
     }
 }
 
@@ -59,70 +93,95 @@ void paced_source(Connection& connection, std::chrono::seconds limit, std::uint6
     const auto end = Clock::now() + limit;
     for (auto due = Clock::now(); std::max(due, Clock::now()) < end; due += interval) {
         std::this_thread::sleep_until(due);
-        if (!send_all(connection, data)) throw std::runtime_error("the connection broke");
+        require_unbroken(send_all(connection, data));
     }
 }
 
 void sink(Connection& connection) {
-    struct Sample {
-        Clock::time_point time;
-        std::uint64_t bytes;
-    };
-    // Kept in memory, since a write to a file could pass for a stall of the network.
-    std::vector<Sample> samples;
+    Progress progress;
     std::vector<std::byte> space(call_bytes);
-    std::uint64_t total = 0;
     for (ssize_t size = connection.receive(space); size > 0; size = connection.receive(space)) {
-        total += static_cast<std::uint64_t>(size);
-        const auto now = Clock::now();
-        if (samples.empty()) std::cerr << "flowing\n";
-        if (samples.empty() || now - samples.back().time >= sample_interval) {
-            samples.push_back({.time = now, .bytes = total});
-        }
+        progress.add(static_cast<std::size_t>(size));
     }
-    for (const auto& [time, bytes] : samples)
-        std::cout << time.time_since_epoch() / 1ns << ' ' << bytes << '\n';
+    progress.print();
 }
 
-void ask(Connection& connection, std::span<const std::byte> message, std::uint64_t count) {
-    std::array<std::byte, 1> reply{};
-    for (std::uint64_t asked = 0; asked < count; ++asked) {
-        const auto start = Clock::now();
-        if (!send_all(connection, message) || !receive_all(connection, reply)) {
-            throw std::runtime_error("the connection broke");
+void message_sink(Connection& connection, std::size_t message_bytes) {
+    Progress progress;
+    std::vector<std::byte> message(message_bytes);
+    for (std::size_t uncounted = 0; receive_all(connection, message);) {
+        uncounted += message.size();
+        if (uncounted >= bytes_between_clock_reads) progress.add(std::exchange(uncounted, 0));
+    }
+    progress.print();
+}
+
+void ask(const Opener& open, const Options& options) {
+    const std::vector<std::byte> message(options.message_bytes);
+    std::vector<std::byte> reply(options.answer_bytes);
+    const auto end = Clock::now() + options.limit;
+    for (std::uint64_t opened = 0; opened < options.streams && Clock::now() < end; ++opened) {
+        const auto connection = open();
+        for (std::uint64_t asked = 0; asked < options.count && Clock::now() < end; ++asked) {
+            const auto start = Clock::now();
+            require_unbroken(send_all(*connection, message) && receive_all(*connection, reply));
+            std::cout << (Clock::now() - start) / 1ns << '\n';
+            std::this_thread::sleep_for(options.pause);
         }
-        std::cout << (Clock::now() - start) / 1ns << '\n';
-        std::this_thread::sleep_for(pause_between_messages);
     }
 }
 
-void answer(Connection& connection, std::span<std::byte> message) {
-    while (receive_all(connection, message)) {
-        if (!send_all(connection, message.first(1))) throw std::runtime_error("the connection broke");
+void answer(const Opener& open, const Options& options) {
+    std::vector<std::byte> message(options.message_bytes);
+    const std::vector<std::byte> reply(options.answer_bytes);
+    for (std::uint64_t opened = 0; opened < options.streams; ++opened) {
+        const auto connection = open();
+        while (receive_all(*connection, message)) require_unbroken(send_all(*connection, reply));
     }
+}
+
+/// Ends when the other end does.
+void hold(const Opener& open, std::uint64_t streams) {
+    rlimit descriptors{};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    descriptors.rlim_cur = descriptors.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &descriptors);
+
+    std::array<std::byte, 1> greeting{};
+    std::vector<std::unique_ptr<Connection>> connections;
+    do {
+        require_unbroken(send_all(*connections.emplace_back(open()), greeting));
+    } while (connections.size() < streams);
+    for (const auto& connection : connections) require_unbroken(receive_all(*connection, greeting));
+    std::cerr << "holding\n";
+    connections.back()->receive(greeting);
 }
 
 void run(Arguments& arguments) {
     const std::string protocol = arguments.next();
     const Endpoint endpoint = arguments.endpoint();
     const std::string role = arguments.next();
-    const std::chrono::seconds limit(arguments.number("--seconds", 10));
-    std::vector<std::byte> message(std::max<std::uint64_t>(arguments.number("--bytes", 1), 1));
-    const std::uint64_t count = arguments.number("--count", 1);
-    const std::uint64_t bits_per_second = arguments.number("--rate", 0);
+    const Options options(arguments);
     arguments.finish();
+    const bool in_messages = options.message_bytes > 0;
+    if ((role == "ask" || role == "answer") && !in_messages)
+        throw std::invalid_argument(role + " needs --bytes");
 
-    const auto connection = open_connection(protocol, endpoint);
-    if (role == "source" && bits_per_second > 0) {
-        paced_source(*connection, limit, bits_per_second);
+    const Opener open = make_opener(protocol, endpoint);
+    if (role == "source" && options.bits_per_second > 0) {
+        paced_source(*open(), options.limit, options.bits_per_second);
     } else if (role == "source") {
-        source(*connection, limit);
+        source(*open(), options.limit, in_messages ? options.message_bytes : call_bytes);
+    } else if (role == "sink" && in_messages) {
+        message_sink(*open(), options.message_bytes);
     } else if (role == "sink") {
-        sink(*connection);
+        sink(*open());
     } else if (role == "ask") {
-        ask(*connection, message, count);
+        ask(open, options);
     } else if (role == "answer") {
-        answer(*connection, message);
+        answer(open, options);
+    } else if (role == "hold") {
+        hold(open, options.streams);
     } else {
         throw std::invalid_argument("unknown role " + role);
     }

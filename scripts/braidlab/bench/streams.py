@@ -1,0 +1,119 @@
+"""Cases with many streams: idle ones, and ones that come and go."""
+
+import statistics
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from braidlab import topology
+from braidlab.bench.experiment import Experiment, Metric
+from braidlab.bench.flows import Flow, let_run, line_rate, start_ends
+from braidlab.bench.messages import two_unshaped_cables
+from braidlab.bench.peak import gigabits
+from braidlab.bench.timeline import Figure
+from braidlab.bench.transports import Braid, Transport
+from braidlab.cable import Cable
+from braidlab.host import Host
+from braidlab.system import Argument, LabError
+from braidlab.units import GBIT, KIB, MIB
+
+_IDLE_STREAMS = 1000
+
+_MEMORY_RUN_S = 600
+_VISITORS = 4
+_VISIT_BYTES = 256 * KIB
+_VISIT_PAUSE_US = 20_000
+
+
+@dataclass(frozen=True)
+class Crowded:
+    """A transport whose hosts also hold idle streams of the same application."""
+
+    inner: Transport
+    name: str = f"Braid, {_IDLE_STREAMS} idle streams"
+
+    def listen(self, server: Host, service: int) -> list[Argument]:
+        return self.inner.listen(server, service)
+
+    def connect(self, server: Host, service: int) -> list[Argument]:
+        return self.inner.connect(server, service)
+
+    @contextmanager
+    def ready(self, hosts: Sequence[Host]) -> Iterator[None]:
+        client, server = hosts
+        hold: list[Argument] = ["hold", "--streams", _IDLE_STREAMS]
+        with self.inner.ready(hosts):
+            connecting, listening = start_ends(self.inner, client, hold, server, hold)
+            connecting.wait_for_log("holding")
+            listening.wait_for_log("holding")
+            yield
+            if not (connecting.running() and listening.running()):
+                raise LabError(f"the idle streams ended early:\n{connecting.log()}{listening.log()}")
+            connecting.stop()
+            listening.finish()
+
+    def check_cables_used(self, host: Host, bytes_by_device: dict[str, int]) -> None:
+        self.inner.check_cables_used(host, bytes_by_device)
+
+
+def _resident_mib(host: Host) -> float:
+    status = Path(f"/proc/{host.daemon.pid}/status").read_text()
+    if "VmRSS:" not in status:
+        raise LabError(f"{host.daemon.label} ended early:\n{host.daemon.log()}")
+    return int(status.partition("VmRSS:")[2].split()[0]) * KIB / MIB
+
+
+def _memory(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
+    sender, receiver = hosts
+    flow = Flow(transport, sender, receiver, rate=line_rate(receiver) // 4, seconds=2 * _MEMORY_RUN_S)
+    visit: list[Argument] = ["--bytes", _VISIT_BYTES, "--streams", sys.maxsize]
+    ask: list[Argument] = ["ask", *visit, "--pause-us", _VISIT_PAUSE_US, "--seconds", _MEMORY_RUN_S]
+    visitors = [start_ends(transport, sender, ask, receiver, ["answer", *visit]) for _ in range(_VISITORS)]
+
+    resident = []
+    for _ in range(_MEMORY_RUN_S):
+        let_run(1)
+        resident.append(sum(map(_resident_mib, hosts)))
+
+    flow.finish()
+    for asking, answering in visitors:
+        asking.finish()
+        answering.stop()
+    tenth = len(resident) // 10
+    # The first tenth is left out: rings and pools become resident as they are first used.
+    early, late = statistics.median(resident[tenth : 2 * tenth]), statistics.median(resident[-tenth:])
+    return [late, early, sum(len(asking.output().splitlines()) for asking, _ in visitors)]
+
+
+IDLE_STREAMS = Experiment(
+    [Metric("idle-streams", "Gbit/s", target_ratio=0.95)],
+    two_unshaped_cables,
+    gigabits,
+    braid=Crowded(Braid()),
+    baselines=[Braid("Braid, no idle streams")],
+)
+
+CASES = {
+    "idle-streams": [IDLE_STREAMS],
+    "memory": [
+        Experiment(
+            [
+                Metric(
+                    "memory",
+                    "MiB",
+                    higher_is_better=False,
+                    target_ratio=0.95,
+                    has_baseline=False,
+                    baseline_row="memory/early",
+                ),
+                Metric("memory/early", "MiB", higher_is_better=False, has_baseline=False),
+                Metric("memory/streams", "streams", has_baseline=False),
+            ],
+            lambda lab: topology.direct(lab, [Cable(GBIT)] * 4),
+            _memory,
+            long=True,
+        )
+    ],
+}
