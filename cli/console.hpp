@@ -1,11 +1,15 @@
 #pragma once
 
+#include <exception>
 #include <string_view>
 
 namespace braid::cli {
 
 inline constexpr int exit_failed = 1;
 inline constexpr int exit_wrong_usage = 2;
+
+/// Thrown by a command that has failed, and has itself said why.
+struct AlreadyReported : std::exception {};
 
 /// Writes all of it to standard output at once, so that a pipe shows it live. Throws std::system_error.
 void print(std::string_view text);

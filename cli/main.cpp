@@ -10,6 +10,7 @@
 #include "cli/console.hpp"
 #include "cli/control_commands.hpp"
 #include "cli/perf.hpp"
+#include "cli/setup_commands.hpp"
 #include "cli/top.hpp"
 #include "config/values.hpp"
 #include "ipc/messages.hpp"
@@ -30,6 +31,7 @@ struct Arguments {
     std::optional<std::size_t> max_cores;
     TopSettings top;
     PerfSettings perf;
+    BindSettings bind;
 };
 
 /// Decimal only: CLI11's own conversion reads 010 as eight, and its range check lets "nan" through.
@@ -191,6 +193,19 @@ void add_perf(CLI::App& app, Arguments& arguments) {
     });
 }
 
+void add_bind_and_unbind(CLI::App& app, BindSettings& settings) {
+    const auto add = [&](const char* name, const char* description) {
+        auto* command = app.add_subcommand(name, description);
+        command->add_option("NIC", settings.nics, "PCI addresses or interfaces' names")->type_name("")->required();
+        command->add_flag("-n,--dry-run", settings.dry_run, "Check, and print what would be done");
+        return command;
+    };
+    auto* bind = add("bind", "Give NICs to vfio-pci for the pci driver, now and at every boot");
+    bind->add_flag("--force", settings.force, "Also a NIC that has an address, or carries a bridge, bond or VLAN");
+    bind->callback([&] { bind_nics(settings); });
+    add("unbind", "Give NICs back to the kernel, now and at every boot")->callback([&] { unbind_nics(settings); });
+}
+
 int report_wrong_usage(const CLI::App& app, const CLI::ParseError& error) {
     std::string command = "braid";
     const CLI::App* chosen = &app;
@@ -223,10 +238,13 @@ int run(int argc, char** argv) {
     add_port(app, arguments);
     add_cat(app, arguments);
     add_perf(app, arguments);
+    add_bind_and_unbind(app, arguments.bind);
     try {
         app.parse(argc, argv);
     } catch (const CLI::Success& help_or_version) {
         return app.exit(help_or_version);
+    } catch (const AlreadyReported&) {
+        return exit_failed;
     } catch (const CLI::ParseError& error) {
         return report_wrong_usage(app, error);
     }

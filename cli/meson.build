@@ -12,6 +12,8 @@ cli_report_dep = declare_dependency(
   dependencies: base_dep,
 )
 
+subdir('setup')
+
 # Relative where it can be, so that the prefix may be moved.
 up_to_prefix = []
 foreach folder : get_option('bindir').split('/')
@@ -22,8 +24,11 @@ installed_library_path = '$ORIGIN' / '/'.join(up_to_prefix) / get_option('libdir
 braid_command = executable(
   'braid',
   'cat.cpp', 'console.cpp', 'control_commands.cpp', 'main.cpp',
-  'perf_client.cpp', 'perf_load.cpp', 'perf_protocol.cpp', 'perf_server.cpp', 'screen.cpp', 'top.cpp',
-  dependencies: [cli11_dep, cli_report_dep, config_dep, control_dep, fmt_dep, libbraid_dep, threads_dep],
+  'perf_client.cpp', 'perf_load.cpp', 'perf_protocol.cpp', 'perf_server.cpp', 'screen.cpp',
+  'setup_commands.cpp', 'top.cpp',
+  dependencies: [
+    cli11_dep, cli_report_dep, cli_setup_dep, config_dep, control_dep, fmt_dep, libbraid_dep, threads_dep,
+  ],
   override_options: quick_to_compile,
   install: true,
   install_rpath: installed_library_path,

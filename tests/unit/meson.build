@@ -8,5 +8,6 @@ subdir('config')
 subdir('ports')
 subdir('runtime')
 subdir('cli')
+subdir('setup')
 
 test('unit', executable('unit-tests', unit_sources, dependencies: unit_deps), timeout: 600)

@@ -1,0 +1,18 @@
+dpdk_plugins = meson.get_compiler('cpp').get_define(
+  'RTE_EAL_PMD_PATH',
+  prefix: '#include <rte_build_config.h>',
+  dependencies: dpdk_dep.partial_dependency(compile_args: true, includes: true),
+)
+
+# What doctor, init, bind and unbind know and do. It links neither gRPC nor DPDK.
+cli_setup_dep = declare_dependency(
+  link_with: static_library(
+    'cli_setup',
+    'binding.cpp', 'boot_rule.cpp', 'dpdk_drivers.cpp', 'inventory.cpp', 'netlink.cpp', 'network.cpp',
+    'obstacles.cpp', 'pci.cpp', 'read_network.cpp', 'system.cpp',
+    cpp_args: '-DBRAID_DPDK_PLUGINS=' + dpdk_plugins,
+    dependencies: [cli_report_dep, config_dep, fmt_dep, json_dep, dependency('libmnl', include_type: 'system')],
+    override_options: quick_to_compile,
+  ),
+  dependencies: base_dep,
+)

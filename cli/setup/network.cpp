@@ -1,0 +1,36 @@
+#include "cli/setup/network.hpp"
+
+#include <algorithm>
+
+namespace braid::setup {
+
+const Address* Interface::first_ipv4() const {
+    const auto found = std::ranges::find_if(addresses, [](const Address& own) { return own.ipv4().has_value(); });
+    return found == addresses.end() ? nullptr : &*found;
+}
+
+const Interface* Network::find(std::string_view name) const {
+    for (const Interface& interface : interfaces) {
+        if (interface.name == name || std::ranges::count(interface.other_names, name) > 0) return &interface;
+    }
+    return nullptr;
+}
+
+const Interface* Network::find(int index) const {
+    const auto found = std::ranges::find(interfaces, index, &Interface::index);
+    return found == interfaces.end() ? nullptr : &*found;
+}
+
+std::vector<const Interface*> Network::stack_on(const Interface& base) const {
+    std::vector<const Interface*> stack{&base};
+    for (std::size_t next = 0; next < stack.size(); ++next) {
+        const Interface& lower = *stack[next];
+        for (const Interface& upper : interfaces) {
+            const bool depends = lower.master == upper.index || upper.parent == lower.index;
+            if (depends && std::ranges::count(stack, &upper) == 0) stack.push_back(&upper);
+        }
+    }
+    return stack;
+}
+
+}  // namespace braid::setup

@@ -1,0 +1,192 @@
+#include <arpa/inet.h>
+#include <fmt/format.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <sys/ioctl.h>
+
+#include <linux/ethtool.h>
+#include <linux/rtnetlink.h>
+#include <linux/sockios.h>
+#include <linux/wireless.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <map>
+#include <system_error>
+
+#include "cli/setup/netlink.hpp"
+#include "cli/setup/network.hpp"
+#include "cli/setup/system.hpp"
+#include "ipc/descriptor.hpp"
+
+namespace braid::setup {
+namespace {
+
+std::string address_text(int family, const void* address) {
+    std::array<char, INET6_ADDRSTRLEN> text{};
+    ::inet_ntop(family, address, text.data(), text.size());
+    return text.data();
+}
+
+Interface parse_link(const nlmsghdr& message) {
+    const auto& link = fixed_part<ifinfomsg>(message);
+    const Attributes attributes{message, sizeof link};
+    Interface interface{
+        .index = link.ifi_index,
+        .name = attributes.text(IFLA_IFNAME),
+        .kind = Attributes{attributes.find(IFLA_LINKINFO)}.text(IFLA_INFO_KIND),
+        .ethernet = link.ifi_type == ARPHRD_ETHER,
+        .enabled = (link.ifi_flags & IFF_UP) != 0,
+        .carrier = (link.ifi_flags & IFF_RUNNING) != 0,
+        .master = static_cast<int>(attributes.number(IFLA_MASTER)),
+        .mtu = attributes.number(IFLA_MTU),
+        .max_mtu = attributes.number(IFLA_MAX_MTU),
+        .has_xdp_program = Attributes{attributes.find(IFLA_XDP)}.number(IFLA_XDP_PROG_ID) != 0,
+    };
+    // A veth names its other end here, and a parent in another namespace has an index of that one's.
+    if (interface.kind != "veth" && !attributes.find(IFLA_LINK_NETNSID)) {
+        interface.parent = static_cast<int>(attributes.number(IFLA_LINK));
+    }
+    const Attributes properties{attributes.find(IFLA_PROP_LIST)};
+    for (const nlattr* name : properties.all()) interface.other_names.emplace_back(mnl_attr_get_str(name));
+    for (const std::byte octet : attributes.bytes(IFLA_PERM_ADDRESS)) {
+        interface.permanent_mac +=
+            fmt::format("{}{:02x}", interface.permanent_mac.empty() ? "" : ":", static_cast<unsigned>(octet));
+    }
+    return interface;
+}
+
+void add_driver_details(int socket, Interface& interface) {
+    ifreq request{};
+    interface.name.copy(request.ifr_name, IFNAMSIZ - 1);
+    const auto ask = [&](auto& question) {
+        request.ifr_data = reinterpret_cast<char*>(&question);
+        return ::ioctl(socket, SIOCETHTOOL, &request) == 0;
+    };
+    if (ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO}; ask(driver)) {
+        interface.driver = driver.driver;
+        interface.bus_address = driver.bus_info;
+    }
+    if (ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS}; ask(channels)) {
+        interface.queues = std::max(1U, channels.combined_count + channels.rx_count);
+    }
+    if (ethtool_cmd link{.cmd = ETHTOOL_GSET}; ask(link)) {
+        const std::uint32_t megabits = ethtool_cmd_speed(&link);
+        if (static_cast<int>(megabits) != SPEED_UNKNOWN) interface.speed = Rate::megabits(megabits);
+    }
+    if (::ioctl(socket, SIOCGIWNAME, &request) == 0) interface.ethernet = false;
+}
+
+/// Every interface that a route may take.
+std::vector<int> exits_of(const nlmsghdr& route) {
+    const Attributes attributes{route, sizeof(rtmsg)};
+    std::vector<int> exits{static_cast<int>(attributes.number(RTA_OIF))};
+    for (auto hops = attributes.bytes(RTA_MULTIPATH); hops.size() >= sizeof(rtnexthop);) {
+        rtnexthop hop{};
+        std::memcpy(&hop, hops.data(), sizeof hop);
+        exits.push_back(hop.rtnh_ifindex);
+        hops = hops.subspan(std::clamp<std::size_t>(RTNH_ALIGN(hop.rtnh_len), sizeof hop, hops.size()));
+    }
+    return exits;
+}
+
+/// False if the kernel's lists changed meanwhile.
+bool read_interfaces(std::map<int, Interface>& interfaces) {
+    const auto read_link = [&](const nlmsghdr& message) {
+        interfaces[fixed_part<ifinfomsg>(message).ifi_index] = parse_link(message);
+    };
+    const auto read_address = [&](const nlmsghdr& message) {
+        const auto& address = fixed_part<ifaddrmsg>(message);
+        const Attributes attributes{message, sizeof address};
+        const auto bytes = attributes.bytes(attributes.find(IFA_LOCAL) ? IFA_LOCAL : IFA_ADDRESS);
+        const auto owner = interfaces.find(static_cast<int>(address.ifa_index));
+        const bool internet = address.ifa_family == AF_INET || address.ifa_family == AF_INET6;
+        if (!internet || bytes.empty() || owner == interfaces.end()) return;
+        owner->second.addresses.push_back({address_text(address.ifa_family, bytes.data()), address.ifa_prefixlen});
+    };
+    const auto read_route = [&](const nlmsghdr& message) {
+        const auto& route = fixed_part<rtmsg>(message);
+        if (route.rtm_dst_len != 0 || route.rtm_type != RTN_UNICAST) return;
+        for (const int exit : exits_of(message)) {
+            if (interfaces.contains(exit)) interfaces[exit].default_route = true;
+        }
+    };
+    Netlink kernel{NETLINK_ROUTE};
+    const bool whole = kernel.ask(kernel.begin(RTM_GETLINK, NLM_F_DUMP, ifinfomsg{}), read_link) &&
+                       kernel.ask(kernel.begin(RTM_GETADDR, NLM_F_DUMP, ifaddrmsg{}), read_address) &&
+                       kernel.ask(kernel.begin(RTM_GETROUTE, NLM_F_DUMP, rtmsg{}), read_route);
+    if (!whole && errno != EINTR) {
+        throw std::system_error(errno, std::generic_category(), "cannot list the network interfaces");
+    }
+    return whole;
+}
+
+/// An address of /proc/net/tcp, which prints each 32 bits as a number. IPv4 within IPv6 becomes IPv4.
+std::vector<std::uint32_t> parse_words(std::string_view hexadecimal) {
+    std::vector<std::uint32_t> words;
+    for (std::size_t at = 0; at < hexadecimal.size(); at += 8) {
+        words.push_back(static_cast<std::uint32_t>(std::stoul(std::string{hexadecimal.substr(at, 8)}, nullptr, 16)));
+    }
+    const bool mapped = words.size() == 4 && words[0] == 0 && words[1] == 0 && words[2] == htonl(0xffff);
+    if (mapped) words.erase(words.begin(), words.end() - 1);
+    return words;
+}
+
+/// Empty if the line is not an established connection with another host.
+std::optional<Connection> parse_connection(const std::string& line, Netlink& kernel) {
+    enum Column { local = 1, local_port, remote, remote_port, state };
+    std::string spaced = line;
+    std::ranges::replace(spaced, ':', ' ');
+    const std::vector<std::string> columns = split(spaced, ' ');
+    if (columns.size() <= state || columns[state] != "01") return std::nullopt;
+
+    const auto from = parse_words(columns[local]);
+    const auto to = parse_words(columns[remote]);
+    const std::size_t bytes = to.size() * sizeof to[0];
+    const auto bits = static_cast<unsigned char>(8 * bytes);
+    const unsigned char family = to.size() == 1 ? AF_INET : AF_INET6;
+    Connection connection{address_text(family, from.data()),
+                          static_cast<std::uint16_t>(std::stoul(columns[local_port], nullptr, 16)),
+                          address_text(family, to.data())};
+
+    nlmsghdr* request =
+        kernel.begin(RTM_GETROUTE, NLM_F_ACK, rtmsg{.rtm_family = family, .rtm_dst_len = bits, .rtm_src_len = bits});
+    mnl_attr_put(request, RTA_DST, bytes, to.data());
+    mnl_attr_put(request, RTA_SRC, bytes, from.data());
+    bool within_host = false;
+    kernel.ask(request, [&](const nlmsghdr& route) {
+        within_host = fixed_part<rtmsg>(route).rtm_type == RTN_LOCAL;
+        connection.interface = exits_of(route).front();
+    });
+    return within_host ? std::nullopt : std::optional{connection};
+}
+
+std::vector<Connection> read_connections() {
+    std::vector<Connection> connections;
+    Netlink kernel{NETLINK_ROUTE};
+    for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
+        for (const auto& line : split(System{}.read(table).value_or(""), '\n')) {
+            if (auto connection = parse_connection(line, kernel)) connections.push_back(std::move(*connection));
+        }
+    }
+    return connections;
+}
+
+}  // namespace
+
+Network read_network() {
+    std::map<int, Interface> interfaces;
+    while (!read_interfaces(interfaces)) interfaces.clear();
+
+    const ipc::Descriptor socket{::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+    if (!socket) throw std::system_error(errno, std::generic_category(), "cannot open a socket");
+    Network network{.connections = read_connections()};
+    for (auto& [index, interface] : interfaces) {
+        add_driver_details(socket.get(), interface);
+        network.interfaces.push_back(std::move(interface));
+    }
+    return network;
+}
+
+}  // namespace braid::setup

@@ -1,0 +1,7 @@
+# Nothing here gains from optimisation, which triples the time to compile it.
+setup_tests = static_library(
+  'setup_tests', 'binding_test.cpp', 'made_up_host.cpp',
+  dependencies: [catch_dep, cli_setup_dep, fmt_dep],
+  override_options: quick_to_compile,
+)
+unit_deps += declare_dependency(link_whole: setup_tests)
