@@ -180,7 +180,7 @@ std::size_t AfPacketPort::room() {
 }
 
 std::span<std::byte> AfPacketPort::append(const Neighbour& to, std::size_t size) {
-    if (to.next_hop == MacAddress{}) return attachment_->kernel_route.append(to.address, size);
+    if (to.next_hop == MacAddress{}) return attachment_->kernel_route.append(to, size);
     return attachment_->queue.append(to, size);
 }
 

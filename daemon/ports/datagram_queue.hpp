@@ -22,7 +22,7 @@ public:
     DatagramQueue& operator=(const DatagramQueue&) = delete;
     ~DatagramQueue();
 
-    void set_identity(const MacAddress& mac, Ipv4Address address) { framer_ = Framer{mac, address}; }
+    void set_identity(const MacAddress& mac, Ipv4Address address) { framer_ = Framer{{address, mac}}; }
 
     std::span<const engine::Datagram> receive();
     std::size_t room();

@@ -1,107 +1,70 @@
 #include "daemon/ports/frame.hpp"
 
-#include <net/ethernet.h>
-#include <netinet/ip.h>
-
 #include <cstring>
-
-#include "daemon/ports/frame_layout.hpp"
 
 namespace braid::ports {
 namespace {
 
+using layout::load;
+using layout::store;
+
 constexpr std::size_t ip_header_bytes = layout::udp_header - layout::ip_header;
 
-template <class Number>
-Number load(const std::byte* at) {
-    Number number = 0;
-    for (std::size_t index = 0; index < sizeof(Number); ++index) {
-        number = static_cast<Number>(number << 8 | std::to_integer<Number>(at[index]));
-    }
-    return number;
+/// Compiles to two comparisons, where the arrays' own operator calls memcmp.
+bool is_mac(const std::byte* at, const MacAddress& mac) {
+    return std::memcmp(at, mac.data(), sizeof mac) == 0;
 }
 
-template <class Number>
-void store(std::byte* at, std::uint64_t number) {
-    for (std::size_t index = 0; index < sizeof(Number); ++index) {
-        at[index] = static_cast<std::byte>(number >> 8 * (sizeof(Number) - 1 - index));
-    }
-}
-
-MacAddress load_mac(const std::byte* at) {
-    MacAddress mac;
-    std::memcpy(mac.data(), at, mac.size());
-    return mac;
-}
-
-std::uint32_t ip_header_sum(const std::byte* frame) {
-    std::uint32_t sum = 0;
-    for (std::size_t at = layout::ip_header; at < layout::udp_header; at += 2) {
-        sum += load<std::uint16_t>(frame + at);
-    }
-    return sum;
-}
-
-std::uint16_t checksum_of(std::uint32_t sum) {
-    sum = (sum & 0xffff) + (sum >> 16);
-    return static_cast<std::uint16_t>(~(sum + (sum >> 16)));
-}
-
-bool is_unfragmented_udp(const std::byte* frame) {
-    return load<std::uint16_t>(frame + layout::ether_type) == ETHERTYPE_IP &&
-           load<std::uint8_t>(frame + layout::ip_header) == layout::ipv4_without_options &&
-           (load<std::uint16_t>(frame + layout::ip_fragment) & (IP_MF | IP_OFFMASK)) == 0 &&
-           load<std::uint8_t>(frame + layout::ip_protocol) == IPPROTO_UDP &&
-           checksum_of(ip_header_sum(frame)) == 0;
+/// A source port that is no lane's, as after address translation, stands for the first.
+std::uint8_t source_lane(const std::byte* frame) {
+    const std::size_t lane = load<std::uint16_t>(frame + layout::udp_source) - std::size_t{engine::udp_port};
+    return static_cast<std::uint8_t>(lane < engine::max_queues ? lane : 0);
 }
 
 }  // namespace
 
 // The UDP checksum stays zero, which means "none": every Braid packet carries a stronger check of its own.
-Framer::Framer(const MacAddress& mac, Ipv4Address address) : mac_(mac), address_(address) {
+Framer::Framer(const Neighbour& self, std::size_t lanes) : self_(self), lanes_(lanes) {
     std::byte* frame = template_.data();
-    std::memcpy(frame + layout::source_mac, mac.data(), mac.size());
+    layout::store_mac(frame + layout::source_mac, self.next_hop);
     store<std::uint16_t>(frame + layout::ether_type, ETHERTYPE_IP);
     store<std::uint8_t>(frame + layout::ip_header, layout::ipv4_without_options);
     store<std::uint8_t>(frame + layout::ip_type_of_service, IPTOS_ECN_ECT0);
     store<std::uint16_t>(frame + layout::ip_fragment, IP_DF);
     store<std::uint8_t>(frame + layout::ip_time_to_live, IPDEFTTL);
     store<std::uint8_t>(frame + layout::ip_protocol, IPPROTO_UDP);
-    store<std::uint32_t>(frame + layout::ip_source, address.value);
-    store<std::uint16_t>(frame + layout::udp_source, engine::udp_port);
-    store<std::uint16_t>(frame + layout::udp_destination, engine::udp_port);
-    template_sum_ = ip_header_sum(frame);
+    store<std::uint32_t>(frame + layout::ip_source, self.address.value);
+    store<std::uint16_t>(frame + layout::udp_source, engine::udp_port + self.queue);
+    template_sum_ = layout::ip_header_sum(frame);
 }
 
 std::span<std::byte> Framer::write(std::span<std::byte> frame, const Neighbour& to) const {
-    const auto ip_length = static_cast<std::uint32_t>(frame.size() - ethernet_header_bytes);
-    const std::uint32_t sum =
-        template_sum_ + ip_length + (to.address.value >> 16) + (to.address.value & 0xffff);
+    const std::size_t ip_length = frame.size() - ethernet_header_bytes;
+    const std::uint16_t checksum = layout::checksum_of(template_sum_ + ip_length + to.address.value);
 
     std::byte* start = frame.data();
     std::memcpy(start, template_.data(), template_.size());
-    std::memcpy(start + layout::destination_mac, to.next_hop.data(), to.next_hop.size());
+    layout::store_mac(start + layout::destination_mac, to.next_hop);
     store<std::uint16_t>(start + layout::ip_length, ip_length);
-    store<std::uint16_t>(start + layout::ip_checksum, checksum_of(sum));
+    store<std::uint16_t>(start + layout::ip_checksum, checksum);
     store<std::uint32_t>(start + layout::ip_destination, to.address.value);
+    store<std::uint16_t>(start + layout::udp_destination, engine::udp_port + to.queue);
     store<std::uint16_t>(start + layout::udp_length, ip_length - ip_header_bytes);
     return frame.subspan(frame_header_bytes);
 }
 
 std::optional<engine::Datagram> Framer::read(std::span<const std::byte> frame) const {
     const std::byte* start = frame.data();
-    if (frame.size() < frame_header_bytes || !is_unfragmented_udp(start)) return std::nullopt;
+    if (frame.size() < frame_header_bytes || !layout::holds_whole_packet(start, IPPROTO_UDP))
+        return std::nullopt;
 
-    const Neighbour from{{load<std::uint32_t>(start + layout::ip_source)},
-                         load_mac(start + layout::source_mac)};
-    const Neighbour to{{load<std::uint32_t>(start + layout::ip_destination)},
-                       load_mac(start + layout::destination_mac)};
-    const bool for_us = (to.next_hop == mac_ || to.next_hop == everyone.next_hop) &&
-                        (to.address == address_ || to.address == everyone.address) &&
-                        load<std::uint16_t>(start + layout::udp_destination) == engine::udp_port;
-    // An answer goes to the source, so a group address there would turn it into a flood.
-    const bool from_group = (from.next_hop[0] & 1) != 0;
-    if (!for_us || from_group || from.next_hop == mac_) return std::nullopt;
+    const std::byte* to_mac = start + layout::destination_mac;
+    const Ipv4Address to{load<std::uint32_t>(start + layout::ip_destination)};
+    const bool for_us = (is_mac(to_mac, self_.next_hop) || is_mac(to_mac, everyone.next_hop)) &&
+                        (to == self_.address || to == everyone.address) && destination_lane(frame) < lanes_;
+    const MacAddress from_mac = layout::load_mac(start + layout::source_mac);
+    if (!for_us || layout::is_group(from_mac) || is_mac(start + layout::source_mac, self_.next_hop))
+        return std::nullopt;
 
     // The frame is longer than IP says if it was padded, and shorter if a ring cut it.
     const std::size_t ip_length = load<std::uint16_t>(start + layout::ip_length);
@@ -111,7 +74,7 @@ std::optional<engine::Datagram> Framer::read(std::span<const std::byte> frame) c
     }
     return engine::Datagram{
         .payload = frame.subspan(frame_header_bytes, ip_length - ip_udp_header_bytes),
-        .source = from,
+        .source = {{load<std::uint32_t>(start + layout::ip_source)}, from_mac, source_lane(start)},
         .congestion_marked =
             IPTOS_ECN(load<std::uint8_t>(start + layout::ip_type_of_service)) == IPTOS_ECN_CE,
     };

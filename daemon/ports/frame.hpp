@@ -9,30 +9,39 @@
 
 #include "base/address.hpp"
 #include "daemon/engine/port.hpp"
+#include "daemon/ports/frame_layout.hpp"
 
 namespace braid::ports {
 
 inline constexpr std::size_t ethernet_header_bytes = 14;
 inline constexpr std::size_t frame_header_bytes = ethernet_header_bytes + ip_udp_header_bytes;
 
-/// Writes and checks the frames of one port.
+/// Writes and checks the frames of one lane.
 class Framer {
 public:
     Framer() = default;
-    Framer(const MacAddress& mac, Ipv4Address address);
+    /// `self` is the lane as its peers address it, and `lanes` how many its port has.
+    explicit Framer(const Neighbour& self, std::size_t lanes = 1);
+
+    [[nodiscard]] const Neighbour& self() const { return self_; }
 
     /// Writes the headers of `frame`, and returns the rest of it: the payload.
     [[nodiscard]] std::span<std::byte> write(std::span<std::byte> frame, const Neighbour& to) const;
 
-    /// Empty unless the frame holds a whole datagram from someone else, for Braid on this port.
+    /// Empty unless the frame holds a whole datagram from someone else, for some lane of this port.
     [[nodiscard]] std::optional<engine::Datagram> read(std::span<const std::byte> frame) const;
 
 private:
-    MacAddress mac_{};
-    Ipv4Address address_;
+    Neighbour self_;
+    std::size_t lanes_ = 1;
     std::array<std::byte, frame_header_bytes> template_{};
-    std::uint32_t template_sum_ = 0;  ///< Of the IP header's words that are the same in every frame.
+    std::uint64_t template_sum_ = 0;  ///< Of the IP header's words that are the same in every frame.
 };
+
+/// The lane that a frame is for, once Framer::read() has accepted it.
+inline std::size_t destination_lane(std::span<const std::byte> frame) {
+    return layout::load<std::uint16_t>(&frame[layout::udp_destination]) - std::size_t{engine::udp_port};
+}
 
 /// In 169.254.1.0 to 169.254.254.255, and the same at every start.
 Ipv4Address link_local_address(const MacAddress& mac);

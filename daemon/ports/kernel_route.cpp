@@ -13,13 +13,15 @@
 namespace braid::ports {
 namespace {
 
-sockaddr_in braid_port_at(Ipv4Address address) {
-    return {.sin_family = AF_INET, .sin_port = htons(engine::udp_port), .sin_addr = {htonl(address.value)}};
+sockaddr_in socket_address(const Neighbour& lane) {
+    return {.sin_family = AF_INET,
+            .sin_port = htons(engine::udp_port + lane.queue),
+            .sin_addr = {htonl(lane.address.value)}};
 }
 
 }  // namespace
 
-KernelRoute::KernelRoute(const std::string& interface)
+KernelRoute::KernelRoute(const std::string& interface, std::uint8_t lane)
     : socket_(checked(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot open a UDP socket")) {
     const int socket = socket_.get();
     // The port has each incoming datagram already, from its own ring.
@@ -32,18 +34,18 @@ KernelRoute::KernelRoute(const std::string& interface)
                          static_cast<socklen_t>(interface.size())),
             "cannot bind a UDP socket to the interface");
 
-    const sockaddr_in any = braid_port_at({});
+    const sockaddr_in any = socket_address({.queue = lane});
     const int result = ::bind(socket, reinterpret_cast<const sockaddr*>(&any), sizeof any);
     if (result < 0 && errno == EADDRINUSE) {
         throw std::runtime_error{
             fmt::format("UDP port {} is taken on this interface, probably by another "
                         "braidd: stop that one, or name another NIC",
-                        engine::udp_port)};
+                        engine::udp_port + lane)};
     }
     checked(result, "cannot bind Braid's UDP port");
 }
 
-std::span<std::byte> KernelRoute::append(Ipv4Address to, std::size_t size) {
+std::span<std::byte> KernelRoute::append(const Neighbour& to, std::size_t size) {
     waiting_.push_back({to, std::vector<std::byte>(size)});
     return waiting_.back().payload;
 }
@@ -54,7 +56,7 @@ void KernelRoute::flush(Ipv4Address from) {
 }
 
 void KernelRoute::send(Ipv4Address from, Waiting& datagram) const {
-    sockaddr_in destination = braid_port_at(datagram.to);
+    sockaddr_in destination = socket_address(datagram.to);
     iovec payload{datagram.payload.data(), datagram.payload.size()};
     alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(in_pktinfo))> control{};
     const msghdr message{.msg_name = &destination,

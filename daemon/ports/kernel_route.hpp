@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,23 +11,23 @@
 
 namespace braid::ports {
 
-/// Braid's UDP port in the kernel's stack, on one interface. It carries the few datagrams whose next hop
+/// A lane's UDP port in the kernel's stack, on one interface. It carries the few datagrams whose next hop
 /// only the kernel can find. Holding it also keeps the kernel from answering our peers with
 /// "port unreachable", and a second daemon off the interface.
 class KernelRoute {
 public:
     /// Throws std::runtime_error.
-    explicit KernelRoute(const std::string& interface);
+    explicit KernelRoute(const std::string& interface, std::uint8_t lane = 0);
 
     /// The payload stays valid until flush().
-    std::span<std::byte> append(Ipv4Address to, std::size_t size);
+    std::span<std::byte> append(const Neighbour& to, std::size_t size);
 
     /// Never blocks: what cannot leave at once is lost.
     void flush(Ipv4Address from);
 
 private:
     struct Waiting {
-        Ipv4Address to;
+        Neighbour to;
         std::vector<std::byte> payload;
     };
 

@@ -72,7 +72,7 @@ std::size_t VdevPort::room() {
 }
 
 std::span<std::byte> VdevPort::append(const Neighbour& to, std::size_t size) {
-    if (to.next_hop == MacAddress{}) return queue_.append({to.address, everyone.next_hop}, size);
+    if (to.next_hop == MacAddress{}) return queue_.append({to.address, everyone.next_hop, to.queue}, size);
     return queue_.append(to, size);
 }
 

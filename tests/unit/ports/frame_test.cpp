@@ -16,12 +16,12 @@ constexpr Neighbour bob{{0x0a01'0002}, {2, 0, 0, 0, 0, 0xb}};
 
 Frame frame_from(const Neighbour& from, const Neighbour& to, std::size_t payload_bytes = 4) {
     Frame frame(frame_header_bytes + payload_bytes);
-    std::ranges::fill(Framer{from.next_hop, from.address}.write(frame, to), std::byte{0x77});
+    std::ranges::fill(Framer{from}.write(frame, to), std::byte{0x77});
     return frame;
 }
 
 std::optional<engine::Datagram> bob_reads(const Frame& frame) {
-    return Framer{bob.next_hop, bob.address}.read(frame);
+    return Framer{bob}.read(frame);
 }
 
 /// Changes one byte as a router would, with the IP checksum put right.
@@ -58,6 +58,20 @@ TEST_CASE("a datagram of any size arrives with its source") {
     CHECK(datagram->payload.size() == size);
     CHECK(datagram->source == alice);
     CHECK_FALSE(datagram->congestion_marked);
+}
+
+TEST_CASE("each lane has a UDP port of its own, as source and as destination") {
+    const Neighbour from{alice.address, alice.next_hop, 5};
+    const Frame frame = frame_from(from, {bob.address, bob.next_hop, 2});
+    CHECK(layout::load<std::uint16_t>(&frame[34]) == 27248);
+    CHECK(layout::load<std::uint16_t>(&frame[36]) == 27245);
+    CHECK(Framer{bob, 3}.read(frame).value().source == from);
+    CHECK(destination_lane(frame) == 2);
+    CHECK_FALSE(Framer{bob, 2}.read(frame));
+}
+
+TEST_CASE("a source port that is no lane's stands for the first lane") {
+    CHECK(bob_reads(edited(frame_from(alice, bob), 34, 0x10)).value().source == alice);
 }
 
 TEST_CASE("a broadcast reaches everyone but its sender") {
