@@ -1,13 +1,21 @@
 """The benchmark's arithmetic."""
 
+import json
+from xml.etree import ElementTree
+
 import pytest
 
+from braidlab import build
 from braidlab.bench.balancing import jain_index
+from braidlab.bench.cli import CASES
 from braidlab.bench.experiment import Metric
 from braidlab.bench.fairness import worst_error
+from braidlab.bench.machine import busy_seconds
+from braidlab.bench.messages import percentile_99
 from braidlab.bench.results import Row, table
-from braidlab.bench.timeline import Timeline, Window
-from braidlab.system import LabError
+from braidlab.bench.runner import contestants, rows_of, sharing_runs
+from braidlab.bench.timeline import Rate, Timeline, Window
+from braidlab.system import LabError, run
 from braidlab.units import KIB, MBIT
 from braidlab.usage import resident_beyond_packet_buffers
 
@@ -95,3 +103,74 @@ def test_resident_memory_leaves_out_packet_buffers_and_nothing_else():
         for name, kib in resident_kib.items()
     )
     assert resident_beyond_packet_buffers(smaps) == 321 * KIB
+
+
+def test_a_rate_carries_the_cpu_time_of_its_window_per_gigabyte():
+    rate = TIMELINE.rate(Window(1, 3, cpu_seconds=0.5), unit_bits=8 * 100)
+    assert (rate.value, rate.cpu_s_per_gb) == (10, pytest.approx(250_000))
+    assert TIMELINE.rate(Window(4, 5, cpu_seconds=0.5), unit_bits=1) == Rate(0, None)
+
+
+def test_a_machine_is_busy_whenever_a_cpu_is_not_idle():
+    def proc_stat(idle_ticks, io_ticks):
+        return f"cpu  7 7 7 {idle_ticks} {io_ticks} 7 7 0\ncpu0 0 0 0 0 0\ncpu1 0 0 0 0 0\nintr 5\n"
+
+    assert busy_seconds(proc_stat(1100, 50), now=12) - busy_seconds(proc_stat(1000, 0), now=10) == 2.5
+
+
+def test_the_99th_percentile_leaves_out_one_figure_in_a_hundred():
+    assert percentile_99(range(1000, 0, -1)) == 990
+    assert percentile_99([3, 9, 1]) == 9
+
+
+PEAKS = [CASES[case][0] for case in ("peak-dpdk", "peak-zero-copy", "ceiling", "peak-udp")]
+PEAK_RUNS = {
+    "Braid, memif": [[Rate(30, 0.5)]],
+    "Braid, memif, zero-copy": [[Rate(40, 0.4)]],
+    "Braid, udp": [[Rate(15, 1.0)]],
+    "TCP": [[Rate(10, 1.0)], [Rate(18, 0.9)], [Rate(50, 0.1)]],
+    "MPTCP": [[Rate(19, 0.8)], [Rate(20, 0.7)], [Rate(21, 0.6)]],
+    "bare DPDK loop": [[Rate(80, 0.2)]],
+}
+
+
+def test_the_peak_cases_run_each_transport_once_between_them():
+    (group,) = sharing_runs(PEAKS)
+    assert [transport.name for transport in contestants(group, with_baseline=True)] == list(PEAK_RUNS)
+
+
+def test_a_row_takes_the_baseline_with_the_better_median_and_that_ones_cost():
+    (row,) = (row.as_json() for row in rows_of(PEAKS[0], PEAK_RUNS))
+    assert (row["baseline_name"], row["ratio"]) == ("MPTCP", 1.5)
+    assert (row["braid_cpu_s_per_gb"], row["baseline_cpu_s_per_gb"]) == (0.5, 0.7)
+
+
+def test_memory_that_grew_has_a_ratio_below_one():
+    row, *_ = rows_of(CASES["memory"][0], {"Braid": [[125, 100, 5000]]})
+    assert (row.braid, row.baseline, row.ratio, row.met) == (125, 100, 0.8, False)
+
+
+def bench_from(path, *arguments):
+    return run([build.SOURCE_DIR / "scripts" / "bench", "--from", path, *arguments], check=False)
+
+
+def test_saved_results_become_a_markdown_table_and_a_chart(tmp_path):
+    saved = tmp_path / "results.json"
+    saved.write_text(json.dumps([row.as_json() for peak in PEAKS for row in rows_of(peak, PEAK_RUNS)]))
+    assert (
+        bench_from(saved, "--markdown").stdout.splitlines()[2]
+        == "| `peak-dpdk` | Gbit/s | 30.0 | 20.0 | MPTCP | 1.500 | ratio >= 1 | met | 0.500 | 0.700 |"
+    )
+    bars = ElementTree.fromstring(bench_from(saved, "--svg").stdout).findall("{*}rect[@rx='2']")
+    rate_widths = [float(bar.get("width")) for bar in bars[:5]]
+    assert [80 * width / max(rate_widths) for width in rate_widths] == pytest.approx(
+        [30, 40, 15, 20, 80], 0.01
+    )
+
+
+@pytest.mark.parametrize("text", ["case  unit", '{"case": 1}', '[{"case": "bond"}]'])
+def test_a_file_that_holds_no_results_is_refused(tmp_path, text):
+    (tmp_path / "wrong").write_text(text)
+    result = bench_from(tmp_path / "wrong")
+    assert result.returncode == 1
+    assert "holds no results" in result.stderr

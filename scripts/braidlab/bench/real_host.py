@@ -95,7 +95,7 @@ class RealHost(Host):
         self.shell.run(f"base64 -d >{copy} <<'.' && chmod +x {copy}\n{text}.")
 
     def status(self) -> Json:
-        status: Json = json.loads(self.shell.run("braid status --json 2>&1"))
+        status: Json = json.loads(self.shell.run("braid status --json"))
         return status
 
     def start(self, *words: Argument, stdin: Path | None = None, app: str | None = None) -> Process:

@@ -21,7 +21,6 @@ from braidlab.units import GBIT, KIB, MIB
 
 _IDLE_STREAMS = 1000
 
-_MEMORY_RUN_S = 600
 _VISITORS = 4
 _VISIT_BYTES = 256 * KIB
 _VISIT_PAUSE_US = 20_000
@@ -65,15 +64,15 @@ def _resident_mib(host: Host) -> float:
     return int(status.partition("VmRSS:")[2].split()[0]) * KIB / MIB
 
 
-def _memory(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
+def memory(hosts: Sequence[Host], transport: Transport, seconds: int = 600) -> list[Figure]:
     sender, receiver = hosts
-    flow = Flow(transport, sender, receiver, rate=line_rate(receiver) // 4, seconds=2 * _MEMORY_RUN_S)
+    flow = Flow(transport, sender, receiver, rate=line_rate(receiver) // 4, seconds=2 * seconds + 60)
     visit: list[Argument] = ["--bytes", _VISIT_BYTES, "--streams", sys.maxsize]
-    ask: list[Argument] = ["ask", *visit, "--pause-us", _VISIT_PAUSE_US, "--seconds", _MEMORY_RUN_S]
+    ask: list[Argument] = ["ask", *visit, "--pause-us", _VISIT_PAUSE_US, "--seconds", seconds]
     visitors = [start_ends(transport, sender, ask, receiver, ["answer", *visit]) for _ in range(_VISITORS)]
 
     resident = []
-    for _ in range(_MEMORY_RUN_S):
+    for _ in range(seconds):
         let_run(1)
         resident.append(sum(map(_resident_mib, hosts)))
 
@@ -112,7 +111,7 @@ CASES = {
                 Metric("memory/streams", "streams", has_baseline=False),
             ],
             lambda lab: topology.direct(lab, [Cable(GBIT)] * 4),
-            _memory,
+            memory,
             long=True,
         )
     ],

@@ -1,0 +1,69 @@
+"""The benchmark's programs and its run between two hosts. No figure is judged, only that there is one."""
+
+import json
+import shlex
+
+import pytest
+
+from braidlab import build, topology
+from braidlab.bench import streams
+from braidlab.bench.transports import Braid
+from braidlab.cable import Cable
+from braidlab.system import run
+from braidlab.units import MBIT
+
+BENCH = build.SOURCE_DIR / "scripts" / "bench"
+QUICKLY = ["--json", "--runs", 1, "--no-build"]
+
+
+def rows_by_case(output):
+    return {row["case"]: row for row in json.loads(output)}
+
+
+def bench_from(host, remote, *arguments):
+    """`scripts/lab exec` stands for ssh, and the build folder for the installed library."""
+    shell = shlex.join([str(BENCH.with_name("lab")), "exec", host.directory.parent.name])
+    library = f"LD_LIBRARY_PATH={build.build_dir() / 'libclient'}"
+    words = ["env", library, BENCH, "--remote", remote, "--remote-shell", shell, *QUICKLY, *arguments]
+    return run(host.command(*words), check=False, timeout_s=120)
+
+
+def test_between_two_hosts_it_uses_their_running_daemons_and_cables(lab):
+    a, b = hosts = topology.direct(lab, [Cable(100 * MBIT)] * 2)
+    topology.start_daemons(hosts, paths=2)
+    result = bench_from(a, "b", "peak")
+    assert result.returncode == 0, result.stderr
+    row = rows_by_case(result.stdout)["peak"]
+    assert (row["unit"], row["baseline_name"]) == ("Gbit/s", "TCP")
+    assert 0 < row["braid"] < 0.3
+    assert 0 < row["baseline"] < 0.15
+    assert sum(port["tx_bytes"] for port in b.status()["ports"]) > row["braid"] * 1e9 / 8
+
+
+def test_between_two_hosts_it_says_which_one_is_not_ready(lab):
+    a, _ = topology.direct(lab, [Cable(100 * MBIT)])
+    a.start_daemon()
+    assert '"braid status --json" failed on b' in bench_from(a, "b").stderr
+    assert "no shell on c" in bench_from(a, "c").stderr
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("root")
+def test_every_speed_case_gives_both_sides_figures_and_a_rates_cost():
+    cases = ["peak-dpdk", "peak-zero-copy", "ceiling", "peak-udp", "small-messages", "idle-streams"]
+    latencies = ["latency-loaded", "latency-idle"]
+    rows = rows_by_case(run([BENCH, *cases, *latencies, *QUICKLY], timeout_s=300).stdout)
+    assert all(rows[case]["ratio"] > 0 for case in [*cases, *latencies, "latency-idle/poll"])
+    for case in cases:
+        assert rows[case]["braid_cpu_s_per_gb"] > 0
+        assert rows[case]["baseline_cpu_s_per_gb"] > 0
+    assert rows["ceiling"]["braid"] == rows["peak-zero-copy"]["braid"]
+
+
+@pytest.mark.full
+def test_streams_come_and_go_while_memory_is_measured(lab):
+    hosts = topology.direct(lab, [Cable(200 * MBIT)] * 2)
+    with Braid().ready(hosts):
+        late, early, stream_count = streams.memory(hosts, Braid(), seconds=10)
+    assert min(late, early) > 1
+    assert stream_count > 10
