@@ -23,6 +23,10 @@ def sharing_runs(experiments: Sequence[Experiment]) -> list[list[Experiment]]:
     return list(groups.values())
 
 
+def _names(experiment: Experiment) -> list[str]:
+    return [transport.name for transport in (experiment.braid, *experiment.baselines)]
+
+
 def contestants(group: Sequence[Experiment], *, with_baseline: bool) -> list[Transport]:
     transports = [experiment.braid for experiment in group]
     for experiment in group:
@@ -55,7 +59,8 @@ def take_turns(
                     figures = first.measure(hosts, transport)
                 runs[transport.name].append(figures)
                 shown = " ".join(format_figure(value_of(figure)) for figure in figures)
-                print(f"{first.metrics[0].name} {run}/{count} {transport.name}: {shown}", file=sys.stderr)
+                case = next(each for each in group if transport.name in _names(each)).metrics[0].name
+                print(f"{case} {run}/{count} {transport.name}: {shown}", file=sys.stderr)
     return runs
 
 
