@@ -85,7 +85,7 @@ def _measure(
     chosen = [
         each for name in dict.fromkeys(names) for each in cases[name][: 1 if options.no_variants else None]
     ]
-    rows = {}
+    rows: dict[str, Json] = {}
     for group in runner.sharing_runs(chosen):
         try:
             with hosts_for(group[0]) as hosts:

@@ -1,6 +1,7 @@
 """The contestants, and how each is made ready on a lab's hosts."""
 
 import signal
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -64,6 +65,11 @@ class Braid:
         host.write_config(ports=ports, **self.settings | (self.last_host_settings if serves else {}))
         host.daemons.append(host.start(build.program("braidd"), "--config", host.config_path))
 
+    def _check_driver(self, host: Host) -> None:
+        wanted = "vdev" if self.driver == "memif" else self.driver
+        if others := {port["driver"] for port in host.status()["ports"]} - {wanted}:
+            raise LabError(f"{host.daemon.label} uses {', '.join(others)}, not {wanted}: rebuild it")
+
     def ready(self, hosts: Sequence[Host]) -> AbstractContextManager[None]:
         return self._daemons(hosts)
 
@@ -83,11 +89,19 @@ class Braid:
             paths = self.nic_count or max(len(client.nics), len(server.nics))
             client.wait_for_paths(server, paths)
             server.wait_for_paths(client, paths)
+        self._check_driver(server)
         yield
+        for host in hosts:
+            if not host.daemon.running():
+                raise LabError(f"{host.daemon.label} ended early:\n{host.daemon.log()}")
         for host in hosts:
             host.daemon.send_signal(signal.SIGTERM)
         for host in hosts:
-            host.daemon.finish()
+            if self.driver == "memif" and host.daemon.wait() == -signal.SIGSEGV:
+                # DPDK unmaps memif's rings under the end that stops later. The run is over by then.
+                print(f"{host.daemon.label} crashed while its memif peer was stopping", file=sys.stderr)
+            else:
+                host.daemon.finish()
 
     def check_cables_used(self, host: Host, bytes_by_device: dict[str, int]) -> None:
         """Every path was up before the run, so an idle cable is Braid's own choice."""

@@ -56,19 +56,25 @@ void check(int result, const char* what) {
     if (result < 0) throw std::runtime_error(std::string("cannot ") + what + ": " + rte_strerror(-result));
 }
 
-void start_dpdk(std::span<const std::string> devices) {
+/// The first or the last that this process may use, so that the two ends never poll on the same one.
+int own_cpu(bool first) {
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) < 0) check(-errno, "read the CPU affinity");
+    std::vector<int> cpus;
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+        if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+    }
+    return first ? cpus.front() : cpus.back();
+}
+
+void start_dpdk(std::span<const std::string> devices, int cpu) {
     std::vector<std::string> words{
         "braid-bare-loop", "--no-pci", "--no-telemetry",    "--no-huge",
-        "--no-shconf",     "-m32",     "--log-level=error", "--lcores=0@" + std::to_string(sched_getcpu())};
+        "--no-shconf",     "-m32",     "--log-level=error", "--lcores=0@" + std::to_string(cpu)};
     for (const std::string& device : devices) words.push_back("--vdev=" + device);
     std::vector<char*> pointers(words.size() + 1);
     std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
-
-    // DPDK pins its caller, and both ends may have started on one CPU.
-    cpu_set_t allowed;
-    sched_getaffinity(0, sizeof allowed, &allowed);
     if (rte_eal_init(static_cast<int>(words.size()), pointers.data()) < 0) check(-rte_errno, "start DPDK");
-    sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 void start_port(std::uint16_t port, rte_mempool* pool) {
@@ -156,7 +162,7 @@ void run(Arguments& arguments) {
     arguments.finish();
     if (role != "source" && role != "sink") throw std::invalid_argument("unknown role " + role);
 
-    start_dpdk(devices);
+    start_dpdk(devices, own_cpu(role == "source"));
     rte_mempool* pool = rte_pktmbuf_pool_create("frames", pool_buffers, cached_buffers, 0,
                                                 RTE_MBUF_DEFAULT_BUF_SIZE, SOCKET_ID_ANY);
     if (pool == nullptr) check(-rte_errno, "make packet buffers");
