@@ -31,6 +31,10 @@ bool ClientServer::poll_doorbells() {
     return doorbells_->poll();
 }
 
+bool ClientServer::call_roll() {
+    return loop_->call_roll();
+}
+
 void ClientServer::stop() {
     if (!thread_.joinable()) return;
     loop_->request_stop();

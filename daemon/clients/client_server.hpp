@@ -34,6 +34,9 @@ public:
     /// Any thread. Never blocks. Has the engine notice each stream that rang; true if any did.
     bool poll_doorbells();
 
+    /// Any one thread. False if the server's thread has not come round its loop since the last call.
+    [[nodiscard]] bool call_roll();
+
     /// Releases the streams that clients have already closed, takes no more requests, refuses incoming
     /// streams and joins the thread. Doorbells keep working, and the engine's StreamEnds stay valid.
     void stop();

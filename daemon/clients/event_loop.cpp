@@ -53,9 +53,16 @@ void EventLoop::request_stop() {
     ::eventfd_write(inbox_event_.get(), 1);
 }
 
+bool EventLoop::call_roll() {
+    const bool answered = roll_call_.call();
+    ::eventfd_write(inbox_event_.get(), 1);
+    return answered;
+}
+
 void EventLoop::read_inbox() {
     eventfd_t count = 0;
     ::eventfd_read(inbox_event_.get(), &count);
+    roll_call_.answer();
 
     std::unique_lock lock(inbox_mutex_);
     const std::vector<engine::IncomingStream> arrivals = std::exchange(inbox_, {});

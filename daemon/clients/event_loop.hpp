@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/roll_call.hpp"
 #include "daemon/clients/reception.hpp"
 
 namespace braid::clients {
@@ -22,6 +23,7 @@ public:
     /// Any thread.
     void post(engine::IncomingStream incoming);
     void request_stop();
+    [[nodiscard]] bool call_roll();
 
 private:
     void read_inbox();
@@ -37,6 +39,7 @@ private:
     std::mutex inbox_mutex_;
     std::vector<engine::IncomingStream> inbox_;
     bool stop_requested_ = false;
+    RollCall roll_call_;
 };
 
 }  // namespace braid::clients

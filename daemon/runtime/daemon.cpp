@@ -1,11 +1,13 @@
 #include "daemon/runtime/daemon.hpp"
 
+#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <random>
 #include <thread>
 
+#include "daemon/control/control_client.hpp"
 #include "daemon/runtime/affinity.hpp"
 #include "daemon/runtime/clock.hpp"
 
@@ -60,11 +62,23 @@ void Daemon::reload() {
     }
 }
 
+bool Daemon::responsive(Duration patience) {
+    std::vector<std::string> silent = data_plane_.call_roll();
+    try {
+        control::ControlClient{run_directory_.path(), std::chrono::ceil<std::chrono::seconds>(patience)}
+            .status();
+    } catch (const std::runtime_error& error) {
+        silent.push_back(fmt::format("the control service ({})", error.what()));
+    }
+    if (!silent.empty()) spdlog::warn("watchdog: no answer from {}", fmt::join(silent, ", "));
+    return silent.empty();
+}
+
 void Daemon::wind_down(const Signals& signals) {
     data_plane_.stop_taking_clients();
     const Instant deadline = read_clock() + drain_timeout;
     while (data_plane_.engine().draining()) {
-        if (read_clock() >= deadline || signals.wait_for_stop(drain_check_interval)) {
+        if (read_clock() >= deadline || signals.wait(drain_check_interval) == Signals::Request::stop) {
             spdlog::warn("stopping with bytes of closed streams still undelivered");
             break;
         }

@@ -24,6 +24,10 @@ public:
     /// Reads the file again, and logs the outcome.
     void reload();
 
+    /// Whether every thread has come round its loop since the last call, and the control service answers
+    /// within `patience`. Logs what does not.
+    [[nodiscard]] bool responsive(Duration patience);
+
     /// Delivers what clients have already closed, for a bounded time or until another signal, and then tells
     /// the peers that we are leaving.
     void wind_down(const Signals& signals);

@@ -41,6 +41,15 @@ DataPlane::DataPlane(const engine::Settings& settings, std::vector<ports::Device
     }
 }
 
+std::vector<std::string> DataPlane::call_roll() {
+    std::vector<std::string> silent;
+    for (std::size_t index = 0; index < workers_.size(); ++index) {
+        if (!workers_[index].call_roll()) silent.push_back(fmt::format("worker {}", index));
+    }
+    if (!clients_.call_roll()) silent.emplace_back("the clients' thread");
+    return silent;
+}
+
 void DataPlane::stop_engine() {
     engine_.stop();
     for (WakeSignal& signal : wake_signals_) signal.raise();

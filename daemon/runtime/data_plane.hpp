@@ -3,6 +3,7 @@
 #include <deque>
 #include <filesystem>
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "daemon/clients/client_server.hpp"
@@ -29,6 +30,9 @@ public:
               const std::filesystem::path& run_dir, const Threads& threads);
 
     [[nodiscard]] engine::Engine& engine() { return engine_; }
+
+    /// Names the threads that have not come round their loops since the last call.
+    [[nodiscard]] std::vector<std::string> call_roll();
 
     /// What clients have already closed goes on draining.
     void stop_taking_clients() { clients_.stop(); }

@@ -1,8 +1,10 @@
 #include <spdlog/cfg/env.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/sinks/systemd_sink.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sysexits.h>
 
 #include <CLI/CLI.hpp>
 #include <cstdio>
@@ -13,6 +15,7 @@
 #include "config/config.hpp"
 #include "daemon/runtime/affinity.hpp"
 #include "daemon/runtime/daemon.hpp"
+#include "daemon/runtime/service_manager.hpp"
 #include "daemon/runtime/signals.hpp"
 
 namespace braid::runtime {
@@ -20,8 +23,13 @@ namespace {
 
 constexpr int exit_wrong_usage = 2;
 
+/// Several, so that a thread which is late once does not cost the daemon its life.
+constexpr int checks_per_watchdog_timeout = 6;
+
 void start_log() {
-    spdlog::set_default_logger(spdlog::stderr_color_mt("braidd"));
+    // The journal keeps each line's time and level itself.
+    spdlog::set_default_logger(service_manager::takes_log() ? spdlog::systemd_logger_mt("braidd")
+                                                            : spdlog::stderr_color_mt("braidd"));
     spdlog::set_pattern("%Y-%m-%d %T.%e %^%l%$: %v");
     spdlog::cfg::load_env_levels();
 }
@@ -36,6 +44,17 @@ void raise_limits() {
     }
 }
 
+void attend_until_stopped(Daemon& daemon, const Signals& signals) {
+    std::optional<Duration> check_interval = service_manager::watchdog_timeout();
+    if (check_interval) *check_interval /= checks_per_watchdog_timeout;
+    while (true) {
+        const Signals::Request request = signals.wait(check_interval);
+        if (request == Signals::Request::stop) return;
+        if (request == Signals::Request::reload) daemon.reload();
+        if (check_interval && daemon.responsive(*check_interval)) service_manager::say_alive();
+    }
+}
+
 void serve(const std::string& file, const config::Config& config, const config::Machine& machine) {
     const Signals signals;
     start_log();
@@ -46,9 +65,17 @@ void serve(const std::string& file, const config::Config& config, const config::
 
     Daemon daemon{file, config, machine};
     spdlog::info("ready: {} serves clients in {}", config.name, config.run_dir.string());
-    while (signals.wait() == Signals::Request::reload) daemon.reload();
+    service_manager::say_ready();
+    attend_until_stopped(daemon, signals);
+    service_manager::say_stopping();
     spdlog::info("stopping");
     daemon.wind_down(signals);
+}
+
+/// systemd has only the status to tell it that a restart would not help.
+int exit_status_for(const std::exception& error) {
+    const bool bad_file = dynamic_cast<const config::Error*>(&error) != nullptr;
+    return bad_file && service_manager::present() ? EX_CONFIG : EXIT_FAILURE;
 }
 
 int run(int argc, char** argv) {
@@ -87,6 +114,6 @@ int main(int argc, char** argv) {
         return braid::runtime::run(argc, argv);
     } catch (const std::exception& error) {
         std::fprintf(stderr, "braidd: %s\n", error.what());
-        return EXIT_FAILURE;
+        return braid::runtime::exit_status_for(error);
     }
 }

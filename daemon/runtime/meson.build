@@ -12,7 +12,9 @@ runtime_dep = declare_dependency(
 
 braidd = executable(
   'braidd',
-  'daemon.cpp', 'main.cpp', 'run_directory.cpp', 'signals.cpp',
-  dependencies: [control_dep, ports_dep, runtime_dep, dependency('CLI11', include_type: 'system')],
+  'daemon.cpp', 'main.cpp', 'run_directory.cpp', 'service_manager.cpp', 'signals.cpp',
+  dependencies: [
+    control_dep, ports_dep, runtime_dep, dependency('CLI11', include_type: 'system'), dependency('libsystemd'),
+  ],
   install: true,
 )

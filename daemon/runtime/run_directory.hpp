@@ -7,13 +7,16 @@
 namespace braid::runtime {
 
 /// Makes the directory for the daemon's sockets, and keeps other daemons out of it.
-/// The lock ends with the process, however that ends.
+/// The lock ends with the process, however that ends. The directory stays, since containers have it mounted.
 class RunDirectory {
 public:
     /// Throws std::runtime_error.
     explicit RunDirectory(const std::filesystem::path& path);
 
+    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+
 private:
+    std::filesystem::path path_;
     ipc::Descriptor lock_;
 };
 

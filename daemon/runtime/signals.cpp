@@ -3,13 +3,6 @@
 #include "daemon/runtime/clock.hpp"
 
 namespace braid::runtime {
-namespace {
-
-bool asks_to_stop(int signal) {
-    return signal == SIGTERM || signal == SIGINT;
-}
-
-}  // namespace
 
 Signals::Signals() {
     std::signal(SIGPIPE, SIG_IGN);
@@ -18,17 +11,11 @@ Signals::Signals() {
     ::pthread_sigmask(SIG_BLOCK, &handled_, nullptr);
 }
 
-Signals::Request Signals::wait() const {
-    while (true) {
-        const int signal = ::sigwaitinfo(&handled_, nullptr);
-        if (signal == SIGHUP) return Request::reload;
-        if (asks_to_stop(signal)) return Request::stop;
-    }
-}
-
-bool Signals::wait_for_stop(Duration timeout) const {
-    const timespec limit = to_timespec(timeout);
-    return asks_to_stop(::sigtimedwait(&handled_, nullptr, &limit));
+Signals::Request Signals::wait(std::optional<Duration> timeout) const {
+    const timespec limit = to_timespec(timeout.value_or(0ns));
+    const int signal = ::sigtimedwait(&handled_, nullptr, timeout ? &limit : nullptr);
+    if (signal < 0) return Request::none;
+    return signal == SIGHUP ? Request::reload : Request::stop;
 }
 
 }  // namespace braid::runtime

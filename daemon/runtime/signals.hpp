@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <cstdint>
+#include <optional>
 
 #include "base/time.hpp"
 
@@ -10,14 +11,12 @@ namespace braid::runtime {
 /// Holds signals back until the main thread asks. Make it before any other thread, which then inherits that.
 class Signals {
 public:
-    enum class Request : std::uint8_t { stop, reload };
+    enum class Request : std::uint8_t { none, stop, reload };
 
     Signals();
 
-    [[nodiscard]] Request wait() const;
-
-    /// True if SIGTERM or SIGINT came in time.
-    [[nodiscard]] bool wait_for_stop(Duration timeout) const;
+    /// Without a `timeout`, waits for as long as it takes. May return `none` early.
+    [[nodiscard]] Request wait(std::optional<Duration> timeout) const;
 
 private:
     sigset_t handled_{};

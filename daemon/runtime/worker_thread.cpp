@@ -43,6 +43,12 @@ WorkerThread::WorkerThread(const Duties& duties, std::function<void()> prepare)
           run(stop);
       }) {}
 
+bool WorkerThread::call_roll() {
+    const bool answered = roll_call_.call();
+    duties_.wake_signal.raise();
+    return answered;
+}
+
 void WorkerThread::run(const std::stop_token& stop) {
     ::prctl(PR_SET_TIMERSLACK, timer_slack.count());
     const std::stop_callback wake_to_stop{stop, [this] { duties_.wake_signal.raise(); }};
@@ -50,6 +56,7 @@ void WorkerThread::run(const std::stop_token& stop) {
     Instant last_work = read_clock();
     Instant doorbells_due = last_work;
     while (!stop.stop_requested()) {
+        roll_call_.answer();
         const Instant now = read_clock();
         bool rang = false;
         if (duties_.doorbells && now >= doorbells_due) {

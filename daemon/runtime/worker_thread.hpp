@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/roll_call.hpp"
 #include "config/config.hpp"
 #include "daemon/clients/client_server.hpp"
 #include "daemon/engine/worker.hpp"
@@ -33,6 +34,9 @@ public:
     /// The new thread calls `prepare` first.
     WorkerThread(const Duties& duties, std::function<void()> prepare);
 
+    /// Any one thread. False if the worker has not come round its loop since the last call.
+    [[nodiscard]] bool call_roll();
+
 private:
     void run(const std::stop_token& stop);
     [[nodiscard]] bool parked() const { return duties_.worker.lanes().empty(); }
@@ -45,6 +49,7 @@ private:
     Duties duties_;
     std::vector<ports::DevicePort*> held_ports_;  ///< Valid until the worker's next step.
     std::vector<pollfd> watched_;
+    RollCall roll_call_;
     std::jthread thread_;  ///< Last, so that it starts after the rest is made and ends before that is gone.
 };
 
