@@ -20,7 +20,8 @@ constexpr std::size_t most_greetings_waiting = 8192;
 
 std::vector<Rate> speeds_of(std::span<const wire::LaneDescription> lanes) {
     std::vector<Rate> speeds(lanes.size());
-    std::ranges::transform(lanes, speeds.begin(), &wire::LaneDescription::link_speed);
+    for (std::size_t lane = 0; lane < lanes.size(); ++lane)
+        speeds[lane] = wire::speed_of_lane(lanes, static_cast<LaneIndex>(lane));
     return speeds;
 }
 
@@ -109,15 +110,18 @@ void Core::try_pending_connects() {
 }
 
 bool Core::set_drained(std::string_view device, bool drained) {
-    const auto real_ports = std::span(ports_).first(ports_.size() - 1);
-    const auto port =
-        std::ranges::find_if(real_ports, [&](const PortStatus& any) { return any.state.device == device; });
-    if (port == real_ports.end()) return false;
-    if (std::exchange(port->drained, drained) != drained) {
+    bool found = false;
+    bool changed = false;
+    for (PortStatus& lane : std::span(ports_).first(ports_.size() - 1)) {
+        if (lane.state.device != device) continue;
+        found = true;
+        changed |= std::exchange(lane.drained, drained) != drained;
+    }
+    if (changed) {
         log(Severity::info, fmt::format("port {} is {}", device, drained ? "drained" : "enabled"));
         choose_all_paths();
     }
-    return true;
+    return found;
 }
 
 void Core::stop() {
@@ -131,12 +135,12 @@ void Core::on_port_state(LaneIndex lane, const PortState& state) {
     if (is_loopback(lane)) return;
     directory_.describe_lane(
         lane, {state.address, static_cast<std::uint16_t>(std::min<std::size_t>(state.mtu, 0xffff)),
-               state.link_speed});
+               state.link_speed, state.queue});
     if (state.up == before.up && !before.device.empty()) return;
-    if (state.up) {
+    if (state.queue == 0 && state.up) {
         log(Severity::info, fmt::format("port {} is up: {}, {}, MTU {}", state.device, state.driver,
                                         state.address.to_string(), state.mtu));
-    } else {
+    } else if (state.queue == 0) {
         log(Severity::warning, fmt::format("port {} is down: {}", state.device, state.down_reason));
     }
     choose_all_paths();
@@ -160,7 +164,9 @@ void Core::on_path_report(const std::shared_ptr<Association>& association, Link&
     if (!changed || association->ended() || is_loopback(link.lanes.local)) return;
 
     const PortState& port = ports_[link.lanes.local].state;
-    const std::string path = describe_path(port, *association->peer, link);
+    std::string path = describe_path(port, *association->peer, link);
+    if (port.queue != 0 || link.neighbour.queue != 0)
+        path += fmt::format(" between lanes {} and {}", port.queue, link.neighbour.queue);
     if (was == Health::up && report.state == Health::down) {
         log(Severity::warning,
             fmt::format("{} is down: {}", path,

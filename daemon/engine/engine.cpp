@@ -26,6 +26,8 @@ void with_stream(Core& core, StreamHandle handle, const Action& action) {
 
 }  // namespace
 
+static_assert(max_queues == wire::max_lanes_per_port);
+
 Engine::Engine(Settings settings, std::span<Port* const> ports, Surroundings& surroundings, Instant now)
     : loopback_(std::make_unique<LoopbackPort>()) {
     assert(ports.size() <= wire::max_lanes);

@@ -85,8 +85,6 @@ Instant Lane::next_timer() const {
 void Lane::refresh(Instant now) {
     next_refresh_ = Core::next_tick_after(now);
     const PortState before = std::exchange(state_, port_.refresh(now));
-    inward_grants_.set_link_speed(state_.link_speed);
-    outward_shares_.set_link_speed(state_.link_speed);
     if (before.up && !state_.up) {
         routes_.for_each([&](Route& route) {
             route.path.on_port_down();
@@ -100,7 +98,11 @@ void Lane::refresh(Instant now) {
     const Core::Access core(core_, effects_);
     core->on_port_state(index_, state_);
     core->on_port_counters(index_, counters_);
-    if (hello_due && !core->is_loopback(index_) && !core->stopped()) core->directory().say_hello(index_);
+    const bool loopback = core->is_loopback(index_);
+    const Rate speed = loopback ? state_.link_speed : wire::speed_of_lane(core->directory().lanes(), index_);
+    inward_grants_.set_link_speed(speed);
+    outward_shares_.set_link_speed(speed);
+    if (hello_due && !loopback && !core->stopped()) core->directory().say_hello(index_);
 }
 
 void Lane::receive(std::span<const Datagram> burst, Instant now) {

@@ -41,8 +41,8 @@ public:
     /// Housekeeping, about ten times a second: reads the link's state, and retries a port that is down.
     virtual PortState refresh(Instant now) = 0;
 
-    /// The datagrams that have arrived for us, up to `max_burst`. They stay valid until the next
-    /// receive() or refresh(). Empty only if nothing more is waiting.
+    /// The datagrams that have arrived for us: up to `max_burst`, or more where the device has joined them.
+    /// They stay valid until the next receive() or refresh(). Empty only if nothing more is waiting.
     virtual std::span<const Datagram> receive() = 0;
 
     /// How many datagrams append() will now take, up to `max_burst`. Zero while the device's queue is

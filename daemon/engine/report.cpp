@@ -34,36 +34,68 @@ bool worth_showing(const Peer& peer, const Link& link) {
 }
 
 /// Paths that share a port share its reported speed, until traffic has shown what each carries.
-Rate rate_of(const Peer& peer) {
+Rate rate_of(const Peer& peer, std::span<const wire::LaneDescription> our_lanes) {
     Rate total;
     for (const Link* link : peer.chosen) {
         if (!link->report.usable) continue;
-        const auto sharing = [&](LaneIndex transport::LanePair::* side) {
-            return std::ranges::count_if(
+        const auto share_at = [&](LaneIndex transport::LanePair::* side,
+                                  std::span<const wire::LaneDescription> lanes) {
+            const auto paths = std::ranges::count_if(
                 peer.chosen, [&](const Link* other) { return other->lanes.*side == link->lanes.*side; });
+            const Rate share = wire::speed_of_lane(lanes, link->lanes.*side) / static_cast<double>(paths);
+            return link->report.rate_measured || share == Rate{} ? link->report.rate : share;
         };
-        const LaneIndex remote = link->lanes.remote;
-        const Rate remote_share =
-            peer.lanes[remote].link_speed / static_cast<double>(sharing(&transport::LanePair::remote));
-        total += link->report.rate_measured || remote_share == Rate{}
-                     ? link->report.rate
-                     : std::min(link->report.rate, remote_share);
+        total += std::min({link->report.rate, share_at(&transport::LanePair::local, our_lanes),
+                           share_at(&transport::LanePair::remote, peer.lanes)});
     }
     return total;
 }
 
-PeerStatus report_peer(const Association& association, std::span<const PortStatus> ports) {
+/// Status shows one path between two ports, however many lanes they have.
+void add_path(std::vector<PathStatus>& paths, PathStatus path) {
+    const auto whole = std::ranges::find_if(paths, [&](const PathStatus& other) {
+        return other.device == path.device && other.remote_address == path.remote_address;
+    });
+    if (whole == paths.end()) {
+        paths.push_back(std::move(path));
+        return;
+    }
+    if (path.state == PathState::up && whole->state != PathState::up) std::swap(path, *whole);
+    if (path.state == whole->state) whole->rate += path.rate;
+    whole->tx_bytes += path.tx_bytes;
+    whole->rx_bytes += path.rx_bytes;
+    whole->lost_packets += path.lost_packets;
+}
+
+std::vector<PortStatus> report_ports(Core& core) {
+    std::vector<PortStatus> ports;
+    for (LaneIndex lane = 0; !core.is_loopback(lane); ++lane) {
+        const PortStatus& own = core.ports()[lane];
+        if (own.state.queue == 0) {
+            ports.push_back(own);
+        } else {
+            ports.back().counters += own.counters;
+        }
+        ports.back().limited_by = std::max(ports.back().limited_by, limit_of_port(core, lane));
+    }
+    return ports;
+}
+
+PeerStatus report_peer(Core& core, const Association& association) {
+    const std::span<const PortStatus> ports = core.ports();
     const Peer& peer = *association.peer;
     PeerStatus status{.name = peer.name,
                       .reachable = peer.reachable(),
-                      .rate = rate_of(peer),
+                      .rate = rate_of(peer, core.directory().lanes()),
                       .streams = association.streams.size(),
                       .resent_bytes = association.resent_bytes};
-    for (const wire::LaneDescription& lane : peer.lanes) status.addresses.push_back(lane.address);
+    for (const wire::LaneDescription& lane : peer.lanes) {
+        if (lane.queue == 0) status.addresses.push_back(lane.address);
+    }
     for (const auto& [lanes, link] : peer.links) {
         if (!worth_showing(peer, link)) continue;
         const transport::PathReport& path = link.report;
-        status.paths.push_back({.device = ports[lanes.local].state.device,
+        add_path(status.paths, {.device = ports[lanes.local].state.device,
                                 .remote_address = link.neighbour.address,
                                 .state = state_of(link, ports[lanes.local]),
                                 .mtu = path.mtu,
@@ -89,7 +121,9 @@ CoreStatus report_cores(Core& core) {
                                   .limited_by = limit_of_worker(core, worker)});
     }
     for (std::size_t lane = 0; lane < core.ports().size(); ++lane) {
-        status.workers[scaler.worker_of(lane)].devices.push_back(core.ports()[lane].state.device);
+        const PortState& port = core.ports()[lane].state;
+        status.workers[scaler.worker_of(lane)].devices.push_back(
+            port.queue == 0 ? port.device : fmt::format("{}/{}", port.device, port.queue));
     }
     return status;
 }
@@ -140,6 +174,21 @@ void warn_of_mtus(const Peer& peer, std::span<const PortStatus> ports, std::vect
     }
 }
 
+void warn_of_blocked_lanes(const Peer& peer, std::span<const PortStatus> ports,
+                           std::vector<std::string>& warnings) {
+    for (const auto& [lanes, link] : peer.links) {
+        const PortState& port = ports[lanes.local].state;
+        const std::size_t queue = std::max(port.queue, link.neighbour.queue);
+        if (queue == 0 || link.report.state != Health::down || link.report.round_trip > Duration{}) continue;
+        const auto first = peer.links.find({static_cast<LaneIndex>(lanes.local - port.queue),
+                                            static_cast<LaneIndex>(lanes.remote - link.neighbour.queue)});
+        if (first == peer.links.end() || first->second.report.state != Health::up) continue;
+        warnings.push_back(
+            fmt::format("{} works on its first lane, but not on UDP port {}; let that through the firewalls",
+                        describe_path(port, peer, link), udp_port + queue));
+    }
+}
+
 }  // namespace
 
 std::string describe_path(const PortState& port, const Peer& peer, const Link& link) {
@@ -160,6 +209,7 @@ std::vector<std::string> find_warnings(const transport::Directory& directory,
         const Peer* peer = entry.established.get();
         if (!peer || !peer->reachable()) continue;
         warn_of_mtus(*peer, ports, warnings);
+        warn_of_blocked_lanes(*peer, ports, warnings);
         if (now - peer->phase_began_at < restart_overlap) continue;
         const auto same = [&](std::string_view name) { return transport::same_host_name(name, peer->name); };
         if (std::ranges::count_if(names, same) == 1) {
@@ -173,22 +223,22 @@ std::vector<std::string> find_warnings(const transport::Directory& directory,
         warnings.emplace_back(
             "every port is drained, so streams to other hosts will time out; run \"braid port enable\"");
     }
+    // A port's lanes all have the same complaint.
+    std::ranges::sort(warnings);
+    warnings.erase(std::unique(warnings.begin(), warnings.end()), warnings.end());
     return warnings;
 }
 
 HostStatus report_status(Core& core) {
     HostStatus status{.name = core.directory().name(),
-                      .ports = {core.ports().begin(), core.ports().end() - 1},
+                      .ports = report_ports(core),
                       .cores = report_cores(core),
                       .applications = report_applications(core),
                       .warnings = find_warnings(core.directory(), core.ports(), core.now())};
-    for (std::size_t lane = 0; lane < status.ports.size(); ++lane) {
-        status.ports[lane].limited_by = limit_of_port(core, static_cast<LaneIndex>(lane));
-    }
     for (const auto& [daemon, entry] : core.directory().entries()) {
         if (!entry.established) continue;
         const Association& association = core.association_of(*entry.established);
-        status.peers.push_back(report_peer(association, core.ports()));
+        status.peers.push_back(report_peer(core, association));
         status.peers.back().limited_by = limit_of_peer(core, association);
     }
     std::ranges::stable_sort(status.peers, {}, &PeerStatus::name);

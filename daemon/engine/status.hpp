@@ -27,6 +27,16 @@ struct PortCounters {
     std::uint64_t rx_packets = 0;
     std::uint64_t rx_corrupt = 0;  ///< Failed the checksum.
     std::uint64_t rx_ignored = 0;  ///< Malformed, repeated, or of no known association.
+
+    PortCounters& operator+=(const PortCounters& other) {
+        tx_bytes += other.tx_bytes;
+        rx_bytes += other.rx_bytes;
+        tx_packets += other.tx_packets;
+        rx_packets += other.rx_packets;
+        rx_corrupt += other.rx_corrupt;
+        rx_ignored += other.rx_ignored;
+        return *this;
+    }
 };
 
 struct PortStatus {
@@ -81,7 +91,7 @@ struct ApplicationStatus {
 };
 
 struct WorkerStatus {
-    std::vector<std::string> devices;  ///< Of its lanes.
+    std::vector<std::string> devices;  ///< Of its lanes: "eth0", and "eth0/1" for that port's second.
     double load = 0;                   ///< The recent share of its time that went to useful work.
     Duration busy_time{};              ///< All such time since the start.
     Limit limited_by = Limit::idle;

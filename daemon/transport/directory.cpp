@@ -34,6 +34,7 @@ void Directory::describe_lane(LaneIndex lane, const wire::LaneDescription& descr
 }
 
 void Directory::say_hello(LaneIndex lane) {
+    if (self_.lanes[lane].queue != 0) return;
     OutgoingGreeting hello{
         .to = everyone, .header = {.kind = PacketKind::hello, .source_lane = lane}, .greeting = self_};
     listener_.send(hello);
@@ -96,12 +97,22 @@ void Directory::note(const std::shared_ptr<Peer>& peer, LanePair lanes, const Ne
         peer->compatible = greeting.oldest_version <= self_.newest_version &&
                            self_.oldest_version <= greeting.newest_version;
     }
-    Link& link = peer->links[lanes];
-    const bool changed = link.neighbour != source || peer->lanes != greeting.lanes;
+    bool changed = peer->lanes != greeting.lanes;
     if (greeting.lanes.size() >= peer->lanes.size()) peer->lanes = greeting.lanes;
-    link.lanes = lanes;
-    link.neighbour = source;
-    link.heard_at = peer->heard_at = now;
+    // Only a port's first lane greets, and it speaks for all.
+    const Range ours = wire::lanes_of_port(self_.lanes, lanes.local);
+    const Range theirs = wire::lanes_of_port(peer->lanes, lanes.remote);
+    for (std::uint64_t local = ours.begin; local < ours.end; ++local) {
+        for (std::uint64_t remote = theirs.begin; remote < theirs.end; ++remote) {
+            const LanePair pair{static_cast<LaneIndex>(local), static_cast<LaneIndex>(remote)};
+            const Neighbour neighbour{source.address, source.next_hop, peer->lanes[remote].queue};
+            Link& link = peer->links[pair];
+            changed |= std::exchange(link.neighbour, neighbour) != neighbour;
+            link.lanes = pair;
+            link.heard_at = now;
+        }
+    }
+    peer->heard_at = now;
     peer->listed |= std::ranges::count(listed_peers_, source.address) > 0;
     if (changed && peer->phase == Phase::established) listener_.on_changed(peer);
 }
@@ -118,9 +129,11 @@ void Directory::on_initiate(Entry& entry, const wire::Greeting& greeting, const 
 
 void Directory::initiate(Peer& peer) {
     // A link on which we hear may not carry our own packets, so each attempt takes the next.
-    const auto link =
-        std::next(peer.links.begin(), static_cast<std::ptrdiff_t>(peer.attempts++ % peer.links.size()));
-    greet(peer, link->second, PacketKind::initiate);
+    std::vector<const Link*> links;
+    for (const auto& [lanes, link] : peer.links) {
+        if (self_.lanes[lanes.local].queue == 0 && link.neighbour.queue == 0) links.push_back(&link);
+    }
+    if (!links.empty()) greet(peer, *links[peer.attempts++ % links.size()], PacketKind::initiate);
 }
 
 void Directory::enter(const std::shared_ptr<Peer>& peer, Phase phase, Instant now) {

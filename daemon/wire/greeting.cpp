@@ -8,7 +8,7 @@ namespace braid::wire {
 namespace {
 
 constexpr std::size_t fixed_bytes = 29;
-constexpr std::size_t lane_bytes = 10;
+constexpr std::size_t lane_bytes = 11;
 constexpr std::uint8_t answer_wanted_flag = 1;
 
 /// Names end up in logs and on terminals.
@@ -17,6 +17,16 @@ bool printable(const std::string& name) {
 }
 
 }  // namespace
+
+Range lanes_of_port(std::span<const LaneDescription> lanes, LaneIndex lane) {
+    Range port{lane - std::uint64_t{lanes[lane].queue}, lane + 1U};
+    while (port.end < lanes.size() && lanes[port.end].queue != 0) ++port.end;
+    return port;
+}
+
+Rate speed_of_lane(std::span<const LaneDescription> lanes, LaneIndex lane) {
+    return lanes[lane].link_speed / static_cast<double>(lanes_of_port(lanes, lane).size());
+}
 
 std::size_t size_of(const Greeting& greeting) {
     return fixed_bytes + greeting.name.size() + lane_bytes * greeting.lanes.size();
@@ -31,7 +41,7 @@ void write(const Greeting& greeting, std::span<std::byte> body) {
     writer.copy(std::as_bytes(std::span(greeting.name)));
     for (const LaneDescription& lane : greeting.lanes) {
         writer.write(lane.address.value, lane.mtu,
-                     static_cast<std::uint32_t>(lane.link_speed / Rate::megabits(1)));
+                     static_cast<std::uint32_t>(lane.link_speed / Rate::megabits(1)), lane.queue);
     }
 }
 
@@ -53,7 +63,11 @@ std::optional<Greeting> parse_greeting(std::span<const std::byte> body) {
     for (std::size_t lane = 0; lane < lanes; ++lane) {
         greeting.lanes.push_back({.address = {reader.read<std::uint32_t>()},
                                   .mtu = reader.read<std::uint16_t>(),
-                                  .link_speed = Rate::megabits(reader.read<std::uint32_t>())});
+                                  .link_speed = Rate::megabits(reader.read<std::uint32_t>()),
+                                  .queue = reader.read<std::uint8_t>()});
+        const std::size_t queue = greeting.lanes.back().queue;
+        const bool follows_on = lane > 0 && queue == greeting.lanes[lane - 1].queue + 1U;
+        if (queue != 0 && (!follows_on || queue >= max_lanes_per_port)) return std::nullopt;
     }
     if (reader.overrun() || !printable(greeting.name)) return std::nullopt;
     return greeting;

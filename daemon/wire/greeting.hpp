@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/address.hpp"
+#include "base/range_set.hpp"
 #include "base/rate.hpp"
 #include "daemon/wire/packet.hpp"
 
@@ -15,14 +16,21 @@ namespace braid::wire {
 
 inline constexpr std::size_t max_name_bytes = 63;
 inline constexpr std::size_t max_lanes = 32;
+inline constexpr std::size_t max_lanes_per_port = 8;
 
 struct LaneDescription {
     Ipv4Address address;
     std::uint16_t mtu = 0;
-    Rate link_speed;  ///< Carried in whole megabits. Zero if unknown.
+    Rate link_speed;         ///< Its whole port's, carried in whole megabits. Zero if unknown.
+    std::uint8_t queue = 0;  ///< A port's lanes follow each other, counting from zero.
 
     bool operator==(const LaneDescription&) const = default;
 };
+
+/// The lanes of the port that `lane` belongs to.
+Range lanes_of_port(std::span<const LaneDescription> lanes, LaneIndex lane);
+/// The lane's equal part of its port's reported speed.
+Rate speed_of_lane(std::span<const LaneDescription> lanes, LaneIndex lane);
 
 struct Greeting {
     DaemonId sender{};

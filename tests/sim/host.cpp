@@ -8,16 +8,18 @@ Host::Host(Timeline& time, std::string name, std::uint8_t number, const std::vec
         const auto index = static_cast<std::uint32_t>(nics_.size());
         const Ipv4Address address{10U << 24 | index << 8 | number};
         nics_.push_back(std::make_unique<Nic>(time, "nic" + std::to_string(index), address, setup));
-        nics_.back()->on_arrival = [this, index] { on_arrival(static_cast<LaneIndex>(index)); };
+        for (NicLane& lane : nics_.back()->lanes) {
+            lane.on_arrival = [this, own = static_cast<LaneIndex>(lanes_.size())] { on_arrival(own); };
+            lanes_.push_back(&lane);
+        }
     }
 }
 
 void Host::start() {
     kill();
-    threads_.resize(nics_.size() + 1);
+    threads_.resize(lanes_.size() + 1);
     settings.seed = time_.below(~std::uint64_t{0});
-    std::vector<engine::Port*> ports(nics_.size());
-    std::ranges::transform(nics_, ports.begin(), &std::unique_ptr<Nic>::get);
+    const std::vector<engine::Port*> ports(lanes_.begin(), lanes_.end());
     engine_ =
         std::make_unique<engine::Engine>(settings, ports, static_cast<Surroundings&>(*this), time_.now());
     for (std::size_t worker = 0; worker < engine_->worker_count(); ++worker) {
@@ -86,15 +88,16 @@ void Host::schedule(std::size_t worker, Instant time, void (Host::*action)(std::
     });
 }
 
-std::span<const LaneIndex> Host::nics_of(std::size_t worker) const {
+std::span<const LaneIndex> Host::nic_lanes_of(std::size_t worker) const {
     const std::span<const LaneIndex> lanes = engine_->worker(worker).lanes();
-    const bool has_loopback = !lanes.empty() && lanes.back() == nics_.size();
+    const bool has_loopback = !lanes.empty() && lanes.back() == lanes_.size();
     return lanes.first(lanes.size() - (has_loopback ? 1 : 0));
 }
 
 void Host::on_arrival(LaneIndex lane) {
     for (std::size_t worker = 0; engine_ && worker < threads_.size(); ++worker) {
-        if (threads_[worker].asleep && std::ranges::count(nics_of(worker), lane) > 0) wake_worker(worker);
+        if (threads_[worker].asleep && std::ranges::count(nic_lanes_of(worker), lane) > 0)
+            wake_worker(worker);
     }
 }
 
@@ -102,8 +105,8 @@ void Host::begin_step(std::size_t worker) {
     ++steps_;
     engine_->worker(worker).claim(time_.now());
     Duration cost = cpu.per_step + (time_.chance(cpu.stall_chance) ? time_.up_to(cpu.longest_stall) : 0us);
-    for (const LaneIndex lane : nics_of(worker))
-        cost += std::exchange(nics_[lane]->packets_handled, 0) * cpu.per_packet;
+    for (const LaneIndex lane : nic_lanes_of(worker))
+        cost += std::exchange(lanes_[lane]->packets_handled, 0) * cpu.per_packet;
     schedule(worker, time_.now() + cost, &Host::end_step);
 }
 
@@ -111,9 +114,9 @@ void Host::end_step(std::size_t worker) {
     engine::Worker& steps = engine_->worker(worker);
     bool busy = steps.commit() || std::exchange(threads_[worker].wake_pending, false);
     Duration sending{};
-    for (const LaneIndex lane : nics_of(worker)) {
-        busy |= nics_[lane]->has_arrivals();
-        sending += std::exchange(nics_[lane]->packets_handled, 0) * cpu.per_packet;
+    for (const LaneIndex lane : nic_lanes_of(worker)) {
+        busy |= lanes_[lane]->has_arrivals();
+        sending += std::exchange(lanes_[lane]->packets_handled, 0) * cpu.per_packet;
     }
     const std::optional<Instant> due = busy ? std::nullopt : steps.prepare_to_sleep(time_.now());
     if (due != never)

@@ -58,11 +58,12 @@ private:
     void end_step(std::size_t worker);
     void bind(Client& client, StreamHandle handle);
     /// The lanes that the worker holds, without the loopback lane.
-    [[nodiscard]] std::span<const LaneIndex> nics_of(std::size_t worker) const;
+    [[nodiscard]] std::span<const LaneIndex> nic_lanes_of(std::size_t worker) const;
     void on_arrival(LaneIndex lane);
 
     Timeline& time_;
     std::vector<std::unique_ptr<Nic>> nics_;
+    std::vector<NicLane*> lanes_;
     std::unique_ptr<engine::Engine> engine_;
     std::uint64_t generation_ = 0;
     std::vector<Thread> threads_;

@@ -1,6 +1,6 @@
 sim_tests = executable(
   'sim-tests',
-  'client.cpp', 'cluster.cpp', 'host.cpp', 'network.cpp',
+  'client.cpp', 'cluster.cpp', 'host.cpp', 'lanes_test.cpp', 'network.cpp',
   'balance_test.cpp', 'delivery_test.cpp', 'fairness_test.cpp', 'peers_test.cpp', 'scaling_test.cpp',
   'sharing_test.cpp',
   dependencies: [catch_dep, engine_dep],

@@ -26,7 +26,8 @@ void Wire::carry(Timeline& time, Frame frame, const std::function<void(Frame)>& 
     busy_until = std::max(busy_until, time.now()) + size / rate;
     counts.sent_bytes += size;
 
-    if (happens(faults.cut || time.chance(faults.loss), counts.lost)) return;
+    const bool filtered = faults.first_lane_only && frame.queue != 0;
+    if (happens(faults.cut || filtered || time.chance(faults.loss), counts.lost)) return;
     if (happens(time.chance(faults.corruption), counts.corrupted)) {
         frame.payload[time.below(frame.payload.size())] ^= std::byte{1} << time.below(8);
     }
@@ -51,7 +52,9 @@ Nic::Nic(Timeline& time, std::string device, Ipv4Address address, const NicSetup
       in{.rate = setup.rate, .delay = setup.delay, .buffer = setup.switch_buffer},
       time_(time),
       far_end_([](const Frame& /*unplugged*/) {}),
-      near_end_([this](Frame frame) { arrive(std::move(frame)); }) {}
+      near_end_([this](Frame frame) { arrive(std::move(frame)); }) {
+    for (std::uint8_t queue = 0; queue < setup.lanes; ++queue) lanes.emplace_back(*this, queue);
+}
 
 void Nic::plug_into(Nic& other) {
     far_end_ = other.near_end_;
@@ -66,12 +69,22 @@ void Nic::plug_into(Switch& hub) {
 void Nic::arrive(Frame frame) {
     const bool ours = frame.destination == address() || frame.destination == everyone.address;
     const bool fits = frame.payload.size() + ip_udp_header_bytes <= state.mtu;
-    if (!state.up || !ours || !fits || waiting_.size() >= receive_ring_frames) return;
+    if (state.up && ours && fits && frame.queue < lanes.size()) lanes[frame.queue].arrive(std::move(frame));
+}
+
+engine::PortState NicLane::refresh(Instant /*now*/) {
+    engine::PortState state = nic_.state;
+    state.queue = queue_;
+    return state;
+}
+
+void NicLane::arrive(Frame frame) {
+    if (waiting_.size() >= receive_ring_frames) return;
     waiting_.push_back(std::move(frame));
     if (on_arrival) on_arrival();
 }
 
-std::span<const engine::Datagram> Nic::receive() {
+std::span<const engine::Datagram> NicLane::receive() {
     received_.clear();
     datagrams_.clear();
     for (; !waiting_.empty() && received_.size() < engine::max_burst; waiting_.pop_front()) {
@@ -82,21 +95,23 @@ std::span<const engine::Datagram> Nic::receive() {
     return datagrams_;
 }
 
-std::size_t Nic::room() {
-    return !stuck && out.queued(time_.now()) < transmit_queue_bytes ? engine::max_burst : 0;
+std::size_t NicLane::room() {
+    return !nic_.stuck && nic_.out.queued(nic_.time_.now()) < transmit_queue_bytes ? engine::max_burst : 0;
 }
 
-std::span<std::byte> Nic::append(const Neighbour& to, std::size_t size) {
-    assert(appended_.size() < engine::max_burst && size + ip_udp_header_bytes <= state.mtu);
-    appended_.push_back(
-        {.payload = std::vector<std::byte>(size), .source = {address(), {2}}, .destination = to.address});
+std::span<std::byte> NicLane::append(const Neighbour& to, std::size_t size) {
+    assert(appended_.size() < engine::max_burst && size + ip_udp_header_bytes <= nic_.state.mtu);
+    appended_.push_back({.payload = std::vector<std::byte>(size),
+                         .source = {nic_.address(), {2}, queue_},
+                         .destination = to.address,
+                         .queue = to.queue});
     return appended_.back().payload;
 }
 
-void Nic::flush() {
+void NicLane::flush() {
     packets_handled += std::ssize(appended_);
     for (Frame& frame : appended_) {
-        if (state.up) out.carry(time_, std::move(frame), far_end_);
+        if (nic_.state.up) nic_.out.carry(nic_.time_, std::move(frame), nic_.far_end_);
     }
     appended_.clear();
 }

@@ -14,6 +14,7 @@ struct Frame {
     std::vector<std::byte> payload;
     Neighbour source;
     Ipv4Address destination;
+    std::uint8_t queue = 0;
     bool congestion_marked = false;
 };
 
@@ -24,6 +25,7 @@ struct Faults {
     double reordering = 0;
     bool cut = false;
     std::size_t mtu = 65535;
+    bool first_lane_only = false;  ///< As behind a firewall that passes one UDP port.
 };
 
 struct WireCounts {
@@ -59,11 +61,38 @@ struct NicSetup {
     /// What it reports, if not its rate. A veth says 10G whatever it is shaped to.
     std::optional<Rate> reported;
     Bytes switch_buffer = mebibyte;
+    std::uint8_t lanes = 1;
 };
 
+class Nic;
 class Switch;
 
-class Nic final : public engine::Port {
+class NicLane final : public engine::Port {
+public:
+    NicLane(Nic& nic, std::uint8_t queue) : nic_(nic), queue_(queue) {}
+
+    [[nodiscard]] bool has_arrivals() const { return !waiting_.empty(); }
+    void arrive(Frame frame);
+
+    engine::PortState refresh(Instant now) override;
+    std::span<const engine::Datagram> receive() override;
+    std::size_t room() override;
+    std::span<std::byte> append(const Neighbour& to, std::size_t size) override;
+    void flush() override;
+
+    std::function<void()> on_arrival;
+    std::int64_t packets_handled = 0;  ///< Since the host last charged for them.
+
+private:
+    Nic& nic_;
+    std::uint8_t queue_;
+    std::deque<Frame> waiting_;
+    std::vector<Frame> received_;
+    std::vector<engine::Datagram> datagrams_;
+    std::vector<Frame> appended_;
+};
+
+class Nic {
 public:
     Nic(Timeline& time, std::string device, Ipv4Address address, const NicSetup& setup);
 
@@ -71,32 +100,21 @@ public:
     void plug_into(Switch& hub);
     void set_faults(const Faults& faults) { out.faults = in.faults = faults; }
     [[nodiscard]] Ipv4Address address() const { return state.address; }
-    [[nodiscard]] bool has_arrivals() const { return !waiting_.empty(); }
-
-    engine::PortState refresh(Instant /*now*/) override { return state; }
-    std::span<const engine::Datagram> receive() override;
-    std::size_t room() override;
-    std::span<std::byte> append(const Neighbour& to, std::size_t size) override;
-    void flush() override;
 
     engine::PortState state;
     Wire out;
     Wire in;             ///< From a switch. On a direct cable, the other NIC's `out` is all there is.
     bool stuck = false;  ///< Its link is up, but it takes nothing to send.
-    std::function<void()> on_arrival;
-    std::int64_t packets_handled = 0;  ///< Since the host last charged for them.
+    std::deque<NicLane> lanes;
 
 private:
+    friend class NicLane;
     friend class Switch;
     void arrive(Frame frame);
 
     Timeline& time_;
     std::function<void(Frame)> far_end_;
     std::function<void(Frame)> near_end_;
-    std::deque<Frame> waiting_;
-    std::vector<Frame> received_;
-    std::vector<engine::Datagram> datagrams_;
-    std::vector<Frame> appended_;
 };
 
 class Switch {

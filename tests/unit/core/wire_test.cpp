@@ -74,7 +74,7 @@ Greeting greeting() {
             .association = AssociationId{3},
             .answer_wanted = true,
             .name = "node-a",
-            .lanes = {{{0x0a000001}, 9000, Rate::gigabits(25)}}};
+            .lanes = {{{0x0a000001}, 9000, Rate::gigabits(25)}, {{0x0a000001}, 9000, Rate::gigabits(25), 1}}};
 }
 
 }  // namespace
@@ -165,4 +165,19 @@ TEST_CASE("a greeting whose name is empty, too long or not printable is malforme
         auto datagram = packet_of(odd);
         CHECK_FALSE(parse_greeting(body_of(datagram)));
     }
+}
+
+TEST_CASE("a greeting whose lanes do not count up within each port is malformed") {
+    const auto accepted = [](const std::vector<std::uint8_t>& queues) {
+        Greeting sent{.name = "a"};
+        for (const std::uint8_t queue : queues) sent.lanes.push_back({.queue = queue});
+        std::vector<std::byte> body(size_of(sent));
+        write(sent, body);
+        return parse_greeting(body).has_value();
+    };
+    CHECK(accepted({0, 1, 2, 0, 0, 1}));
+    CHECK_FALSE(accepted({1}));
+    CHECK_FALSE(accepted({0, 2}));
+    CHECK_FALSE(accepted({0, 1, 1}));
+    CHECK_FALSE(accepted({0, 1, 2, 3, 4, 5, 6, 7, 8}));
 }
