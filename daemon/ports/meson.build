@@ -13,6 +13,16 @@ port_parts_dep = declare_dependency(
   dependencies: base_dep,
 )
 
+udp_dep = declare_dependency(
+  link_with: static_library(
+    'udp',
+    'arp_notice.cpp', 'driver_choice.cpp', 'interface_check.cpp', 'udp_port.cpp', 'udp_receiver.cpp',
+    'udp_sender.cpp', 'udp_socket.cpp',
+    dependencies: [port_parts_dep, fmt_dep],
+  ),
+  dependencies: port_parts_dep,
+)
+
 # DPDK's compiler flags (-march, -include) stay inside this library.
 ports_dep = declare_dependency(
   link_with: static_library(
@@ -20,7 +30,7 @@ ports_dep = declare_dependency(
     'af_packet_port.cpp', 'datagram_queue.cpp', 'dpdk.cpp', 'dpdk_log.cpp', 'dpdk_ports.cpp', 'ethdev.cpp',
     'port_set.cpp',
     'vdev_port.cpp',
-    dependencies: [port_parts_dep, dpdk_dep, fmt_dep, spdlog_dep],
+    dependencies: [port_parts_dep, udp_dep, dpdk_dep, fmt_dep, spdlog_dep],
   ),
   dependencies: port_parts_dep,
 )

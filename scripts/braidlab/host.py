@@ -17,7 +17,11 @@ Json = dict[str, Any]
 
 
 def af_packet_ports(nics: Sequence[Nic]) -> list[Json]:
-    return [{"device": nic.device, "driver": "af_packet"} for nic in nics]
+    return ports_on(nics, "af_packet")
+
+
+def ports_on(nics: Sequence[Nic], driver: str, **settings: object) -> list[Json]:
+    return [{"device": nic.device, "driver": driver, **settings} for nic in nics]
 
 
 def _as_yaml(settings: Json) -> str:
@@ -35,6 +39,7 @@ class Host(Node):
     def __init__(self, directory: Path, *, outlives_caller: bool = False) -> None:
         super().__init__(directory, outlives_caller=outlives_caller)
         self.nics: list[Nic] = []
+        self.driver = "af_packet"
         self.config_path = directory / "braid.yaml"
         self.daemons: list[Process] = []
 
@@ -49,8 +54,12 @@ class Host(Node):
         return self.nics[-1]
 
     def write_config(self, **settings: object) -> None:
-        """Names every NIC as an af_packet port. `settings` add to the top-level keys, or replace them."""
-        defaults = {"name": self.name, "run_dir": str(self.run_dir), "ports": af_packet_ports(self.nics)}
+        """Names every NIC as a port on `driver`. `settings` add to the top-level keys, or replace them."""
+        defaults = {
+            "name": self.name,
+            "run_dir": str(self.run_dir),
+            "ports": ports_on(self.nics, self.driver),
+        }
         self.config_path.write_text(_as_yaml(defaults | settings))
 
     @property

@@ -12,6 +12,7 @@ from braidlab.cable import Cable
 from braidlab.host import Host
 from braidlab.lab import Lab
 from braidlab.units import GBIT
+from drivers import Drivers
 
 pytest.register_assert_rewrite("exposition", "traffic")
 
@@ -63,9 +64,15 @@ def lab(root) -> Iterator[Lab]:
 
 
 @pytest.fixture(scope="module")
-def pair(root) -> Iterator[list[Host]]:
+def drivers() -> Drivers:
+    """A module that runs on several overrides this."""
+    return Drivers("af_packet")
+
+
+@pytest.fixture(scope="module")
+def pair(root, drivers) -> Iterator[list[Host]]:
     """Two running hosts on four direct 1G cables, shared by tests that leave both as they found them."""
     with _checked_lab() as lab:
-        hosts = topology.direct(lab, [Cable(GBIT)] * 4)
+        hosts = drivers.give_to(topology.direct(lab, [Cable(GBIT, mtu=drivers.mtu)] * 4))
         topology.start_daemons(hosts, paths=4)
         yield hosts

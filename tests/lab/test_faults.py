@@ -11,6 +11,7 @@ from braidlab.cable import Cable
 from braidlab.host import Host
 from braidlab.system import wait_until
 from braidlab.units import MBIT, MIB
+from drivers import EVERY_KIND
 from traffic import (
     ENDLESS,
     assert_delivers,
@@ -24,10 +25,19 @@ from traffic import (
 CABLE = Cable(200 * MBIT)
 
 
+@pytest.fixture(
+    scope="module",
+    params=[EVERY_KIND[0], *(pytest.param(kind, marks=pytest.mark.full) for kind in EVERY_KIND[1:])],
+    ids=str,
+)
+def drivers(request):
+    return request.param
+
+
 @pytest.fixture
-def rails(lab) -> list[Host]:
+def rails(lab, drivers) -> list[Host]:
     """Two running hosts with two NICs each, and a switch on each rail to inject faults in."""
-    hosts = topology.rails(lab, [[CABLE] * 2] * 2)
+    hosts = drivers.give_to(topology.rails(lab, [[replace(CABLE, mtu=drivers.mtu)] * 2] * 2))
     topology.start_daemons(hosts, paths=2)
     return hosts
 

@@ -6,7 +6,13 @@ import pytest
 
 from braidlab.system import wait_until
 from braidlab.units import GIB, KIB, MIB
+from drivers import EVERY_KIND
 from traffic import RING_BYTES, Outcome, assert_delivers, connect, listen, new_service, open_stream
+
+
+@pytest.fixture(scope="module", params=EVERY_KIND, ids=str)
+def drivers(request):
+    return request.param
 
 
 @pytest.mark.parametrize("size", [0, 1, RING_BYTES - 1, RING_BYTES, RING_BYTES + 1, 5 * RING_BYTES + 7])
@@ -14,17 +20,18 @@ def test_bytes_arrive_exactly(pair, size):
     assert_delivers(*pair, size)
 
 
-def test_sizes_around_the_mtu_arrive_exactly(pair):
-    for size in [*range(8896, 8999, 8), 8999, 9000, 9001]:
-        assert_delivers(*pair, size, back=size + 1)
+def test_sizes_around_the_mtu_arrive_exactly(pair, drivers):
+    for beyond in [*range(-104, -1, 8), -1, 0, 1]:
+        assert_delivers(*pair, drivers.mtu + beyond, back=drivers.mtu + beyond + 1)
 
 
 @pytest.mark.full
-def test_every_size_at_which_a_packet_could_fill_arrives_exactly(pair):
-    for size in range(8850, 9002, 2):
+def test_every_size_at_which_a_packet_could_fill_arrives_exactly(pair, drivers):
+    for size in range(drivers.mtu - 150, drivers.mtu + 2, 2):
         assert_delivers(*pair, size, back=size + 1)
 
 
+@pytest.mark.parametrize("drivers", EVERY_KIND[:1], ids=str, indirect=True)
 def test_a_stream_runs_past_4_gib(pair):
     assert_delivers(*pair, 4 * GIB + 5 * MIB + 1, timeout_s=300)
 
