@@ -12,6 +12,7 @@
 #include "cli/perf.hpp"
 #include "cli/setup_commands.hpp"
 #include "cli/top.hpp"
+#include "config/config.hpp"
 #include "config/values.hpp"
 #include "ipc/messages.hpp"
 
@@ -31,6 +32,8 @@ struct Arguments {
     std::optional<std::size_t> max_cores;
     TopSettings top;
     PerfSettings perf;
+    DoctorSettings doctor{.config_file = std::string{config::default_file}};
+    InitSettings init{.output = std::string{config::default_file}};
     BindSettings bind;
 };
 
@@ -193,17 +196,50 @@ void add_perf(CLI::App& app, Arguments& arguments) {
     });
 }
 
+CLI::Validator file_name() {
+    return {[](const std::string& text) { return text.empty() ? "a file's name cannot be empty" : ""; }, ""};
+}
+
+void add_doctor(CLI::App& app, DoctorSettings& settings) {
+    auto* doctor =
+        app.add_subcommand("doctor", "Show the NICs, check this host, and say how to fix each finding");
+    doctor->add_option("-c,--config", settings.config_file, "The configuration to check")
+        ->type_name("FILE")
+        ->check(file_name())
+        ->capture_default_str();
+    doctor->add_flag("--json", settings.json, "Print JSON");
+    doctor->callback([&] { run_doctor(settings); });
+}
+
+void add_init(CLI::App& app, InitSettings& settings) {
+    auto* init = app.add_subcommand("init", "Write a configuration for this host");
+    init->add_option("NIC", settings.nics,
+                     "Interfaces, or PCI addresses for the pci driver; default: the free ones")
+        ->type_name("");
+    init->add_option("-o,--output", settings.output, "Where to write it; - is standard output")
+        ->type_name("FILE")
+        ->check(file_name())
+        ->capture_default_str();
+    init->add_flag("--force", settings.force, "Replace the file if it exists");
+    init->callback([&] { run_init(settings); });
+}
+
 void add_bind_and_unbind(CLI::App& app, BindSettings& settings) {
     const auto add = [&](const char* name, const char* description) {
         auto* command = app.add_subcommand(name, description);
-        command->add_option("NIC", settings.nics, "PCI addresses or interfaces' names")->type_name("")->required();
+        command->add_option("NIC", settings.nics, "PCI addresses or interfaces' names")
+            ->type_name("")
+            ->required();
         command->add_flag("-n,--dry-run", settings.dry_run, "Check, and print what would be done");
         return command;
     };
     auto* bind = add("bind", "Give NICs to vfio-pci for the pci driver, now and at every boot");
-    bind->add_flag("--force", settings.force, "Also a NIC that has an address, or carries a bridge, bond or VLAN");
+    bind->add_flag("--force", settings.force,
+                   "Also a NIC that has an address, or carries a bridge, bond or VLAN");
     bind->callback([&] { bind_nics(settings); });
-    add("unbind", "Give NICs back to the kernel, now and at every boot")->callback([&] { unbind_nics(settings); });
+    add("unbind", "Give NICs back to the kernel, now and at every boot")->callback([&] {
+        unbind_nics(settings);
+    });
 }
 
 int report_wrong_usage(const CLI::App& app, const CLI::ParseError& error) {
@@ -238,6 +274,8 @@ int run(int argc, char** argv) {
     add_port(app, arguments);
     add_cat(app, arguments);
     add_perf(app, arguments);
+    add_doctor(app, arguments.doctor);
+    add_init(app, arguments.init);
     add_bind_and_unbind(app, arguments.bind);
     try {
         app.parse(argc, argv);

@@ -4,11 +4,15 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <stdexcept>
 
 #include "cli/console.hpp"
 #include "cli/setup/binding.hpp"
+#include "cli/setup/doctor.hpp"
+#include "cli/setup/first_config.hpp"
 #include "cli/text.hpp"
+#include "daemon/control/control_client.hpp"
 
 namespace braid::cli {
 namespace {
@@ -32,7 +36,61 @@ void follow(const setup::Plan& plan, bool dry_run) {
     print(text);
 }
 
+/// Empty if the environment names none.
+std::string chosen_run_dir() {
+    const char* chosen = std::getenv("BRAID_RUN_DIR");
+    return chosen ? chosen : "";
+}
+
+std::string next_steps(const setup::System& system, const setup::Inventory& inventory,
+                       const setup::FirstConfig& written, const std::string& file) {
+    setup::Findings findings;
+    setup::check_ports(system, inventory, written.ports, findings);
+    std::vector<std::string> commands;
+    for (const auto& finding : findings) {
+        if (finding.severity != setup::Severity::note && !finding.command.empty())
+            commands.push_back(finding.command);
+    }
+    commands.push_back(file == config::default_file
+                           ? "sudo braid doctor"
+                           : "sudo braid doctor --config " + setup::shell_word(file));
+    commands.push_back(setup::start_command(system, file));
+
+    std::vector<std::string> devices;
+    devices.reserve(written.ports.size());
+    for (const auto& port : written.ports) devices.push_back(port.device);
+    std::string text =
+        printable(fmt::format("Wrote {}, for {}. Next:", file, fmt::join(devices, ", "))) + '\n';
+    for (const auto& command : commands) text += fmt::format("  {}\n", printable(command));
+    return text;
+}
+
 }  // namespace
+
+void run_doctor(const DoctorSettings& settings) {
+    const setup::System system;
+    const setup::Diagnosis diagnosis = setup::diagnose(
+        system, {system, setup::read_network()},
+        {.config_file = settings.config_file,
+         .machine = config::this_machine(),
+         .run_dir = chosen_run_dir(),
+         .ask_daemon = [](const auto& run_dir) { return control::ControlClient{run_dir}.status(); }});
+    print(settings.json ? diagnosis_json(diagnosis) : diagnosis_text(diagnosis));
+    if (diagnosis.has_errors()) throw AlreadyReported{};
+}
+
+void run_init(const InitSettings& settings) {
+    const setup::System system;
+    const setup::Inventory inventory{system, setup::read_network()};
+    const setup::FirstConfig written =
+        setup::first_config(system, inventory, settings.nics, chosen_run_dir());
+    if (settings.output == "-") {
+        print(written.text);
+        return;
+    }
+    setup::save_config(system, settings.output, written.text, settings.force);
+    print(next_steps(system, inventory, written, settings.output));
+}
 
 void bind_nics(const BindSettings& settings) {
     setup::System system;

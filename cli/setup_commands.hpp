@@ -6,12 +6,25 @@
 
 namespace braid::cli {
 
+struct DoctorSettings {
+    std::string config_file;
+    bool json = false;
+};
+
+struct InitSettings {
+    std::vector<std::string> nics;
+    std::string output;  ///< "-" for standard output.
+    bool force = false;
+};
+
 struct BindSettings {
     std::vector<std::string> nics;
     bool dry_run = false;
     bool force = false;
 };
 
+void run_doctor(const DoctorSettings& settings);
+void run_init(const InitSettings& settings);
 void bind_nics(const BindSettings& settings);
 void unbind_nics(const BindSettings& settings);
 

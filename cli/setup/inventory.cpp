@@ -11,8 +11,10 @@ namespace {
 
 /// A container's NIC is one end of a veth, or lies on an interface that it cannot see.
 bool is_nic(const Interface& interface) {
-    const bool stands_in = interface.kind == "veth" || interface.kind == "macvlan" || interface.kind == "ipvlan";
-    return interface.ethernet && (interface.kind.empty() || (stands_in && interface.master == 0 && interface.parent == 0));
+    const bool stands_in =
+        interface.kind == "veth" || interface.kind == "macvlan" || interface.kind == "ipvlan";
+    return interface.ethernet &&
+           (interface.kind.empty() || (stands_in && interface.master == 0 && interface.parent == 0));
 }
 
 }  // namespace
@@ -107,7 +109,8 @@ std::vector<const PciDevice*> Inventory::group_mates(const PciDevice& device) co
 }
 
 const DpdkDriver* Inventory::dpdk_driver(const PciDevice& device) const {
-    const auto found = std::ranges::find_if(dpdk_drivers, [&](const auto& driver) { return driver.drives(device.id); });
+    const auto found =
+        std::ranges::find_if(dpdk_drivers, [&](const auto& driver) { return driver.drives(device.id); });
     return found == dpdk_drivers.end() ? nullptr : &*found;
 }
 

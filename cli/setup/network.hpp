@@ -17,7 +17,9 @@ struct Address {
 
     [[nodiscard]] std::optional<Ipv4Address> ipv4() const { return Ipv4Address::parse(text); }
     [[nodiscard]] std::string cidr() const { return text + '/' + std::to_string(prefix_length); }
-    [[nodiscard]] bool link_local() const { return text.starts_with("fe80:") || text.starts_with("169.254."); }
+    [[nodiscard]] bool link_local() const {
+        return text.starts_with("fe80:") || text.starts_with("169.254.");
+    }
 };
 
 struct Interface {
@@ -36,8 +38,7 @@ struct Interface {
     std::size_t mtu = 0;
     std::size_t max_mtu = 0;  ///< Zero if unknown.
     std::size_t queues = 1;
-    Rate speed;      ///< Zero if unknown.
-    bool has_xdp_program = false;
+    Rate speed;  ///< Zero if unknown.
     bool default_route = false;
     std::vector<Address> addresses;
 
@@ -56,6 +57,7 @@ struct Connection {
 struct Network {
     std::vector<Interface> interfaces;
     std::vector<Connection> connections;
+    bool has_xdp_sockets = true;
 
     [[nodiscard]] const Interface* find(std::string_view name) const;
     [[nodiscard]] const Interface* find(int index) const;

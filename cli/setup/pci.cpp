@@ -70,10 +70,12 @@ std::optional<std::string> vfio_holder(const System& system, const PciDevice& de
             }
         }
     }
-    // A group opens only once, which gives away a holder that /proc does not show.
-    const ipc::Descriptor group{::open(system.locate(device.vfio_node()).c_str(), O_RDWR | O_CLOEXEC)};
-    if (!group && errno == EBUSY) return "another process";
     return std::nullopt;
+}
+
+bool vfio_group_is_open(const System& system, const PciDevice& device) {
+    const ipc::Descriptor group{::open(system.locate(device.vfio_node()).c_str(), O_RDWR | O_CLOEXEC)};
+    return !group && errno == EBUSY;
 }
 
 }  // namespace braid::setup

@@ -38,4 +38,7 @@ std::vector<PciDevice> read_pci_devices(const System& system);
 /// The process that has the device's IOMMU group open, as "braidd (process 812)". Only root sees them all.
 std::optional<std::string> vfio_holder(const System& system, const PciDevice& device);
 
+/// Finds a holder that /proc hides, since a group opens only once. It keeps others out for that moment.
+bool vfio_group_is_open(const System& system, const PciDevice& device);
+
 }  // namespace braid::setup

@@ -42,7 +42,6 @@ Interface parse_link(const nlmsghdr& message) {
         .master = static_cast<int>(attributes.number(IFLA_MASTER)),
         .mtu = attributes.number(IFLA_MTU),
         .max_mtu = attributes.number(IFLA_MAX_MTU),
-        .has_xdp_program = Attributes{attributes.find(IFLA_XDP)}.number(IFLA_XDP_PROG_ID) != 0,
     };
     // A veth names its other end here, and a parent in another namespace has an index of that one's.
     if (interface.kind != "veth" && !attributes.find(IFLA_LINK_NETNSID)) {
@@ -103,7 +102,8 @@ bool read_interfaces(std::map<int, Interface>& interfaces) {
         const auto owner = interfaces.find(static_cast<int>(address.ifa_index));
         const bool internet = address.ifa_family == AF_INET || address.ifa_family == AF_INET6;
         if (!internet || bytes.empty() || owner == interfaces.end()) return;
-        owner->second.addresses.push_back({address_text(address.ifa_family, bytes.data()), address.ifa_prefixlen});
+        owner->second.addresses.push_back(
+            {address_text(address.ifa_family, bytes.data()), address.ifa_prefixlen});
     };
     const auto read_route = [&](const nlmsghdr& message) {
         const auto& route = fixed_part<rtmsg>(message);
@@ -126,7 +126,8 @@ bool read_interfaces(std::map<int, Interface>& interfaces) {
 std::vector<std::uint32_t> parse_words(std::string_view hexadecimal) {
     std::vector<std::uint32_t> words;
     for (std::size_t at = 0; at < hexadecimal.size(); at += 8) {
-        words.push_back(static_cast<std::uint32_t>(std::stoul(std::string{hexadecimal.substr(at, 8)}, nullptr, 16)));
+        words.push_back(
+            static_cast<std::uint32_t>(std::stoul(std::string{hexadecimal.substr(at, 8)}, nullptr, 16)));
     }
     const bool mapped = words.size() == 4 && words[0] == 0 && words[1] == 0 && words[2] == htonl(0xffff);
     if (mapped) words.erase(words.begin(), words.end() - 1);
@@ -150,8 +151,8 @@ std::optional<Connection> parse_connection(const std::string& line, Netlink& ker
                           static_cast<std::uint16_t>(std::stoul(columns[local_port], nullptr, 16)),
                           address_text(family, to.data())};
 
-    nlmsghdr* request =
-        kernel.begin(RTM_GETROUTE, NLM_F_ACK, rtmsg{.rtm_family = family, .rtm_dst_len = bits, .rtm_src_len = bits});
+    nlmsghdr* request = kernel.begin(RTM_GETROUTE, NLM_F_ACK,
+                                     rtmsg{.rtm_family = family, .rtm_dst_len = bits, .rtm_src_len = bits});
     mnl_attr_put(request, RTA_DST, bytes, to.data());
     mnl_attr_put(request, RTA_SRC, bytes, from.data());
     bool within_host = false;
@@ -167,7 +168,8 @@ std::vector<Connection> read_connections() {
     Netlink kernel{NETLINK_ROUTE};
     for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
         for (const auto& line : split(System{}.read(table).value_or(""), '\n')) {
-            if (auto connection = parse_connection(line, kernel)) connections.push_back(std::move(*connection));
+            if (auto connection = parse_connection(line, kernel))
+                connections.push_back(std::move(*connection));
         }
     }
     return connections;
@@ -181,7 +183,10 @@ Network read_network() {
 
     const ipc::Descriptor socket{::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
     if (!socket) throw std::system_error(errno, std::generic_category(), "cannot open a socket");
-    Network network{.connections = read_connections()};
+    // Without privileges, a kernel that has them refuses with EPERM.
+    const ipc::Descriptor xdp_socket{::socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0)};
+    const bool has_xdp_sockets = xdp_socket || errno != EAFNOSUPPORT;
+    Network network{.connections = read_connections(), .has_xdp_sockets = has_xdp_sockets};
     for (auto& [index, interface] : interfaces) {
         add_driver_details(socket.get(), interface);
         network.interfaces.push_back(std::move(interface));

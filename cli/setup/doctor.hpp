@@ -1,0 +1,42 @@
+// `braid doctor`: looks at the host, and changes nothing.
+#pragma once
+
+#include <functional>
+
+#include "cli/setup/checks.hpp"
+#include "cli/setup/nic_facts.hpp"
+#include "daemon/engine/status.hpp"
+
+namespace braid::setup {
+
+struct Consultation {
+    std::filesystem::path config_file = config::default_file;
+    config::Machine machine;
+    std::filesystem::path run_dir;  ///< Empty for the configuration's.
+    /// Throws std::runtime_error if no daemon answers in that run_dir.
+    std::function<engine::HostStatus(const std::filesystem::path&)> ask_daemon;
+};
+
+struct Diagnosis {
+    std::vector<NicFacts> nics;
+    bool iommu = false;
+    std::optional<Hugepages> hugepages;
+    std::filesystem::path config_file;
+    std::string config_state;  ///< "valid", "invalid", "missing" or "unreadable".
+    std::filesystem::path run_dir;
+    bool daemon_running = false;
+    Findings findings;  ///< The gravest first.
+
+    [[nodiscard]] bool has_errors() const;
+};
+
+/// Checks the configuration's ports or, if it has none to give, those that "braid init" would choose.
+Diagnosis diagnose(const System& system, const Inventory& inventory, const Consultation& consultation);
+
+/// The shell command that starts a daemon with this file.
+std::string start_command(const System& system, const std::filesystem::path& config_file);
+
+std::string diagnosis_text(const Diagnosis& diagnosis);
+std::string diagnosis_json(const Diagnosis& diagnosis);
+
+}  // namespace braid::setup

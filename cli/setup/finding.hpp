@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace braid::setup {
+
+enum class Severity : std::uint8_t {
+    error,    ///< The configuration cannot work so.
+    warning,  ///< Something works badly, or may fail.
+    note,     ///< What could be better, or could not be seen.
+};
+
+struct Finding {
+    Severity severity = Severity::note;
+    std::string topic;
+    std::string message;
+    std::string command;  ///< A shell command that fixes it, if there is one.
+    std::string advice;   ///< What to do besides, or instead.
+};
+
+using Findings = std::vector<Finding>;
+
+/// As one word of a shell command.
+std::string shell_word(const std::string& text);
+
+}  // namespace braid::setup

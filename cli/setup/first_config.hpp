@@ -1,0 +1,22 @@
+// `braid init`: a configuration for the NICs that this host has.
+#pragma once
+
+#include "cli/setup/inventory.hpp"
+#include "config/config.hpp"
+
+namespace braid::setup {
+
+struct FirstConfig {
+    std::string text;
+    std::vector<config::Port> ports;  ///< As the daemon will read them.
+};
+
+/// With no names, chooses the NICs. An empty `run_dir` is the default. Throws std::runtime_error.
+FirstConfig first_config(const System& system, const Inventory& inventory,
+                         const std::vector<std::string>& names, const std::string& run_dir = "");
+
+/// Never leaves half a file. Throws std::runtime_error.
+void save_config(const System& system, const std::filesystem::path& file, const std::string& text,
+                 bool replace);
+
+}  // namespace braid::setup

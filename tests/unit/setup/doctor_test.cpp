@@ -1,0 +1,169 @@
+#include "cli/setup/doctor.hpp"
+
+#include "cli/setup/binding.hpp"
+#include "tests/unit/setup/check_has.hpp"
+#include "tests/unit/setup/made_up_host.hpp"
+
+namespace braid::setup {
+namespace {
+
+using Names = std::vector<std::string>;
+
+constexpr const char* hugepages = "/sys/kernel/mm/hugepages/hugepages-2048kB/";
+
+/// Two NICs under udp and a running daemon, with nothing to find.
+struct Patient : MadeUpHost {
+    Patient() {
+        add_nic("eth0", {"0000:04:00.0", "7"}).addresses = {{"10.1.0.1", 24}};
+        add_nic("eth1", {"0000:04:00.1", "8"}).addresses = {{"10.2.0.1", 24}};
+        put("/proc/sys/net/core/rmem_max", "4194304\n");
+        put("/proc/sys/net/core/wmem_max", "4194304\n");
+        configure("ports: [eth0, eth1]");
+    }
+
+    void configure(const std::string& text) const { put(config::default_file, text); }
+
+    Diagnosis diagnosis() const {
+        const auto ask = [this](const std::filesystem::path& run_dir) {
+            if (!daemon) throw std::runtime_error("no daemon is running in " + run_dir.string());
+            return *daemon;
+        };
+        return diagnose(*this, inventory(),
+                        {.machine = {.host_name = "node-a", .allowed_cpus = {0}}, .ask_daemon = ask});
+    }
+
+    /// The findings, as they are printed.
+    std::string findings() const {
+        const std::string text = diagnosis_text(diagnosis());
+        return text.substr(text.find("\n\n", text.find("Daemon:")) + 2);
+    }
+
+    std::optional<engine::HostStatus> daemon = engine::HostStatus{};
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Patient, "a healthy host has nothing to fix, and the doctor changes nothing") {
+    const auto before = files();
+    CHECK(findings() == "Nothing to fix.\n");
+    CHECK(files() == before);
+}
+
+TEST_CASE_METHOD(Patient, "the doctor lists each NIC with the drivers that could use it, bound ones too") {
+    add_nic("rtl0", {"0000:05:00.0", "9", realtek_nic, "r8169"});
+    add_nic("mlx0", {"0000:06:00.0", "9", mellanox_nic, "mlx5_core"});
+    add_card({"0000:07:00.0", "10"});  // Its interface is in another namespace.
+    add_interface("docker0", "bridge");
+    interface("eth1").queues = 16;
+    carry_out(plan_bind(*this, inventory(), {"eth1"}, true));
+
+    const Diagnosis found = diagnosis();
+    REQUIRE(found.nics.size() == 4);
+    CHECK(found.nics[0].usable_drivers() == Names{"pci", "af_xdp", "af_packet", "udp"});
+    CHECK(found.nics[1].usable_drivers() == Names{"af_xdp", "af_packet"});
+    CHECK(found.nics[1].group_mates == Names{"0000:06:00.0"});
+    const std::string text = diagnosis_text(found);
+    CHECK_HAS(text,
+              "eth1       0000:04:00.1  bound  10.2.0.1/24  10.0 Gbit/s  1500      16     1      8  pci\n");
+    CHECK_HAS(text, "No pci on mlx0: it needs its kernel driver");
+    CHECK_HAS(diagnosis_json(found), R"("udp": "it has no IPv4 address")");
+
+    daemon->ports.push_back(
+        {.state = {.device = "0000:04:00.1", .up = true, .link_speed = Rate::gigabits(25)}});
+    CHECK(diagnosis().nics[3].speed == Rate::gigabits(25));
+}
+
+TEST_CASE_METHOD(Patient, "a port that cannot work is an error, with its fix") {
+    const auto expect = [&](const std::string& ports, const std::string& fix) {
+        configure("ports: [" + ports + "]");
+        CHECK(diagnosis().has_errors());
+        CHECK_HAS(findings(), fix);
+    };
+    expect("eth0, eth0", "braid.yaml:1: ports: eth0 is repeated");
+    expect("eth5", "there is no NIC \"eth5\"");
+    expect("{device: eth0, mtu: 9000}", "run: sudo ip link set eth0 mtu 9000\n");
+    expect("{device: eth0, driver: udp, address: 10.7.0.1/16}",
+           "run: sudo ip address add 10.7.0.1/16 dev eth0\n");
+    expect("{device: eth0, driver: af_xdp, mtu: 9000}", "more than af_xdp carries");
+    expect("'04:00.0'", "run: sudo braid bind 0000:04:00.0\n");
+    add_card({"0000:04:00.1", "7"});
+    expect("'04:00.0', '04:00.1'", "run: sudo braid bind 0000:04:00.0 0000:04:00.1\n");
+    carry_out(plan_bind(*this, inventory(), {"eth0", "eth1"}, true));
+    expect("eth0", "name \"0000:04:00.0\" in the configuration");
+}
+
+TEST_CASE_METHOD(Patient, "a bound NIC needs its rule and its group, and is better off with hugepages") {
+    configure("ports: ['04:00.0']");
+    carry_out(plan_bind(*this, inventory(), {"eth0"}, true));
+    REQUIRE(findings() == "Nothing to fix.\n");
+    SECTION("the rule") {
+        std::filesystem::remove(locate(boot_rule_file("0000:04:00.0")));
+        CHECK_HAS(findings(), "last over a reboot\n  run: sudo braid bind 0000:04:00.0\n");
+    }
+    SECTION("the group") {
+        std::filesystem::permissions(locate("/dev/vfio/7"), std::filesystem::perms::owner_all);
+        CHECK_HAS(findings(), "braid.service may not open /dev/vfio/7");
+    }
+    SECTION("hugepages") {
+        daemon.reset();
+        put(std::string{hugepages} + "nr_hugepages", "1000\n");
+        put(std::string{hugepages} + "free_hugepages", "28\n");
+        CHECK_HAS(findings(), "echo 1100 | sudo tee");
+    }
+    SECTION("another NIC of the same model has come to its address") {
+        add_card({"0000:04:00.0", "7"});
+        CHECK_HAS(findings(), "is not bound, in spite of");
+        interface("eth0").permanent_mac = "3c:fd:fe:99:99:99";
+        CHECK_HAS(findings(), "no longer at 0000:04:00.0\n  run: sudo braid unbind 0000:04:00.0\n");
+    }
+}
+
+TEST_CASE_METHOD(Patient, "NICs in one subnet need ARP settings and a loose rp_filter") {
+    put("/proc/sys/net/ipv4/conf/all/rp_filter", "1\n");
+    REQUIRE(findings() == "Nothing to fix.\n");
+    add_interface("eth2.7", "vlan").addresses = {{"10.1.0.2", 24}};
+    put("/proc/sys/net/ipv4/conf/eth0/arp_ignore", "1\n");
+    put("/proc/sys/net/ipv4/conf/all/arp_announce", "2\n");
+    CHECK_HAS(findings(), "eth0, eth2.7 share a subnet");
+    CHECK_HAS(findings(), "run: sudo sysctl -w net.ipv4.conf.eth0.rp_filter=2\n");
+    CHECK_HAS(findings(), "run: sudo sysctl -w net.ipv4.conf.eth2/7.arp_ignore=1\n");
+    configure("ports: [{device: eth0, driver: af_packet}]");
+    CHECK(findings() == "Nothing to fix.\n");
+}
+
+TEST_CASE_METHOD(Patient, "what only slows Braid down, or has yet to be done, is no error") {
+    SECTION("small socket buffers") {
+        put("/proc/sys/net/core/rmem_max", "212992\n");
+        CHECK_HAS(findings(), "run: sudo sysctl -w net.core.rmem_max=4194304\n");
+    }
+    SECTION("no IOMMU") {
+        add_card({"0000:04:00.0", ""});
+        add_card({"0000:04:00.1", ""});
+        CHECK_HAS(findings(), "note: the IOMMU is off");
+    }
+    SECTION("no configuration") {
+        std::filesystem::remove(locate(config::default_file));
+        programs["iptables-nft-save"].text = "*filter\n:INPUT DROP [0:0]";
+        CHECK_HAS(findings(), "run: sudo braid init\n");
+        CHECK_HAS(findings(), "warning: iptables (table filter, chain INPUT) drops incoming UDP on eth1");
+    }
+    SECTION("no daemon") {
+        daemon.reset();
+        configure("{ports: [eth0], run_dir: /run/other}");
+        put("/lib/systemd/system/braid.service", "");
+        put("/run/systemd/system/any", "");
+        CHECK_HAS(findings(), "no daemon is running in /run/other\n  run: sudo systemctl");
+    }
+    SECTION("a port that the daemon has down") {
+        daemon->ports.push_back({.state = {.device = "eth0", .down_reason = "no \x1b"}});
+        CHECK_HAS(findings(), "port eth0 is down: no \\x1b");
+    }
+    CHECK_FALSE(diagnosis().has_errors());
+}
+
+TEST_CASE("a fix quotes what a shell would take apart") {
+    CHECK(shell_word("eth0.7") == "eth0.7");
+    CHECK(shell_word("a'$(b)") == R"('a'\''$(b)')");
+}
+
+}  // namespace braid::setup
