@@ -26,7 +26,9 @@ std::vector<const Interface*> Network::stack_on(const Interface& base) const {
     for (std::size_t next = 0; next < stack.size(); ++next) {
         const Interface& lower = *stack[next];
         for (const Interface& upper : interfaces) {
-            const bool depends = lower.master == upper.index || upper.parent == lower.index;
+            // All of Open vSwitch's ports have one master, which does not say whose bridge they are in.
+            const bool switched = lower.kind == "openvswitch" && upper.kind == lower.kind;
+            const bool depends = lower.master == upper.index || upper.parent == lower.index || switched;
             if (depends && std::ranges::count(stack, &upper) == 0) stack.push_back(&upper);
         }
     }

@@ -115,6 +115,12 @@ TEST_CASE_METHOD(TwoNics,
         interface("br0").default_route = true;
         expected += ", through br0";
     }
+    SECTION("under Open vSwitch") {
+        const int datapath = add_interface("ovs-system", "openvswitch").index;
+        interface("eth1").master = datapath;
+        add_interface("br-ex", "openvswitch").default_route = true;
+        expected += ", through br-ex";
+    }
     SECTION("on its other socket") {
         add_nic("eth1d1", {second, "8"}).default_route = true;
         expected += ", through eth1d1";
