@@ -11,7 +11,9 @@
 #include <sched.h>
 #include <spdlog/spdlog.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -20,6 +22,7 @@
 #include "daemon/ports/dpdk_log.hpp"
 #include "daemon/ports/numa.hpp"
 #include "daemon/ports/packet_ring.hpp"
+#include "daemon/ports/privileges.hpp"
 #include "daemon/ports/system_error.hpp"
 #include "ipc/descriptor.hpp"
 
@@ -45,14 +48,30 @@ bool can_have_hugepages(Bytes bytes) {
     return ::fallocate(pages.get(), 0, 0, static_cast<off_t>(bytes)) == 0;
 }
 
-void start_environment(Bytes memory_bytes, bool hugepages) {
+void check_physical_addresses(Bytes memory_bytes, bool hugepages) {
+    if (!hugepages) {
+        throw std::runtime_error{
+            fmt::format("a pci port with no IOMMU needs {} free hugepages of 2 MiB: raise vm.nr_hugepages, or "
+                        "turn the IOMMU on",
+                        2 * memory_bytes / hugepage_bytes)};
+    }
+    if (!has_capability(CAP_SYS_ADMIN) || !has_capability(CAP_SYS_RAWIO)) {
+        throw std::runtime_error{
+            "a pci port with no IOMMU needs CAP_SYS_ADMIN and CAP_SYS_RAWIO: run braidd as root, or turn the "
+            "IOMMU on"};
+    }
+}
+
+void start_environment(const Dpdk::Needs& needs, Bytes memory_bytes, bool hugepages) {
     std::vector<std::string> arguments{"braidd",
-                                       "--no-pci",
                                        "--no-telemetry",
-                                       "--iova-mode=va",
+                                       needs.physical_addresses ? "--iova-mode=pa" : "--iova-mode=va",
                                        "--log-level=warning",
                                        fmt::format("--lcores=0@{}", ::sched_getcpu()),
                                        fmt::format("-m{}", memory_bytes / mebibyte)};
+    // Told nothing, DPDK would take every NIC that it can.
+    if (needs.pci_addresses.empty()) arguments.emplace_back("--no-pci");
+    for (const std::string& address : needs.pci_addresses) arguments.insert(arguments.end(), {"-a", address});
     if (hugepages) {
         arguments.insert(arguments.end(), {"--in-memory", "--single-file-segments"});
     } else {
@@ -72,17 +91,20 @@ void start_environment(Bytes memory_bytes, bool hugepages) {
     checked(::sched_setaffinity(0, sizeof allowed, &allowed), "cannot restore the CPU affinity");
 }
 
-/// af_packet wants a buffer to hold a whole slot of its ring.
-std::size_t buffer_bytes() {
-    return RTE_PKTMBUF_HEADROOM + slot_bytes_for(config::max_mtu);
+/// At most. No buffer straddles pages needlessly, so on ordinary pages each takes whole ones.
+Bytes memory_per_buffer(const Dpdk::PoolKind& kind) {
+    const auto page_bytes = static_cast<Bytes>(::getpagesize());
+    return (RTE_PKTMBUF_HEADROOM + kind.frame_bytes + buffer_bookkeeping_bytes) / page_bytes * page_bytes +
+           page_bytes;
 }
 
-rte_mempool* make_pool(int node, std::size_t buffers, bool hugepages) {
-    const std::string name = fmt::format("frames{}", node);
+rte_mempool* make_pool(const Dpdk::PoolKind& kind, std::size_t buffers, bool hugepages) {
+    int node = kind.node;
+    const std::string name = fmt::format("frames{}_{}", node, kind.frame_bytes);
     const auto make_on = [&](int socket) {
         forget_dpdk_complaints();
         return rte_pktmbuf_pool_create(name.c_str(), static_cast<unsigned>(buffers), cached_buffers, 0,
-                                       static_cast<std::uint16_t>(buffer_bytes()), socket);
+                                       static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + kind.frame_bytes), socket);
     };
     rte_mempool* pool = hugepages && node != unknown_node ? make_on(node) : nullptr;
     if (!pool) pool = make_on(SOCKET_ID_ANY);
@@ -98,23 +120,31 @@ rte_mempool* make_pool(int node, std::size_t buffers, bool hugepages) {
 
 }  // namespace
 
-Dpdk::Dpdk(const std::map<int, std::size_t>& buffers_by_node, std::size_t threads) {
-    const std::size_t in_caches = threads * most_buffers_in_a_cache;
-    Bytes needed = driver_memory_bytes;
-    for (const auto& [node, buffers] : buffers_by_node) {
-        needed += (buffers + in_caches) * (buffer_bytes() + buffer_bookkeeping_bytes);
-    }
+// af_packet wants a buffer to hold a whole slot of its ring.
+Dpdk::PoolKind Dpdk::general_pool(int node) {
+    return {node, slot_bytes_for(config::max_mtu)};
+}
+
+Dpdk::Dpdk(const Needs& needs) {
+    const std::size_t in_caches = needs.threads * most_buffers_in_a_cache;
+    const Bytes for_drivers = driver_memory_bytes * (1 + needs.pci_addresses.size());
+    Bytes needed = for_drivers;
+    for (const auto& [kind, buffers] : needs.buffers) needed += (buffers + in_caches) * memory_per_buffer(kind);
     const Bytes memory_bytes = (needed / hugepage_bytes + 1) * hugepage_bytes;
     const bool hugepages = can_have_hugepages(memory_bytes);
+    if (needs.physical_addresses) check_physical_addresses(memory_bytes, hugepages);
+    if (!needs.pci_addresses.empty()) check_lockable(memory_bytes);
 
     // What is taken at the start lies on this thread's node. A pool for a given node takes its own pages.
-    const bool pools_take_pages = hugepages && buffers_by_node.rbegin()->first != unknown_node;
+    const int some_node = needs.buffers.rbegin()->first.node;
+    const bool pools_take_pages = hugepages && some_node != unknown_node;
     capture_dpdk_log();
-    start_environment(pools_take_pages ? driver_memory_bytes : memory_bytes, hugepages);
-
-    for (const auto& [node, buffers] : buffers_by_node) {
-        pools_[node] = make_pool(node, buffers + in_caches, hugepages);
+    {
+        // vfio pins ordinary pages as DPDK starts, and they cannot be moved after that.
+        const AllocatingOnNode pinned_pages{hugepages || needs.pci_addresses.empty() ? unknown_node : some_node};
+        start_environment(needs, pools_take_pages ? for_drivers : memory_bytes, hugepages);
     }
+    for (const auto& [kind, buffers] : needs.buffers) pools_[kind] = make_pool(kind, buffers + in_caches, hugepages);
     spdlog::info("{}, with {} MiB of {}", rte_version(), memory_bytes / mebibyte,
                  hugepages ? "hugepages" : "ordinary pages");
 }
@@ -122,10 +152,11 @@ Dpdk::Dpdk(const std::map<int, std::size_t>& buffers_by_node, std::size_t thread
 // No rte_eal_cleanup(): it unmaps memory that DPDK's interrupt thread may still use, and exit frees it all.
 Dpdk::~Dpdk() {
     rte_log_set_global_level(RTE_LOG_EMERG);
-    for (const auto& [node, pool] : pools_) rte_mempool_free(pool);
+    for (const auto& [kind, pool] : pools_) rte_mempool_free(pool);
 }
 
 void Dpdk::adopt_this_thread() {
+    if (rte_lcore_count() == 0) return;
     if (rte_thread_register() != 0) spdlog::warn("a worker has no buffer cache: {}", rte_strerror(rte_errno));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -10,7 +11,7 @@
 
 namespace braid::ports {
 
-/// The ports that DPDK drives, and the DPDK beneath them. One per process.
+/// The ports that frame their own packets, and the DPDK beneath them. One per process.
 class DpdkPorts {
 public:
     /// A port that may yet start stays down, and says why. For one that never will, and if DPDK cannot
@@ -24,8 +25,8 @@ public:
 
 private:
     std::vector<int> nodes_;
-    Dpdk dpdk_;
-    std::vector<std::unique_ptr<DevicePort>> ports_;
+    std::optional<Dpdk> dpdk_;  ///< `af_xdp` alone does not need it.
+    std::vector<std::vector<std::unique_ptr<DevicePort>>> lanes_;  ///< By port.
 };
 
 }  // namespace braid::ports

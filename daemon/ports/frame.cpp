@@ -10,11 +10,6 @@ using layout::store;
 
 constexpr std::size_t ip_header_bytes = layout::udp_header - layout::ip_header;
 
-/// Compiles to two comparisons, where the arrays' own operator calls memcmp.
-bool is_mac(const std::byte* at, const MacAddress& mac) {
-    return std::memcmp(at, mac.data(), sizeof mac) == 0;
-}
-
 /// A source port that is no lane's, as after address translation, stands for the first.
 std::uint8_t source_lane(const std::byte* frame) {
     const std::size_t lane = load<std::uint16_t>(frame + layout::udp_source) - std::size_t{engine::udp_port};
@@ -23,7 +18,7 @@ std::uint8_t source_lane(const std::byte* frame) {
 
 }  // namespace
 
-// The UDP checksum stays zero, which means "none": every Braid packet carries a stronger check of its own.
+// The UDP checksum is zero, "none", unless the NIC fills it in: each Braid packet has a stronger check.
 Framer::Framer(const Neighbour& self, std::size_t lanes) : self_(self), lanes_(lanes) {
     std::byte* frame = template_.data();
     layout::store_mac(frame + layout::source_mac, self.next_hop);
@@ -53,10 +48,10 @@ std::span<std::byte> Framer::write(std::span<std::byte> frame, const Neighbour& 
     return frame.subspan(frame_header_bytes);
 }
 
-std::optional<engine::Datagram> Framer::read(std::span<const std::byte> frame) const {
+bool Framer::read(Frame frame, engine::Datagram& datagram) const {
     const std::byte* start = frame.data();
     if (frame.size() < frame_header_bytes || !layout::holds_whole_packet(start, IPPROTO_UDP))
-        return std::nullopt;
+        return false;
 
     const std::byte* to_mac = start + layout::destination_mac;
     const Ipv4Address to{load<std::uint32_t>(start + layout::ip_destination)};
@@ -64,20 +59,21 @@ std::optional<engine::Datagram> Framer::read(std::span<const std::byte> frame) c
                         (to == self_.address || to == everyone.address) && destination_lane(frame) < lanes_;
     const MacAddress from_mac = layout::load_mac(start + layout::source_mac);
     if (!for_us || layout::is_group(from_mac) || is_mac(start + layout::source_mac, self_.next_hop))
-        return std::nullopt;
+        return false;
 
     // The frame is longer than IP says if it was padded, and shorter if a ring cut it.
     const std::size_t ip_length = load<std::uint16_t>(start + layout::ip_length);
     if (ip_length < ip_udp_header_bytes || ip_length > frame.size() - ethernet_header_bytes ||
         load<std::uint16_t>(start + layout::udp_length) != ip_length - ip_header_bytes) {
-        return std::nullopt;
+        return false;
     }
-    return engine::Datagram{
+    datagram = {
         .payload = frame.subspan(frame_header_bytes, ip_length - ip_udp_header_bytes),
         .source = {{load<std::uint32_t>(start + layout::ip_source)}, from_mac, source_lane(start)},
         .congestion_marked =
             IPTOS_ECN(load<std::uint8_t>(start + layout::ip_type_of_service)) == IPTOS_ECN_CE,
     };
+    return true;
 }
 
 Ipv4Address link_local_address(const MacAddress& mac) {

@@ -4,7 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
+#include <cstring>
 #include <span>
 
 #include "base/address.hpp"
@@ -15,6 +15,17 @@ namespace braid::ports {
 
 inline constexpr std::size_t ethernet_header_bytes = 14;
 inline constexpr std::size_t frame_header_bytes = ethernet_header_bytes + ip_udp_header_bytes;
+
+using Frame = std::span<const std::byte>;
+
+/// Compiles to two comparisons, where the arrays' own operator calls memcmp.
+inline bool is_mac(const void* at, const MacAddress& mac) {
+    return std::memcmp(at, mac.data(), sizeof mac) == 0;
+}
+
+inline bool has_next_hop(const Neighbour& neighbour) {
+    return !is_mac(neighbour.next_hop.data(), MacAddress{});
+}
 
 /// Writes and checks the frames of one lane.
 class Framer {
@@ -28,8 +39,8 @@ public:
     /// Writes the headers of `frame`, and returns the rest of it: the payload.
     [[nodiscard]] std::span<std::byte> write(std::span<std::byte> frame, const Neighbour& to) const;
 
-    /// Empty unless the frame holds a whole datagram from someone else, for some lane of this port.
-    [[nodiscard]] std::optional<engine::Datagram> read(std::span<const std::byte> frame) const;
+    /// False unless the frame holds a whole datagram from someone else, for some lane of this port.
+    [[nodiscard]] bool read(Frame frame, engine::Datagram& datagram) const;
 
 private:
     Neighbour self_;
@@ -39,7 +50,7 @@ private:
 };
 
 /// The lane that a frame is for, once Framer::read() has accepted it.
-inline std::size_t destination_lane(std::span<const std::byte> frame) {
+inline std::size_t destination_lane(Frame frame) {
     return layout::load<std::uint16_t>(&frame[layout::udp_destination]) - std::size_t{engine::udp_port};
 }
 

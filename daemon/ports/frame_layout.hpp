@@ -30,6 +30,7 @@ inline constexpr std::size_t udp_header = ip_header + 20;
 inline constexpr std::size_t udp_source = udp_header;
 inline constexpr std::size_t udp_destination = udp_header + 2;
 inline constexpr std::size_t udp_length = udp_header + 4;
+inline constexpr std::size_t udp_checksum = udp_header + 6;
 
 inline constexpr std::uint8_t ipv4_without_options = 0x45;
 

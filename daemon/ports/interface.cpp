@@ -10,6 +10,7 @@
 #include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <utility>
@@ -81,6 +82,13 @@ std::optional<Interface> InterfaceWatch::query() const {
     request.ifr_data = reinterpret_cast<char*>(&settings);
     if (ask(SIOCETHTOOL) && static_cast<int>(ethtool_cmd_speed(&settings)) != SPEED_UNKNOWN) {
         interface.speed = Rate::megabits(ethtool_cmd_speed(&settings));
+    }
+
+    ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS};
+    request.ifr_data = reinterpret_cast<char*>(&channels);
+    if (ask(SIOCETHTOOL)) {
+        interface.receive_queues = std::max(channels.combined_count + channels.rx_count, 1U);
+        interface.transmit_queues = std::max(channels.combined_count + channels.tx_count, 1U);
     }
     return interface;
 }

@@ -22,6 +22,8 @@ struct Interface {
     std::optional<Ipv4Address> address;
     std::size_t mtu = 0;
     Rate speed;  ///< Zero if unknown.
+    std::size_t receive_queues = 1;
+    std::size_t transmit_queues = 1;
 };
 
 std::vector<std::string> interface_names();

@@ -1,14 +1,16 @@
 spdlog_dep = dependency('spdlog', include_type: 'system')
 numa_dep = dependency('numa', include_type: 'system')
+xdp_deps = [dependency('libxdp', include_type: 'system'), dependency('libbpf', include_type: 'system')]
 dpdk_dep = dependency('libdpdk', include_type: 'system')
 
 # What needs no DPDK is apart, so that the unit tests can link it.
 port_parts_dep = declare_dependency(
   link_with: static_library(
     'port_parts',
-    'frame.cpp', 'interface.cpp', 'kernel_route.cpp', 'memif.cpp', 'numa.cpp', 'packet_ring.cpp',
-    'packet_socket.cpp',
-    dependencies: [base_dep, fmt_dep, numa_dep],
+    'arp.cpp', 'arp_socket.cpp', 'frame.cpp', 'inbox.cpp', 'intake.cpp', 'interface.cpp', 'interface_port.cpp',
+    'kernel_route.cpp', 'memif.cpp', 'numa.cpp', 'packet_ring.cpp', 'packet_socket.cpp', 'ping.cpp',
+    'privileges.cpp', 'vfio.cpp', 'xdp_filter.cpp', 'xdp_socket.cpp',
+    dependencies: [base_dep, fmt_dep, numa_dep, xdp_deps],
   ),
   dependencies: base_dep,
 )
@@ -27,10 +29,10 @@ udp_dep = declare_dependency(
 ports_dep = declare_dependency(
   link_with: static_library(
     'ports',
-    'af_packet_port.cpp', 'datagram_queue.cpp', 'dpdk.cpp', 'dpdk_log.cpp', 'dpdk_ports.cpp', 'ethdev.cpp',
+    'af_packet.cpp', 'af_xdp.cpp', 'datagram_queue.cpp', 'dpdk.cpp', 'dpdk_log.cpp', 'dpdk_ports.cpp',
+    'ethdev.cpp', 'ethdev_port.cpp', 'nic.cpp', 'steering.cpp',
     'port_set.cpp',
-    'vdev_port.cpp',
-    dependencies: [port_parts_dep, udp_dep, dpdk_dep, fmt_dep, spdlog_dep],
+    dependencies: [port_parts_dep, udp_dep, config_dep, dpdk_dep, fmt_dep, spdlog_dep],
   ),
   dependencies: port_parts_dep,
 )

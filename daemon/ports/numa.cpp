@@ -43,8 +43,12 @@ std::string bus_address_of(const std::string& name) {
 }  // namespace
 
 int node_of_interface(const std::string& name) {
+    return node_of_pci_device(bus_address_of(name));
+}
+
+int node_of_pci_device(const std::string& address) {
     if (::numa_available() < 0 || ::numa_max_node() == 0) return unknown_node;
-    std::ifstream file{std::filesystem::path{"/sys/bus/pci/devices"} / bus_address_of(name) / "numa_node"};
+    std::ifstream file{std::filesystem::path{"/sys/bus/pci/devices"} / address / "numa_node"};
     int node = unknown_node;
     return file >> node && node >= 0 ? node : unknown_node;
 }

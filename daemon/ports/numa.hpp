@@ -15,6 +15,7 @@ using NodeMask = std::array<unsigned long, 16>;
 
 /// Unknown for a virtual or USB interface, and on a machine with one node, where there is nothing to choose.
 int node_of_interface(const std::string& name);
+int node_of_pci_device(const std::string& address);
 
 /// Moves the pages that lie wholly within `memory`, and has those not yet touched follow.
 void move_to_node(std::span<std::byte> memory, int node);

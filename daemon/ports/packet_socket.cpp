@@ -27,7 +27,8 @@ int find_bound_to(int interface_index) {
         sockaddr_ll address{};
         socklen_t size = sizeof address;
         if (::getsockname(descriptor, reinterpret_cast<sockaddr*>(&address), &size) == 0 &&
-            address.sll_family == AF_PACKET && address.sll_ifindex == interface_index) {
+            address.sll_family == AF_PACKET && address.sll_ifindex == interface_index &&
+            address.sll_protocol == htons(ETH_P_ALL)) {
             return descriptor;
         }
     }

@@ -9,23 +9,24 @@
 namespace braid::ports {
 namespace {
 
-using Frame = std::vector<std::byte>;
+using Octets = std::vector<std::byte>;
 
 constexpr Neighbour alice{{0x0a01'0001}, {2, 0, 0, 0, 0, 0xa}};
 constexpr Neighbour bob{{0x0a01'0002}, {2, 0, 0, 0, 0, 0xb}};
 
-Frame frame_from(const Neighbour& from, const Neighbour& to, std::size_t payload_bytes = 4) {
-    Frame frame(frame_header_bytes + payload_bytes);
+Octets frame_from(const Neighbour& from, const Neighbour& to, std::size_t payload_bytes = 4) {
+    Octets frame(frame_header_bytes + payload_bytes);
     std::ranges::fill(Framer{from}.write(frame, to), std::byte{0x77});
     return frame;
 }
 
-std::optional<engine::Datagram> bob_reads(const Frame& frame) {
-    return Framer{bob}.read(frame);
+std::optional<engine::Datagram> bob_reads(const Octets& frame, std::size_t lanes = 1) {
+    engine::Datagram datagram;
+    return Framer{bob, lanes}.read(frame, datagram) ? std::optional{datagram} : std::nullopt;
 }
 
 /// Changes one byte as a router would, with the IP checksum put right.
-Frame edited(Frame frame, std::size_t offset, std::uint8_t value) {
+Octets edited(Octets frame, std::size_t offset, std::uint8_t value) {
     frame[offset] = std::byte{value};
     frame[24] = frame[25] = std::byte{0};
     unsigned sum = 0;
@@ -42,7 +43,7 @@ TEST_CASE("a frame is UDP over IPv4 with don't-fragment and ECT(0), and no UDP c
     const std::vector<std::uint8_t> ip{0x45, 0x02, 0,  32, 0, 0, 0x40, 0, 64, 17,
                                        0x26, 0xc7, 10, 1,  0, 1, 10,   1, 0,  2};
     const std::vector<std::uint8_t> udp{0x6a, 0x6b, 0x6a, 0x6b, 0, 12, 0, 0, 0x77, 0x77, 0x77, 0x77};
-    Frame expected;
+    Octets expected;
     for (const auto& layer : {ethernet, ip, udp}) {
         for (const std::uint8_t value : layer) expected.push_back(std::byte{value});
     }
@@ -51,7 +52,7 @@ TEST_CASE("a frame is UDP over IPv4 with don't-fragment and ECT(0), and no UDP c
 
 TEST_CASE("a datagram of any size arrives with its source") {
     const auto size = GENERATE(as<std::size_t>{}, 0, 1, 1472, 8972);
-    const Frame frame = frame_from(alice, bob, size);
+    const Octets frame = frame_from(alice, bob, size);
     const auto datagram = bob_reads(frame);
     REQUIRE(datagram);
     CHECK(datagram->payload.data() == frame.data() + frame_header_bytes);
@@ -62,12 +63,12 @@ TEST_CASE("a datagram of any size arrives with its source") {
 
 TEST_CASE("each lane has a UDP port of its own, as source and as destination") {
     const Neighbour from{alice.address, alice.next_hop, 5};
-    const Frame frame = frame_from(from, {bob.address, bob.next_hop, 2});
+    const Octets frame = frame_from(from, {bob.address, bob.next_hop, 2});
     CHECK(layout::load<std::uint16_t>(&frame[34]) == 27248);
     CHECK(layout::load<std::uint16_t>(&frame[36]) == 27245);
-    CHECK(Framer{bob, 3}.read(frame).value().source == from);
+    CHECK(bob_reads(frame, 3).value().source == from);
     CHECK(destination_lane(frame) == 2);
-    CHECK_FALSE(Framer{bob, 2}.read(frame));
+    CHECK_FALSE(bob_reads(frame, 2));
 }
 
 TEST_CASE("a source port that is no lane's stands for the first lane") {
@@ -85,7 +86,7 @@ TEST_CASE("a switch's congestion mark is reported") {
 }
 
 TEST_CASE("a frame's padding is left out, and a frame cut short is ignored") {
-    Frame frame = frame_from(alice, bob);
+    Octets frame = frame_from(alice, bob);
     frame.resize(60);
     CHECK(bob_reads(frame).value().payload.size() == 4);
     for (std::size_t size = 0; size < frame_header_bytes + 4; ++size) {
@@ -95,14 +96,14 @@ TEST_CASE("a frame's padding is left out, and a frame cut short is ignored") {
 
 TEST_CASE("any flipped bit in the IP header is caught") {
     for (std::size_t bit = 14 * 8; bit < 34 * 8; ++bit) {
-        Frame frame = frame_from(alice, bob);
+        Octets frame = frame_from(alice, bob);
         frame[bit / 8] ^= std::byte{1} << bit % 8;
         CHECK_FALSE(bob_reads(frame));
     }
 }
 
 TEST_CASE("frames that are not Braid's, or not for this port, are ignored") {
-    const Frame frame = frame_from(alice, bob);
+    const Octets frame = frame_from(alice, bob);
     CHECK(bob_reads(edited(frame, 22, 63)));          // one hop later: still ours
     CHECK_FALSE(bob_reads(edited(frame, 5, 0xc)));    // another MAC
     CHECK_FALSE(bob_reads(edited(frame, 6, 0x03)));   // from a group

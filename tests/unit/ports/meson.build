@@ -1,4 +1,7 @@
-unit_sources += files('frame_test.cpp', 'memif_test.cpp', 'packet_ring_test.cpp')
+unit_sources += files(
+  'arp_test.cpp', 'frame_test.cpp', 'intake_test.cpp', 'memif_test.cpp', 'packet_ring_test.cpp',
+  'receive_interrupt_test.cpp', 'vfio_test.cpp',
+)
 unit_deps += port_parts_dep
 
 unit_sources += files('driver_choice_test.cpp')

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <bitset>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "config/config.hpp"
+#include "daemon/ports/arp.hpp"
+#include "daemon/ports/dpdk.hpp"
+#include "daemon/ports/ethdev.hpp"
+#include "daemon/ports/intake.hpp"
+
+namespace braid::ports {
+
+/// What the lanes of a `pci` or `vdev` port share: a DPDK device that the kernel knows nothing of.
+class Nic {
+public:
+    /// Which buffers the port needs, and how many it can hold at once.
+    static Dpdk::PoolKind pool_for(const config::Port& settings, int node);
+    static std::size_t max_held_buffers(const config::Port& settings);
+
+    /// Throws std::runtime_error.
+    Nic(const config::Port& settings, int node, Dpdk& dpdk);
+
+    /// Any thread may call it, and it starts the device if that is due. A lane may use its queues only while
+    /// its last answer said "up".
+    engine::PortState check_in(std::uint8_t lane, Instant now);
+
+    [[nodiscard]] const Neighbour& self() const { return self_; }
+    [[nodiscard]] std::size_t lanes() const { return lanes_; }
+    [[nodiscard]] Ethdev& device() { return device_; }
+    [[nodiscard]] rte_mempool& pool() const { return pool_; }
+    [[nodiscard]] NextHops& next_hops() { return next_hops_; }
+    [[nodiscard]] const std::shared_ptr<Inboxes>& inboxes() const { return inboxes_; }
+
+private:
+    void look_at_link(Instant now);
+    void restart(Instant now);
+    void log_abilities(bool steers) const;
+
+    std::size_t lanes_;
+    bool is_pci_;
+    bool reconnects_by_restart_;
+    rte_mempool& pool_;
+    Ethdev device_;
+    Neighbour self_;
+    NextHops next_hops_;
+    std::shared_ptr<Inboxes> inboxes_;
+
+    std::mutex mutex_;  ///< For what follows, and for starting and stopping the device.
+    engine::PortState state_;
+    std::bitset<engine::max_queues> lanes_in_use_;
+    Instant next_look_{};
+    Instant restart_due_{};
+    std::string start_failure_;
+    bool has_run_ = false;
+};
+
+}  // namespace braid::ports
