@@ -19,7 +19,8 @@ std::string record_text(const BootRule& rule) {
         "# vendor={:#06x} device={:#06x} subsystem_vendor={:#06x} subsystem_device={:#06x} mac={}\n"
         "# interface={} driver={} address={} megabits={:.0f} mtu={} queues={}\n",
         rule.id.vendor, rule.id.device, rule.id.subsystem_vendor, rule.id.subsystem_device, rule.mac,
-        rule.interface, rule.driver, rule.ipv4_cidr, rule.speed.bits_per_second() / 1e6, rule.mtu, rule.queues);
+        rule.interface, rule.driver, rule.ipv4_cidr, rule.speed.bits_per_second() / 1e6, rule.mtu,
+        rule.queues);
 }
 
 BootRule parse_record(const std::string& address, const std::string& text) {
@@ -31,16 +32,19 @@ BootRule parse_record(const std::string& address, const std::string& text) {
             if (equals != std::string::npos) values[word.substr(0, equals)] = word.substr(equals + 1);
         }
     }
-    const auto number = [&](const char* key) { return static_cast<unsigned>(std::strtoul(values[key].c_str(), nullptr, 0)); };
-    return {.address = address,
-            .id = {number("vendor"), number("device"), number("subsystem_vendor"), number("subsystem_device")},
-            .mac = values["mac"],
-            .interface = values["interface"],
-            .driver = values["driver"],
-            .ipv4_cidr = values["address"],
-            .speed = Rate::megabits(number("megabits")),
-            .mtu = number("mtu"),
-            .queues = number("queues")};
+    const auto number = [&](const char* key) {
+        return static_cast<unsigned>(std::strtoul(values[key].c_str(), nullptr, 0));
+    };
+    return {
+        .address = address,
+        .id = {number("vendor"), number("device"), number("subsystem_vendor"), number("subsystem_device")},
+        .mac = values["mac"],
+        .interface = values["interface"],
+        .driver = values["driver"],
+        .ipv4_cidr = values["address"],
+        .speed = Rate::megabits(number("megabits")),
+        .mtu = number("mtu"),
+        .queues = number("queues")};
 }
 
 /// Holds in an event of any device.
@@ -52,9 +56,11 @@ std::string model_match(const BootRule& rule) {
 }
 
 /// Adding a card can shift addresses, and bring the management NIC, of the same model, to this one. Only the
-/// MAC tells them apart, so the rule lets the kernel's driver come first, and acts when its interface appears.
+/// MAC tells them apart, so the rule lets the kernel's driver come first, and acts when its interface
+/// appears.
 std::string event_match(const BootRule& rule) {
-    if (rule.mac.empty()) return fmt::format(R"(SUBSYSTEM=="pci", KERNEL=="{}", DRIVER!="vfio-pci")", rule.address);
+    if (rule.mac.empty())
+        return fmt::format(R"(SUBSYSTEM=="pci", KERNEL=="{}", DRIVER!="vfio-pci")", rule.address);
     return fmt::format(R"(SUBSYSTEM=="net", KERNELS=="{}", ATTR{{address}}=="{}")", rule.address, rule.mac);
 }
 
@@ -91,7 +97,8 @@ std::vector<BootRule> read_boot_rules(const System& system) {
     std::vector<BootRule> rules;
     for (const auto& name : system.list(rules_folder)) {
         if (!name.starts_with(name_start) || !name.ends_with(name_end)) continue;
-        const std::string address = name.substr(name_start.size(), name.size() - name_start.size() - name_end.size());
+        const std::string address =
+            name.substr(name_start.size(), name.size() - name_start.size() - name_end.size());
         if (!config::is_pci_address(address)) continue;
         rules.push_back(parse_record(address, system.read(boot_rule_file(address)).value_or("")));
     }

@@ -6,12 +6,13 @@
 #include "cli/setup/checks.hpp"
 #include "cli/setup/nic_facts.hpp"
 #include "cli/setup/obstacles.hpp"
+#include "daemon/ports/xdp_socket.hpp"
 
 namespace braid::setup {
 namespace {
 
 constexpr std::size_t jumbo_mtu = 9000;
-constexpr std::size_t max_xdp_mtu = 3826;
+constexpr std::size_t max_xdp_mtu = ports::XdpSocket::max_mtu;
 constexpr Rate jumbo_speed = Rate::gigabits(10);
 
 /// Adds the findings of one NIC. `state` follows its name.

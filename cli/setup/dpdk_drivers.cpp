@@ -15,7 +15,8 @@ std::optional<DpdkDriver> parse_driver(const char* description) {
         const auto json = nlohmann::json::parse(description);
         DpdkDriver driver{.name = json.at("name"),
                           .uses_vfio = json.value("kmod", "vfio").find("vfio") != std::string::npos};
-        for (const auto& id : json.at("pci_ids")) driver.ids.push_back({id.at(0), id.at(1), id.at(2), id.at(3)});
+        for (const auto& id : json.at("pci_ids"))
+            driver.ids.push_back({id.at(0), id.at(1), id.at(2), id.at(3)});
         return driver;
     } catch (const nlohmann::json::exception&) {
         return std::nullopt;
@@ -42,7 +43,8 @@ std::vector<DpdkDriver> read_dpdk_drivers(const System& system) {
         if (!name.starts_with("librte_net_") || !seen.insert(name.substr(0, name.find('.'))).second) continue;
         const std::string plugin = system.read(std::filesystem::path{dpdk_plugin_folder} / name).value_or("");
         for (auto at = plugin.find(marker); at != std::string::npos; at = plugin.find(marker, at + 1)) {
-            if (auto driver = parse_driver(&plugin[at + marker.size()])) drivers.push_back(std::move(*driver));
+            if (auto driver = parse_driver(&plugin[at + marker.size()]))
+                drivers.push_back(std::move(*driver));
         }
     }
     return drivers;

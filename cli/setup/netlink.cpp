@@ -10,7 +10,8 @@ constexpr std::size_t buffer_bytes = 64 * 1024;
 
 std::span<const std::byte> payload_of(const nlattr* attribute) {
     if (!attribute) return {};
-    return {static_cast<const std::byte*>(mnl_attr_get_payload(attribute)), mnl_attr_get_payload_len(attribute)};
+    return {static_cast<const std::byte*>(mnl_attr_get_payload(attribute)),
+            mnl_attr_get_payload_len(attribute)};
 }
 
 std::span<const std::byte> after(const nlmsghdr& message, std::size_t fixed_bytes) {
@@ -28,7 +29,8 @@ Attributes::Attributes(std::span<const std::byte> bytes) {
     if (!bytes.empty()) mnl_attr_parse_payload(bytes.data(), bytes.size(), collect, &all_);
 }
 
-Attributes::Attributes(const nlmsghdr& message, std::size_t fixed_bytes) : Attributes(after(message, fixed_bytes)) {}
+Attributes::Attributes(const nlmsghdr& message, std::size_t fixed_bytes)
+    : Attributes(after(message, fixed_bytes)) {}
 
 Attributes::Attributes(const nlattr* nest) : Attributes(payload_of(nest)) {}
 

@@ -5,7 +5,8 @@
 namespace braid::setup {
 
 const Address* Interface::first_ipv4() const {
-    const auto found = std::ranges::find_if(addresses, [](const Address& own) { return own.ipv4().has_value(); });
+    const auto found =
+        std::ranges::find_if(addresses, [](const Address& own) { return own.ipv4().has_value(); });
     return found == addresses.end() ? nullptr : &*found;
 }
 

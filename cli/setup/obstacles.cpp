@@ -7,7 +7,8 @@
 namespace braid::setup {
 namespace {
 
-constexpr const char* leave_with_kernel = "name its interface in the configuration instead, which leaves it with the kernel";
+constexpr const char* leave_with_kernel =
+    "name its interface in the configuration instead, which leaves it with the kernel";
 
 /// Every interface that would lose its link with the NIC.
 std::vector<const Interface*> dependants(const Inventory& inventory, const Nic& nic) {
@@ -38,9 +39,10 @@ std::optional<Obstacle> lifeline(const Inventory& inventory, const Nic& nic) {
     for (const Interface* interface : dependants(inventory, nic)) {
         for (const Connection& connection : inventory.network.connections) {
             if (!carries(*interface, connection)) continue;
-            return Obstacle{fmt::format("carries a TCP connection between {} and this host's port {}{}",
-                                        connection.remote_address, connection.local_port, through(nic, *interface)),
-                            "log in through another NIC, and end what \"ss -tnp\" shows on this one"};
+            return Obstacle{
+                fmt::format("carries a TCP connection between {} and this host's port {}{}",
+                            connection.remote_address, connection.local_port, through(nic, *interface)),
+                "log in through another NIC, and end what \"ss -tnp\" shows on this one"};
         }
     }
     return std::nullopt;
@@ -57,15 +59,18 @@ std::optional<Obstacle> unfit_device(const System& system, const Inventory& inve
         return Obstacle{"needs its kernel driver, even under DPDK", leave_with_kernel};
     }
     if (!driver) {
-        return Obstacle{fmt::format("is a model ({:04x}:{:04x}) for which no DPDK driver is installed",
-                                    device.id.vendor, device.id.device),
-                        fmt::format("install one if \"apt search librte-net\" has it, or {}", leave_with_kernel)};
+        return Obstacle{
+            fmt::format("is a model ({:04x}:{:04x}) for which no DPDK driver is installed", device.id.vendor,
+                        device.id.device),
+            fmt::format("install one if \"apt search librte-net\" has it, or {}", leave_with_kernel)};
     }
     if (device.iommu_group.empty()) {
-        return Obstacle{"is behind no IOMMU", fmt::format("{}; or {}", how_to_enable_iommu(system), leave_with_kernel)};
+        return Obstacle{"is behind no IOMMU",
+                        fmt::format("{}; or {}", how_to_enable_iommu(system), leave_with_kernel)};
     }
     if (!nic.interface && !device.bound() && !device.driver.empty() && device.driver != "pci-stub") {
-        return Obstacle{fmt::format("is driven by {} and has no interface here, so its use cannot be checked", device.driver),
+        return Obstacle{fmt::format("is driven by {} and has no interface here, so its use cannot be checked",
+                                    device.driver),
                         "run this in the network namespace that has its interface"};
     }
     return std::nullopt;
@@ -78,8 +83,8 @@ bool leaves_group_free(const PciDevice& mate) {
            (mate.bound() && mate.ethernet);
 }
 
-std::optional<Obstacle> shared_group(const System& system, const Inventory& inventory, const PciDevice& device,
-                                     std::span<const Nic> together) {
+std::optional<Obstacle> shared_group(const System& system, const Inventory& inventory,
+                                     const PciDevice& device, std::span<const Nic> together) {
     std::vector<std::string> labels;
     std::vector<std::string> addresses{device.address};
     bool all_nics = true;
@@ -92,13 +97,16 @@ std::optional<Obstacle> shared_group(const System& system, const Inventory& inve
         all_nics = all_nics && mate->ethernet && !lifeline(inventory, other);
     }
     if (!labels.empty()) {
-        return Obstacle{fmt::format("shares IOMMU group {} with {}", device.iommu_group, fmt::join(labels, ", and ")),
-                        all_nics ? fmt::format("bind them together, with \"sudo braid bind {}\"", fmt::join(addresses, " "))
-                                 : fmt::format("move the card to another slot, or {}", leave_with_kernel)};
+        return Obstacle{
+            fmt::format("shares IOMMU group {} with {}", device.iommu_group, fmt::join(labels, ", and ")),
+            all_nics
+                ? fmt::format("bind them together, with \"sudo braid bind {}\"", fmt::join(addresses, " "))
+                : fmt::format("move the card to another slot, or {}", leave_with_kernel)};
     }
     if (device.bound()) return std::nullopt;
     if (const auto holder = vfio_holder(system, device)) {
-        return Obstacle{fmt::format("is in IOMMU group {}, which {} has open", device.iommu_group, *holder), "stop that first"};
+        return Obstacle{fmt::format("is in IOMMU group {}, which {} has open", device.iommu_group, *holder),
+                        "stop that first"};
     }
     return std::nullopt;
 }
@@ -112,7 +120,8 @@ std::optional<Obstacle> configured(const Inventory& inventory, const Nic& nic) {
         }
         for (const Address& address : interface->addresses) {
             if (address.link_local()) continue;
-            return Obstacle{"has the address " + address.cidr(), "add --force if the host can do without it", true};
+            return Obstacle{"has the address " + address.cidr(), "add --force if the host can do without it",
+                            true};
         }
     }
     return std::nullopt;
@@ -136,14 +145,16 @@ const Interface* default_route_over(const Inventory& inventory, const Nic& nic) 
 }
 
 std::string how_to_enable_iommu(const System& system) {
-    constexpr const char* grub = "GRUB_CMDLINE_LINUX in /etc/default/grub, run \"sudo update-grub\" and reboot";
+    constexpr const char* grub =
+        "GRUB_CMDLINE_LINUX in /etc/default/grub, run \"sudo update-grub\" and reboot";
     for (const auto& line : split(system.read("/proc/cmdline").value_or(""), '\n')) {
         for (const auto& option : split(line, ' ')) {
             if (option.ends_with("iommu=off")) return fmt::format("remove {} from {}", option, grub);
         }
     }
-    // The firmware describes an IOMMU that is switched on in one of these tables. Only Intel's needs an option.
-    if (system.exists("/sys/firmware/acpi/tables/DMAR")) return fmt::format("add \"intel_iommu=on iommu=pt\" to {}", grub);
+    // The firmware has this table if VT-d is on. AMD's IOMMU needs no option.
+    if (system.exists("/sys/firmware/acpi/tables/DMAR"))
+        return fmt::format("add \"intel_iommu=on iommu=pt\" to {}", grub);
     return "turn on VT-d, AMD-Vi or IOMMU in the firmware's settings";
 }
 

@@ -50,7 +50,7 @@ std::optional<std::string> find_program(const std::string& name) {
     const char* path = std::getenv("PATH");
     for (const auto& folder : split(std::string{path ? path : "/usr/bin:/bin"} + ":/usr/sbin:/sbin", ':')) {
         const fs::path program = fs::path{folder} / name;
-        if (::access(program.c_str(), X_OK) == 0 && fs::is_regular_file(program)) return program;
+        if (::access(program.c_str(), X_OK) == 0 && fs::is_regular_file(program)) return program.string();
     }
     return std::nullopt;
 }

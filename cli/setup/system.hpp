@@ -39,7 +39,7 @@ public:
     /// Where a symbolic link points. Empty if it is none.
     [[nodiscard]] std::filesystem::path link_target(const std::filesystem::path& link) const;
 
-    /// Puts the whole file in place at once. Unless `replace`, fails if there is one. Throws std::system_error.
+    /// Puts the whole file in place at once. Unless `replace`, fails if one exists. Throws std::system_error.
     void save(const std::filesystem::path& file, std::string_view text, bool replace = true) const;
 
     /// Writes to a file in /sys, which makes the kernel act. Throws std::system_error.
