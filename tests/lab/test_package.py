@@ -24,6 +24,13 @@ def test_the_packages_have_the_programs_version():
     assert (build.SOURCE_DIR / "debian/changelog").read_text().startswith(f"braid ({version})")
 
 
+def test_the_build_depends_on_every_library_that_setup_installs():
+    libraries = re.findall(r"[\w+-]+-dev(?=[\s)])", (build.SOURCE_DIR / "scripts/setup").read_text())
+    assert "libdpdk-dev" in libraries
+    control = (build.SOURCE_DIR / "debian/control").read_text()
+    assert [name for name in libraries if f" {name}," not in control] == []
+
+
 @pytest.mark.full
 def test_they_are_clean_under_lintian_and_each_holds_its_part(packages):
     expected = {

@@ -171,7 +171,7 @@ def test_a_bad_file_gets_the_status_that_the_unit_does_not_restart_on(service):
     assert service.heard() == []
 
 
-@pytest.mark.parametrize("driver", ["af_packet"])
+@pytest.mark.parametrize("driver", ["af_packet", "af_xdp", "udp"])
 def test_the_units_privileges_are_enough_for(service, lab, driver):
     a, b = lab.hosts
     ports = [{"device": nic.device, "driver": driver} for nic in a.nics]
