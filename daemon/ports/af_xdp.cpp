@@ -56,7 +56,8 @@ std::unique_ptr<XdpSocket> open_socket(const std::string& interface, std::uint32
     }
 }
 
-/// A port's lanes attach each in its own time. The first to come makes the filter, and the last to go ends it.
+/// A port's lanes attach each in its own time. The first to come makes the filter, and the last to go ends
+/// it.
 class SharedFilter {
 public:
     std::shared_ptr<const XdpFilter> on(const Interface& interface, const config::Port& settings) {
@@ -83,15 +84,19 @@ private:
 class XdpAttachment final : public Attachment {
 public:
     XdpAttachment(const config::Port& settings, std::uint8_t lane, const Interface& interface,
-                  const XdpSocket::Shape& shape, std::shared_ptr<const XdpFilter> filter, Duration patience)
-        : filter_(std::move(filter)), queues_(interface.receive_queues), buffer_bytes_(shape.buffer_bytes) {
-        for (std::size_t number = lane; number < queues_; number += settings.lanes) {
-            const auto queue = static_cast<std::uint32_t>(number);
-            const int socket =
-                sockets_.emplace_back(open_socket(settings.device, queue, shape, patience))->descriptor();
-            filter_->add_socket(queue, socket);
-            wakers_.add(socket);
+                  const XdpSocket::Shape& shape, SharedFilter& filter, Duration patience)
+        : queues_(interface.receive_queues), buffer_bytes_(shape.buffer_bytes) {
+        const auto queue_of = [&](std::size_t socket) {
+            return static_cast<std::uint32_t>(lane + socket * settings.lanes);
+        };
+        while (queue_of(sockets_.size()) < queues_) {
+            sockets_.push_back(open_socket(settings.device, queue_of(sockets_.size()), shape, patience));
+            wakers_.add(sockets_.back()->descriptor());
         }
+        // Last, since it resets many NICs, and an attempt that fails is repeated.
+        filter_ = filter.on(interface, settings);
+        for (std::size_t socket = 0; socket < sockets_.size(); ++socket)
+            filter_->add_socket(queue_of(socket), sockets_[socket]->descriptor());
     }
 
     [[nodiscard]] bool suits(const Interface& interface, std::size_t mtu) const override {
@@ -134,10 +139,10 @@ private:
 void check(const config::Port& settings) {
     check_queues(settings, checked_interface(settings));
     if (settings.mtu > XdpSocket::max_mtu) {
-        throw std::runtime_error{
-            fmt::format("mtu {} is above what XDP carries, which is {}: lower it, or choose the driver udp or "
-                        "af_packet",
-                        *settings.mtu, XdpSocket::max_mtu)};
+        throw std::runtime_error{fmt::format(
+            "mtu {} is above what XDP carries, which is {}: lower it, or choose the driver udp or "
+            "af_packet",
+            *settings.mtu, XdpSocket::max_mtu)};
     }
     if (!has_capability(CAP_NET_RAW) || !has_capability(CAP_NET_ADMIN) ||
         !(has_capability(CAP_BPF) || has_capability(CAP_SYS_ADMIN))) {
@@ -155,7 +160,7 @@ InterfaceDriver driver(const config::Port& settings, int node) {
         const XdpSocket::Shape shape = shape_for(interface, mtu);
         check_lockable(interface.receive_queues * shape.bytes());
         const AllocatingOnNode buffers{node};
-        return std::make_unique<XdpAttachment>(settings, lane, interface, shape, filter->on(interface, settings),
+        return std::make_unique<XdpAttachment>(settings, lane, interface, shape, *filter,
                                                std::exchange(patience, patience_in_worker));
     };
     return {.name = "af_xdp", .max_mtu = XdpSocket::max_mtu, .attach = std::move(attach)};

@@ -21,6 +21,7 @@ engine::PortState EthdevPort::refresh(Instant now) {
     if (state.up && !up_) on_link_up();
     if (!state.up && up_) on_link_down();
     up_ = state.up;
+    if (interrupt_ && nic_->has_interrupted()) interrupt_->vouch();
     return state;
 }
 
@@ -45,6 +46,7 @@ std::span<const engine::Datagram> EthdevPort::receive() {
     if (!up_) return {};
     if (backlogged_) flush();
     const bool signalled = interrupt_ && interrupt_->slept() && wakers_.take_signal(interrupt_descriptor_);
+    if (signalled) nic_->on_interrupt();
     bool found_frames = false;
     const std::span<const engine::Datagram> burst = intake_.gather([&] {
         const bool found = read_queue();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <bitset>
 #include <memory>
 #include <mutex>
@@ -27,6 +28,9 @@ public:
     /// its last answer said "up".
     engine::PortState check_in(std::uint8_t lane, Instant now);
 
+    void on_interrupt() { has_interrupted_.store(true, std::memory_order_relaxed); }
+    [[nodiscard]] bool has_interrupted() const { return has_interrupted_.load(std::memory_order_relaxed); }
+
     [[nodiscard]] const Neighbour& self() const { return self_; }
     [[nodiscard]] std::size_t lanes() const { return lanes_; }
     [[nodiscard]] Ethdev& device() { return device_; }
@@ -47,6 +51,7 @@ private:
     Neighbour self_;
     NextHops next_hops_;
     std::shared_ptr<Inboxes> inboxes_;
+    std::atomic<bool> has_interrupted_ = false;
 
     std::mutex mutex_;  ///< For what follows, and for starting and stopping the device.
     engine::PortState state_;

@@ -7,7 +7,8 @@
 namespace braid::ports {
 
 /// Decides when a queue's interrupt is on, and whether a worker may rely on it. It is on only between
-/// bursts. Drivers accept interrupts that then never come, so trust is earned by one and lost by a few misses.
+/// bursts. Drivers accept interrupts that then never come, so trust is earned by one and lost by a few
+/// misses.
 class ReceiveInterrupt {
 public:
     static constexpr int tolerated_misses = 3;
@@ -39,6 +40,11 @@ public:
         if (state_ == State::off) turn_(false);
     }
 
+    /// Another queue of the NIC has had one. This queue may get no frame for long, so that counts, but once.
+    void vouch() {
+        if (!std::exchange(vouched_, true)) trust_ = tolerated_misses;
+    }
+
     [[nodiscard]] bool will_wake_us() const { return state_ == State::watching && trust_ > 0; }
 
 private:
@@ -48,6 +54,7 @@ private:
     std::function<void(bool on)> turn_;
     State state_ = State::off;
     bool slept_ = false;
+    bool vouched_ = false;
     int trust_ = 0;
 };
 

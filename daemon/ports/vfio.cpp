@@ -51,7 +51,8 @@ void check_driver(const std::string& address, const fs::path& device) {
     const std::string interface = first_entry(device / "net");
     const std::string use_interface =
         interface.empty() ? "name its interface" : "name its interface, " + interface;
-    if (driver.starts_with("mlx")) refuse("DPDK cannot drive {} NICs through vfio: {}", driver, use_interface);
+    if (driver.starts_with("mlx"))
+        refuse("DPDK cannot drive {} NICs through vfio: {}", driver, use_interface);
     refuse("bound to {}, not vfio-pci: run \"braid bind {}\", or {}", driver, address, use_interface);
 }
 
@@ -61,12 +62,14 @@ ipc::Descriptor open_node(const std::string& address, const fs::path& node) {
     const int error = errno;
     const std::string name = node.string();
     if (error == EACCES || error == EPERM) {
-        refuse("no permission on {0}: run braidd as root, or give its user that file, as with \"chown braid {0}\"",
-               name);
+        refuse("no permission on {}: run braidd as root, or in the group braid after \"braid bind {}\"", name,
+               address);
     }
     if (error == EBUSY) {
-        refuse("{} is in use, by another braidd, DPDK program or virtual machine: stop that, or name another NIC",
-               name);
+        refuse(
+            "{} is in use, by another braidd, DPDK program or virtual machine: stop that, or name another "
+            "NIC",
+            name);
     }
     refuse("cannot open {} ({}): run \"braid bind {}\", and give a container /dev/vfio", name,
            std::strerror(error), address);
@@ -91,7 +94,8 @@ VfioDevice check_vfio_device(const std::string& address, const fs::path& root) {
     vfio_group_status status{.argsz = sizeof status};
     if (::ioctl(node.get(), VFIO_GROUP_GET_STATUS, &status) == 0 &&
         (status.flags & VFIO_GROUP_FLAGS_VIABLE) == 0) {
-        refuse("its IOMMU group, {}, holds a device that the kernel still drives: \"braid doctor\" names it", group);
+        refuse("its IOMMU group, {}, holds a device that the kernel still drives: \"braid doctor\" names it",
+               group);
     }
     return {behind_iommu};
 }

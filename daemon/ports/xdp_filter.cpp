@@ -12,12 +12,15 @@
 namespace braid::ports {
 namespace {
 
-// The program's registers.
+// The program's registers. A call takes its arguments in 1 to 5, and keeps only those from 6 on.
 constexpr std::uint8_t result = BPF_REG_0;
-constexpr std::uint8_t context = BPF_REG_1;
-constexpr std::uint8_t frame = BPF_REG_2;
-constexpr std::uint8_t frame_end = BPF_REG_3;
-constexpr std::uint8_t field = BPF_REG_4;
+constexpr std::uint8_t field = BPF_REG_0;
+constexpr std::uint8_t context = BPF_REG_6;
+constexpr std::uint8_t headers = BPF_REG_7;
+constexpr std::uint8_t stack_end = BPF_REG_10;
+
+constexpr std::size_t stack_bytes = 48;
+static_assert(stack_bytes >= frame_header_bytes);
 
 /// Writes the instructions, so that neither building nor running needs a BPF compiler.
 class Assembler {
@@ -35,10 +38,13 @@ public:
         add(BPF_ALU64 | operation, to, 0, 0, constant);
     }
 
-    /// Leaves the frame to the kernel if `field` compares so with a constant, or with a register under BPF_X.
-    void pass_if(unsigned comparison, std::size_t constant, std::uint8_t other = 0) {
+    void copy(std::uint8_t to, std::uint8_t from) { add(BPF_ALU64 | BPF_MOV | BPF_X, to, from, 0, 0); }
+    void call(bpf_func_id function) { add(BPF_JMP | BPF_CALL, 0, 0, 0, function); }
+
+    /// Leaves the frame to the kernel if `field` compares so with `constant`.
+    void pass_if(unsigned comparison, std::size_t constant) {
         jumps_to_pass_.push_back(program_.size());
-        add(BPF_JMP | comparison, field, other, 0, constant);
+        add(BPF_JMP | comparison, field, 0, 0, constant);
     }
 
     std::vector<bpf_insn> finish() {
@@ -57,21 +63,29 @@ private:
 
 std::vector<bpf_insn> program_for(std::size_t lanes, int sockets) {
     Assembler code;
-    code.load(BPF_W, frame, context, offsetof(xdp_md, data));
-    code.load(BPF_W, frame_end, context, offsetof(xdp_md, data_end));
-    code.add(BPF_ALU64 | BPF_MOV | BPF_X, field, frame, 0, 0);
-    code.compute(BPF_ADD, field, frame_header_bytes);
-    code.pass_if(BPF_JGT | BPF_X, 0, frame_end);
+    code.copy(context, BPF_REG_1);
+    code.copy(headers, stack_end);
+    code.compute(BPF_ADD, headers, -stack_bytes);
+    // Without CAP_PERFMON, the kernel may refuse a program that has not itself written what it reads.
+    for (std::size_t offset = 0; offset < stack_bytes; offset += sizeof(std::uint64_t))
+        code.add(BPF_ST | BPF_MEM | BPF_DW, headers, 0, offset, 0);
 
-    code.load(BPF_H, field, frame, layout::ether_type);
+    // Reading the frame in place takes a comparison of pointers, for which some kernels want CAP_PERFMON.
+    code.compute(BPF_MOV, BPF_REG_2, 0);
+    code.copy(BPF_REG_3, headers);
+    code.compute(BPF_MOV, BPF_REG_4, frame_header_bytes);
+    code.call(BPF_FUNC_xdp_load_bytes);
+    code.pass_if(BPF_JNE, 0);
+
+    code.load(BPF_H, field, headers, layout::ether_type);
     code.pass_if(BPF_JNE, htons(ETHERTYPE_IP));
-    code.load(BPF_B, field, frame, layout::ip_header);
+    code.load(BPF_B, field, headers, layout::ip_header);
     code.pass_if(BPF_JNE, layout::ipv4_without_options);
-    code.load(BPF_B, field, frame, layout::ip_protocol);
+    code.load(BPF_B, field, headers, layout::ip_protocol);
     code.pass_if(BPF_JNE, IPPROTO_UDP);
-    code.load(BPF_H, field, frame, layout::ip_fragment);
+    code.load(BPF_H, field, headers, layout::ip_fragment);
     code.pass_if(BPF_JSET, htons(IP_MF | IP_OFFMASK));
-    code.load(BPF_H, field, frame, layout::udp_destination);
+    code.load(BPF_H, field, headers, layout::udp_destination);
     code.add(BPF_ALU | BPF_END | BPF_TO_BE, field, 0, 0, 16);
     code.pass_if(BPF_JLT, engine::udp_port);
     code.pass_if(BPF_JGE, engine::udp_port + lanes);
@@ -81,7 +95,7 @@ std::vector<bpf_insn> program_for(std::size_t lanes, int sockets) {
     code.add(BPF_LD | BPF_DW, BPF_REG_1, BPF_PSEUDO_MAP_FD, 0, static_cast<std::size_t>(sockets));
     code.add(0, 0, 0, 0, 0);  // The upper half of that.
     code.compute(BPF_MOV, BPF_REG_3, XDP_PASS);
-    code.add(BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_redirect_map);
+    code.call(BPF_FUNC_redirect_map);
     return code.finish();
 }
 
@@ -103,13 +117,13 @@ int attach(int program, int interface_index, std::uint32_t mode) {
 
 XdpFilter::XdpFilter(int interface_index, std::size_t lanes)
     : interface_index_(interface_index),
-      sockets_(checked(::bpf_map_create(BPF_MAP_TYPE_XSKMAP, "braid_sockets", sizeof(std::uint32_t), sizeof(int),
-                                        max_queues, nullptr),
+      sockets_(checked(::bpf_map_create(BPF_MAP_TYPE_XSKMAP, "braid_sockets", sizeof(std::uint32_t),
+                                        sizeof(int), max_queues, nullptr),
                        "cannot make a map of XDP sockets")) {
     const std::vector<bpf_insn> code = program_for(lanes, sockets_.get());
     const ipc::Descriptor program{
         checked(::bpf_prog_load(BPF_PROG_TYPE_XDP, "braid", "", code.data(), code.size(), nullptr),
-                "cannot load the XDP filter")};
+                "cannot load the XDP filter, which needs Linux 5.18 or later")};
 
     link_.reset(attach(program.get(), interface_index, XDP_FLAGS_DRV_MODE));
     runs_in_driver_ = static_cast<bool>(link_);

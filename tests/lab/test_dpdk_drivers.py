@@ -255,6 +255,7 @@ def test_af_xdp_needs_only_four_capabilities_and_names_them(lab):
     assert "CAP_BPF" in refused.log()
 
     a.daemons.append(start_with("+net_raw,+net_admin,+ipc_lock,+bpf"))
+    a.daemon.wait_for_log("ready:")
     b.start_daemon(ports=eth0("af_xdp"))
     b.wait_for_paths(a, 1)
     assert_delivers(b, a, MIB, back=MIB)

@@ -39,13 +39,15 @@ TEST_CASE_METHOD(Queue, "an interrupt is relied on once one has come, and the qu
     CHECK(interrupt.will_wake_us());
 }
 
-TEST_CASE_METHOD(Queue, "an interrupt that keeps missing frames is no longer relied on") {
-    sleep_until_frame(true);
+TEST_CASE_METHOD(Queue,
+                 "an interrupt that keeps missing frames is no longer relied on, whoever vouches for it") {
+    interrupt.vouch();
     for (int miss = 0; miss < ReceiveInterrupt::tolerated_misses; ++miss) {
         sleep_until_timer();
         CHECK(interrupt.will_wake_us());
         sleep_until_frame(false);
     }
+    interrupt.vouch();
     sleep_until_timer();
     CHECK_FALSE(interrupt.will_wake_us());
 }
