@@ -1,0 +1,50 @@
+"""The packaged unit under systemd."""
+
+import pytest
+
+from image import USER
+from service import CONFIG, eventually
+from transfer import move_file
+
+
+def test_the_daemon_runs_confined_and_any_user_reads_its_status(bond, a):
+    bond()
+    process = a.process_status()
+    assert set(process["Uid"].split()) == {a.guest.run("id -u braid").stdout.strip()}
+    assert (process["NoNewPrivs"], process["Seccomp"]) == ("1", "2")
+    assert "Peer b" in a.guest.run("braid status", user=USER).stdout
+
+
+def test_a_reload_applies_the_file_and_fails_on_a_mistake(bond, a):
+    bond()
+    daemon = a.unit("MainPID")
+    original = a.guest.run(f"cat {CONFIG}").stdout
+    try:
+        a.guest.write(CONFIG, original + "apps: {train: {weight: 4}}\n")
+        a.guest.run("systemctl reload braid")
+        a.guest.write(CONFIG, original + "apps: {train: {wieght: 5}}\n")
+        assert a.guest.run("systemctl reload braid", check=False).returncode != 0
+    finally:
+        a.guest.write(CONFIG, original)
+    assert {app["name"]: app["weight"] for app in a.status()["apps"]}["train"] == 4
+    assert a.unit("MainPID") == daemon
+
+
+@pytest.mark.parametrize(
+    ("signal", "verdict"), [("KILL", "signal"), ("STOP", "watchdog")], ids=["killed", "frozen"]
+)
+def test_a_daemon_that_is_killed_or_frozen_is_started_again(bond, a, b, signal, verdict):
+    bond()
+    old, invocation = a.unit("MainPID"), a.unit("InvocationID")
+    a.guest.run(f"kill -{signal} {old}")
+    eventually(lambda: a.unit("MainPID") not in (old, "0") and a.unit("ActiveState") == "active", "a restart")
+    assert f"Failed with result '{verdict}'" in a.guest.run(f"journalctl INVOCATION_ID={invocation}").stdout
+    a.wait_for_paths()
+    move_file(a.guest, b.guest)
+
+
+def test_a_daemon_with_a_faulty_file_is_not_started_again(a):
+    a.stop()
+    a.guest.write(CONFIG, "prots: [rail1]\n")
+    assert a.guest.run("systemctl start braid", check=False).returncode != 0
+    assert (a.unit("ActiveState"), a.unit("ExecMainStatus")) == ("failed", "78")
