@@ -5,10 +5,12 @@ run_dir: /run/braid         # client and control sockets
 
 ports:
   - enp3s0                  # short for {device: enp3s0}
-  - device: enp4s0
-    driver: af_packet       # auto (default) | af_packet | vdev
+  - device: "0000:04:00.1"  # an interface, a PCI address or a DPDK virtual device
+    driver: pci             # auto (default) | pci | udp | af_xdp | af_packet | vdev
     address: 10.1.0.1/24    # default: the interface's own, else link-local
-    mtu: 9000               # default: the interface's own
+    gateway: 10.1.0.254     # pci and vdev only: the way to peers in other subnets
+    mtu: 9000               # default: the interface's own, else 1500
+    lanes: 2                # how many cores this NIC may use; default: 1
 
 peers: [10.2.0.7]           # only where broadcast does not reach
 peer_timeout: 30s           # streams fail after this long with no path to their peer
@@ -16,7 +18,7 @@ peer_timeout: 30s           # streams fail after this long with no path to their
 cores:
   cpus: [2, 3]              # default: not pinned
   min: 1
-  max: 2                    # default: the number of cpus, else half the host's, up to one per port
+  max: 2                    # default: the number of cpus, else half the host's, up to one per lane
   idle: sleep               # sleep | poll
 
 apps:                       # by $BRAID_APP, or the program's name

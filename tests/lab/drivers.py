@@ -22,4 +22,4 @@ class Drivers:
         return hosts
 
 
-EVERY_KIND = [Drivers("af_packet"), Drivers("udp"), Drivers("udp", "af_packet")]
+EVERY_KIND = [Drivers("af_packet"), Drivers("af_xdp"), Drivers("udp"), Drivers("udp", "af_packet")]
