@@ -18,9 +18,10 @@ constexpr int max_answers_at_once = 256;
 /// Passes the requests for `address` alone, so that a busy network's others cannot crowd them out.
 std::array<sock_filter, 6> requests_for(Ipv4Address address) {
     constexpr auto packet_type = static_cast<std::uint32_t>(SKF_AD_OFF + SKF_AD_PKTTYPE);
-    return {{{BPF_LD | BPF_ABS | BPF_W, 0, 0, packet_type},
+    constexpr std::uint16_t load_word = BPF_LD | BPF_ABS;
+    return {{{load_word, 0, 0, packet_type},
              {BPF_JMP | BPF_JGT | BPF_K, 3, 0, PACKET_BROADCAST},
-             {BPF_LD | BPF_ABS | BPF_W, 0, 0, arp_target_offset},
+             {load_word, 0, 0, arp_target_offset},
              {BPF_JMP | BPF_JEQ | BPF_K, 0, 1, address.value},
              {BPF_RET | BPF_K, 0, 0, sizeof(ArpFrame)},
              {BPF_RET | BPF_K, 0, 0, 0}}};
@@ -35,7 +36,8 @@ ArpSocket::ArpSocket(int interface_index)
     attach_filter(socket_.get(), program);
     const sockaddr_ll arp{
         .sll_family = AF_PACKET, .sll_protocol = htons(ETHERTYPE_ARP), .sll_ifindex = interface_index};
-    checked(::bind(socket_.get(), reinterpret_cast<const sockaddr*>(&arp), sizeof arp), "cannot listen for ARP");
+    checked(::bind(socket_.get(), reinterpret_cast<const sockaddr*>(&arp), sizeof arp),
+            "cannot listen for ARP");
 }
 
 void ArpSocket::listen_for(Ipv4Address address) {
@@ -47,7 +49,8 @@ void ArpSocket::listen_for(Ipv4Address address) {
 }
 
 void ArpSocket::answer_for(const Neighbour* self) {
-    if (const Ipv4Address wanted = self ? self->address : Ipv4Address{}; wanted != address_) listen_for(wanted);
+    if (const Ipv4Address wanted = self ? self->address : Ipv4Address{}; wanted != address_)
+        listen_for(wanted);
     for (int count = 0; self && count < max_answers_at_once; ++count) {
         ArpFrame frame;
         const ssize_t size = ::recv(socket_.get(), frame.data(), frame.size(), 0);
