@@ -1,5 +1,5 @@
-// AF_XDP sockets, on a NIC that stays with the kernel. They come from libxdp, not through DPDK's wrapper of it:
-// that binds just one queue of many NICs, can block, and leaves its XDP program behind when it is killed.
+// AF_XDP sockets, on a NIC that stays with the kernel. They come from libxdp, not through DPDK's wrapper of
+// it: that binds just one queue of many NICs, can block, and leaves its XDP program behind when it is killed.
 #pragma once
 
 #include "config/config.hpp"

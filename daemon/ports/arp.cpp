@@ -51,7 +51,8 @@ std::optional<ArpMessage> read_arp(std::span<const std::byte> frame) {
         return std::nullopt;
     }
     const auto kind = load<std::uint16_t>(start + operation);
-    const Neighbour sender{{load<std::uint32_t>(start + sender_address)}, layout::load_mac(start + sender_mac)};
+    const Neighbour sender{{load<std::uint32_t>(start + sender_address)},
+                           layout::load_mac(start + sender_mac)};
     const bool single_host = !layout::is_group(sender.next_hop) && sender.next_hop != MacAddress{};
     if (!single_host || (kind != ARPOP_REQUEST && kind != ARPOP_REPLY)) return std::nullopt;
     return ArpMessage{kind == ARPOP_REQUEST, sender, {load<std::uint32_t>(start + arp_target_offset)}};

@@ -19,7 +19,10 @@ public:
     static constexpr std::size_t max_held_buffers = 2 * engine::max_burst;
 
     DatagramQueue(const Ethdev& device, std::uint16_t queue, rte_mempool& pool)
-        : device_id_(device.id()), queue_(queue), offloads_checksums_(device.fills_in_checksums()), pool_(pool) {}
+        : device_id_(device.id()),
+          queue_(queue),
+          offloads_checksums_(device.fills_in_checksums()),
+          pool_(pool) {}
     DatagramQueue(const DatagramQueue&) = delete;
     DatagramQueue& operator=(const DatagramQueue&) = delete;
     ~DatagramQueue();

@@ -10,7 +10,8 @@ namespace braid::ports {
 class DevicePort : public engine::Port {
 public:
     /// Readable while frames wait. Empty for a device that has none.
-    /// To be asked anew before each sleep, and no sooner: asking is what turns on the means to wake the worker.
+    /// To be asked anew before each sleep, and no sooner: asking is what turns on the means to wake the
+    /// worker.
     [[nodiscard]] virtual std::optional<int> descriptor() const { return std::nullopt; }
 
     /// To be called when poll() reports an error on the descriptor, which it would otherwise go on doing.

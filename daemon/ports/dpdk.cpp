@@ -50,10 +50,10 @@ bool can_have_hugepages(Bytes bytes) {
 
 void check_physical_addresses(Bytes memory_bytes, bool hugepages) {
     if (!hugepages) {
-        throw std::runtime_error{
-            fmt::format("a pci port with no IOMMU needs {} free hugepages of 2 MiB: raise vm.nr_hugepages, or "
-                        "turn the IOMMU on",
-                        2 * memory_bytes / hugepage_bytes)};
+        throw std::runtime_error{fmt::format(
+            "a pci port with no IOMMU needs {} free hugepages of 2 MiB: raise vm.nr_hugepages, or "
+            "turn the IOMMU on",
+            2 * memory_bytes / hugepage_bytes)};
     }
     if (!has_capability(CAP_SYS_ADMIN) || !has_capability(CAP_SYS_RAWIO)) {
         throw std::runtime_error{
@@ -104,7 +104,8 @@ rte_mempool* make_pool(const Dpdk::PoolKind& kind, std::size_t buffers, bool hug
     const auto make_on = [&](int socket) {
         forget_dpdk_complaints();
         return rte_pktmbuf_pool_create(name.c_str(), static_cast<unsigned>(buffers), cached_buffers, 0,
-                                       static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + kind.frame_bytes), socket);
+                                       static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + kind.frame_bytes),
+                                       socket);
     };
     rte_mempool* pool = hugepages && node != unknown_node ? make_on(node) : nullptr;
     if (!pool) pool = make_on(SOCKET_ID_ANY);
@@ -129,7 +130,8 @@ Dpdk::Dpdk(const Needs& needs) {
     const std::size_t in_caches = needs.threads * most_buffers_in_a_cache;
     const Bytes for_drivers = driver_memory_bytes * (1 + needs.pci_addresses.size());
     Bytes needed = for_drivers;
-    for (const auto& [kind, buffers] : needs.buffers) needed += (buffers + in_caches) * memory_per_buffer(kind);
+    for (const auto& [kind, buffers] : needs.buffers)
+        needed += (buffers + in_caches) * memory_per_buffer(kind);
     const Bytes memory_bytes = (needed / hugepage_bytes + 1) * hugepage_bytes;
     const bool hugepages = can_have_hugepages(memory_bytes);
     if (needs.physical_addresses) check_physical_addresses(memory_bytes, hugepages);
@@ -141,10 +143,12 @@ Dpdk::Dpdk(const Needs& needs) {
     capture_dpdk_log();
     {
         // vfio pins ordinary pages as DPDK starts, and they cannot be moved after that.
-        const AllocatingOnNode pinned_pages{hugepages || needs.pci_addresses.empty() ? unknown_node : some_node};
+        const AllocatingOnNode pinned_pages{hugepages || needs.pci_addresses.empty() ? unknown_node
+                                                                                     : some_node};
         start_environment(needs, pools_take_pages ? for_drivers : memory_bytes, hugepages);
     }
-    for (const auto& [kind, buffers] : needs.buffers) pools_[kind] = make_pool(kind, buffers + in_caches, hugepages);
+    for (const auto& [kind, buffers] : needs.buffers)
+        pools_[kind] = make_pool(kind, buffers + in_caches, hugepages);
     spdlog::info("{}, with {} MiB of {}", rte_version(), memory_bytes / mebibyte,
                  hugepages ? "hugepages" : "ordinary pages");
 }

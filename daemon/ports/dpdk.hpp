@@ -12,7 +12,8 @@
 namespace braid::ports {
 
 /// DPDK's environment, and the packet buffers of all ports. A process can start it only once.
-/// It shares nothing with other processes, leaves nothing behind, and touches only the PCI devices that it is given.
+/// It shares nothing with other processes, leaves nothing behind, and touches only the PCI devices that it is
+/// given.
 class Dpdk {
 public:
     struct PoolKind {
@@ -41,7 +42,8 @@ public:
     /// Gives the calling thread a cache of buffers, which it needs to be fast. Harmless without DPDK.
     static void adopt_this_thread();
 
-    /// Ports share a pool where they can, so that a worker goes on reusing the few buffers that are in its CPU's cache.
+    /// Ports share a pool where they can, so that a worker goes on reusing the few buffers that are in its
+    /// CPU's cache.
     [[nodiscard]] rte_mempool& pool(const PoolKind& kind) const { return *pools_.at(kind); }
 
     /// To be held while making, starting, stopping or removing a device: DPDK's tables have no lock, and

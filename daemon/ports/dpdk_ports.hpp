@@ -25,7 +25,7 @@ public:
 
 private:
     std::vector<int> nodes_;
-    std::optional<Dpdk> dpdk_;  ///< `af_xdp` alone does not need it.
+    std::optional<Dpdk> dpdk_;                                     ///< `af_xdp` alone does not need it.
     std::vector<std::vector<std::unique_ptr<DevicePort>>> lanes_;  ///< By port.
 };
 

@@ -2,5 +2,5 @@
 #pragma once
 
 struct rte_eth_dev_info;  // NOLINT(readability-identifier-naming)
-struct rte_mbuf;     // NOLINT(readability-identifier-naming)
-struct rte_mempool;  // NOLINT(readability-identifier-naming)
+struct rte_mbuf;          // NOLINT(readability-identifier-naming)
+struct rte_mempool;       // NOLINT(readability-identifier-naming)

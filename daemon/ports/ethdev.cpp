@@ -89,10 +89,10 @@ void Ethdev::add() {
         forget_dpdk_complaints();
         const int result = rte_eal_hotplug_add("pci", name_.c_str(), "");
         if (result == -ENOTSUP) {
-            throw std::runtime_error{
-                fmt::format("DPDK has no driver for this NIC: install its librte-net package if there is one, "
-                            "or run \"braid unbind {}\" and name its interface",
-                            name_)};
+            throw std::runtime_error{fmt::format(
+                "DPDK has no driver for this NIC: install its librte-net package if there is one, "
+                "or run \"braid unbind {}\" and name its interface",
+                name_)};
         }
         if (result != 0) throw_dpdk_failure("DPDK cannot take the NIC", result);
     }
@@ -126,7 +126,8 @@ void Ethdev::configure() {
         wishes.rx_adv_conf.rss_conf.rss_hf = hashed;
     }
     const auto queues = static_cast<std::uint16_t>(settings_.queues);
-    attempt("cannot configure the device", [&] { return rte_eth_dev_configure(id_, queues, queues, &wishes); });
+    attempt("cannot configure the device",
+            [&] { return rte_eth_dev_configure(id_, queues, queues, &wishes); });
     make_queues(abilities);
 }
 

@@ -50,8 +50,7 @@ std::span<std::byte> Framer::write(std::span<std::byte> frame, const Neighbour& 
 
 bool Framer::read(Frame frame, engine::Datagram& datagram) const {
     const std::byte* start = frame.data();
-    if (frame.size() < frame_header_bytes || !layout::holds_whole_packet(start, IPPROTO_UDP))
-        return false;
+    if (frame.size() < frame_header_bytes || !layout::holds_whole_packet(start, IPPROTO_UDP)) return false;
 
     const std::byte* to_mac = start + layout::destination_mac;
     const Ipv4Address to{load<std::uint32_t>(start + layout::ip_destination)};

@@ -70,7 +70,8 @@ Dpdk::PoolKind Nic::pool_for(const config::Port& settings, int node) {
 
 std::size_t Nic::max_held_buffers(const config::Port& settings) {
     const Ethdev::Rings rings = rings_for(settings);
-    return settings.lanes * (DatagramQueue::max_held_buffers + rings.receive + rings.transmit + staged_buffers);
+    return settings.lanes *
+           (DatagramQueue::max_held_buffers + rings.receive + rings.transmit + staged_buffers);
 }
 
 Nic::Nic(const config::Port& settings, int node, Dpdk& dpdk)
@@ -132,7 +133,8 @@ void Nic::restart(Instant now) {
 void Nic::log_abilities(bool steers) const {
     const auto on_or_off = [](bool on) { return on ? "on" : "off"; };
     spdlog::info("port {}: checksum offload {}, receive interrupts {}{}", state_.device,
-                 on_or_off(device_.fills_in_checksums()), on_or_off(device_.interrupt_descriptor(0).has_value()),
+                 on_or_off(device_.fills_in_checksums()),
+                 on_or_off(device_.interrupt_descriptor(0).has_value()),
                  lanes_ > 1 ? fmt::format(", steering to lanes {}", on_or_off(steers)) : "");
 }
 

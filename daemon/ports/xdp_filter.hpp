@@ -21,7 +21,8 @@ public:
 
     [[nodiscard]] int interface_index() const { return interface_index_; }
 
-    /// False where the NIC's driver has no XDP, or none at this MTU. The kernel then runs it later, and slower.
+    /// False where the NIC's driver has no XDP, or none at this MTU. The kernel then runs it later, and
+    /// slower.
     [[nodiscard]] bool runs_in_driver() const { return runs_in_driver_; }
 
 private:

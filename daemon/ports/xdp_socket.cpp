@@ -36,7 +36,9 @@ public:
     Pages& operator=(const Pages&) = delete;
     ~Pages() { ::munmap(start_, bytes_); }
 
-    [[nodiscard]] std::byte* at(std::uint64_t offset) const { return static_cast<std::byte*>(start_) + offset; }
+    [[nodiscard]] std::byte* at(std::uint64_t offset) const {
+        return static_cast<std::byte*>(start_) + offset;
+    }
 
 private:
     void* start_;
@@ -100,7 +102,8 @@ void XdpSocket::give_back_buffers() {
     const auto count = static_cast<std::uint32_t>(to_give_back_.size());
     std::uint32_t place = 0;
     if (count == 0 || ::xsk_ring_prod__reserve(&rings_->to_fill, count, &place) == 0) return;
-    for (const std::uint64_t buffer : to_give_back_) *::xsk_ring_prod__fill_addr(&rings_->to_fill, place++) = buffer;
+    for (const std::uint64_t buffer : to_give_back_)
+        *::xsk_ring_prod__fill_addr(&rings_->to_fill, place++) = buffer;
     ::xsk_ring_prod__submit(&rings_->to_fill, count);
     to_give_back_.clear();
 }
