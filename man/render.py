@@ -73,7 +73,8 @@ def main() -> None:
     ]
     page = subprocess.check_output(command, input=markdown, encoding="utf-8")
     # Terminals have no font CB. Hyphenation and justification would garble names and commands.
-    page = re.sub(r"^\.TH .*\n", r"\g<0>.nr HY 0\n.nh\n.ad l\n", page.replace(r"\f(CB", r"\fB"), flags=re.MULTILINE)
+    page = page.replace(r"\f(CB", r"\fB")
+    page = re.sub(r"^\.TH .*\n", r"\g<0>.nr HY 0\n.nh\n.ad l\n", page, flags=re.MULTILINE)
     sys.stdout.buffer.write(page.encode())
 
 

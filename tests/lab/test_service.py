@@ -1,4 +1,4 @@
-"""braid.service, and the daemon as systemd runs it. The test stands in for systemd; tests/vm has the real one."""
+"""braid.service, and the daemon as systemd runs it. These stand in for systemd; tests/vm has the real one."""
 
 import ctypes
 import os
