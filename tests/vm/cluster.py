@@ -28,7 +28,7 @@ def packages() -> list[Path]:
 
 
 def at_once(action: Callable[[T], object], subjects: Iterable[T]) -> None:
-    """Each guest has a processor of its own. `action` must start no process in the background."""
+    """`action` must start nothing in the background, since that would end with its thread."""
     with ThreadPoolExecutor() as pool:
         list(pool.map(action, subjects))
 

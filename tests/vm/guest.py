@@ -10,6 +10,7 @@ from braidlab.cable import Cable, CableEnd
 from braidlab.node import Node, Traffic
 from braidlab.process import Process
 from braidlab.system import LabError, wait_until
+from braidlab.units import MBIT
 from image import Image
 from monitor import Monitor
 
@@ -17,6 +18,8 @@ from monitor import Monitor
 PATIENCE_S = 120.0
 BOOT_PATIENCE_S = 300.0
 JUMBO_MTU = 9000
+# Equal rates that a guest can fill, so that neither rail is ever too slow to be worth using.
+RAIL_RATE = 20 * MBIT
 _QUICKER_EMULATION = [
     "norandmaps",  # Or QEMU translates every library anew for each process.
     *("mitigations=off", "no_timer_check", "tsc=reliable", "cryptomgr.notests", "init_on_alloc=0"),
@@ -68,6 +71,8 @@ class Guest:
         for slot in SLOTS:
             tap = self._tap(slot)
             switch.ip(f"tuntap add {tap} mode tap", f"link set {tap} mtu {JUMBO_MTU} master {slot.name} up")
+        for slot in RAILS:
+            self.shape(slot, RAIL_RATE)
         self._qemu = switch.start(*self._qemu_command(image))
 
     def ip(self, slot: Slot) -> str:
@@ -196,12 +201,9 @@ class Guest:
         with Monitor(self._monitor_path, PATIENCE_S) as monitor:
             monitor.execute("set_link", name=slot.name, up=up)
 
-    def shape(self, slot: Slot, rate: int | None) -> None:
+    def shape(self, slot: Slot, rate: int) -> None:
         """Limits what the NIC receives, in bits per second."""
-        if rate is None:
-            self.switch.run("tc", "qdisc", "delete", "dev", self._tap(slot), "root")
-        else:
-            CableEnd(self.switch, self._tap(slot), Cable(rate, JUMBO_MTU)).shape(rate)
+        CableEnd(self.switch, self._tap(slot), Cable(rate, JUMBO_MTU)).shape(rate)
 
     def traffic(self, slot: Slot) -> Traffic:
         """What the NIC has received and sent, counted outside the guest."""

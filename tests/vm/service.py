@@ -1,18 +1,20 @@
 """Braid on a guest, handled as its operator would."""
 
 import json
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from braidlab.system import wait_until
 from guest import PATIENCE_S, RAILS, Guest, Slot
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 CONFIG = "/etc/braid/braid.yaml"
 RAIL_ADDRESSES = " ".join(slot.pci for slot in RAILS)
 
 
-def eventually(condition, what: str):
+def eventually(condition: Callable[[], T | None], what: str) -> T:
     # Asking costs the guest's one processor dearly.
     return wait_until(condition, what, PATIENCE_S, interval_s=0.5)
 

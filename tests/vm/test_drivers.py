@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from braidlab.units import MBIT
-from guest import JUMBO_MTU, RAILS
+from guest import JUMBO_MTU, RAIL_RATE, RAILS
 from service import eventually
 from transfer import MIB, Transfer, move_file
 
@@ -32,10 +32,10 @@ def test_a_file_crosses_both_bound_nics_exactly_while_one_link_is_pulled(bond, a
     with ExitStack() as undo:
         # Slow enough that the pull comes in mid-transfer on any machine.
         for slot in RAILS:
-            b.guest.shape(slot, 10 * MBIT)
-            undo.callback(b.guest.shape, slot, None)
-        transfer = Transfer(a.guest, b.guest, 12 * MIB)
-        transfer.wait_until_each_rail_carried(MIB)
+            b.guest.shape(slot, 4 * MBIT)
+            undo.callback(b.guest.shape, slot, RAIL_RATE)
+        transfer = Transfer(a.guest, b.guest, 6 * MIB)
+        transfer.wait_until_each_rail_carried(MIB // 2)
         a.guest.set_carrier(pulled, False)
         undo.callback(a.guest.set_carrier, pulled, True)
         assert transfer.unfinished()
@@ -71,7 +71,7 @@ def test_pci_ports_carry_jumbo_frames(bond, a, b):
     bond(mtu=JUMBO_MTU)
     ping_rails(a.guest, JUMBO_MTU)
     eventually(lambda: [path["mtu"] for path in a.working_paths()] == [JUMBO_MTU] * 2, "jumbo paths")
-    move_file(a.guest, b.guest)
+    move_file(a.guest, b.guest, 12 * MIB)  # Enough for the NICs' rings to wrap.
 
 
 @pytest.mark.parametrize("driver", ["udp", "af_packet", "af_xdp"])

@@ -7,6 +7,20 @@ from service import CONFIG, eventually
 from transfer import move_file
 
 
+@pytest.mark.parametrize(
+    ("driver", "signal", "verdict"),
+    [("af_xdp", "KILL", "signal"), ("pci", "KILL", "signal"), ("pci", "STOP", "watchdog")],
+)
+def test_a_daemon_that_is_killed_or_frozen_is_started_again(bond, a, b, driver, signal, verdict):
+    bond("pci", driver)
+    old, invocation = b.unit("MainPID"), b.unit("InvocationID")
+    b.guest.run(f"kill -{signal} {old}")
+    eventually(lambda: b.unit("MainPID") not in (old, "0") and b.unit("ActiveState") == "active", "a restart")
+    assert f"Failed with result '{verdict}'" in b.guest.run(f"journalctl INVOCATION_ID={invocation}").stdout
+    b.wait_for_paths()
+    move_file(b.guest, a.guest)
+
+
 def test_the_daemon_runs_confined_and_any_user_reads_its_status(bond, a):
     bond()
     process = a.process_status()
@@ -30,21 +44,18 @@ def test_a_reload_applies_the_file_and_fails_on_a_mistake(bond, a):
     assert a.unit("MainPID") == daemon
 
 
-@pytest.mark.parametrize(
-    ("signal", "verdict"), [("KILL", "signal"), ("STOP", "watchdog")], ids=["killed", "frozen"]
-)
-def test_a_daemon_that_is_killed_or_frozen_is_started_again(bond, a, b, signal, verdict):
-    bond()
-    old, invocation = a.unit("MainPID"), a.unit("InvocationID")
-    a.guest.run(f"kill -{signal} {old}")
-    eventually(lambda: a.unit("MainPID") not in (old, "0") and a.unit("ActiveState") == "active", "a restart")
-    assert f"Failed with result '{verdict}'" in a.guest.run(f"journalctl INVOCATION_ID={invocation}").stdout
-    a.wait_for_paths()
-    move_file(a.guest, b.guest)
-
-
 def test_a_daemon_with_a_faulty_file_is_not_started_again(a):
     a.stop()
     a.guest.write(CONFIG, "prots: [rail1]\n")
     assert a.guest.run("systemctl start braid", check=False).returncode != 0
     assert (a.unit("ActiveState"), a.unit("ExecMainStatus")) == ("failed", "78")
+
+
+def test_removing_the_package_stops_the_daemon_and_installing_it_starts_nothing(a):
+    a.serve("pci")
+    daemon = a.unit("MainPID")
+    a.guest.run("dpkg --purge braid")
+    survived = a.guest.run(f"test -d /proc/{daemon}", check=False).returncode == 0
+    a.guest.run("dpkg --install /root/braid_*.deb")
+    assert not survived
+    assert (a.unit("ActiveState"), a.unit("UnitFileState")) == ("inactive", "disabled")

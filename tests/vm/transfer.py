@@ -11,7 +11,7 @@ MIB = 1 << 20
 
 class Transfer:
     def __init__(self, sender: Guest, receiver: Guest, size: int) -> None:
-        self.size = size
+        self._size = size
         self._receiver = receiver
         self._digest = sender.run(f"head -c {size} /dev/urandom | tee sent | sha256sum", user=USER).stdout
         self._received_before = {slot: receiver.traffic(slot).rx_bytes for slot in RAILS}
@@ -30,7 +30,7 @@ class Transfer:
         eventually(lambda: all(self.carried(slot) >= size for slot in RAILS), "bytes on both rails")
 
     def unfinished(self) -> bool:
-        return sum(map(self.carried, RAILS)) < self.size and all(end.running() for end in self._ends)
+        return sum(map(self.carried, RAILS)) < self._size and all(end.running() for end in self._ends)
 
     def finish(self) -> None:
         for end in reversed(self._ends):
@@ -38,8 +38,8 @@ class Transfer:
         assert self._receiver.run("sha256sum <received", user=USER).stdout == self._digest
 
 
-def move_file(sender: Guest, receiver: Guest) -> None:
+def move_file(sender: Guest, receiver: Guest, size: int = 2 * MIB) -> None:
     """Checks that it arrives exactly, and that both rails helped."""
-    transfer = Transfer(sender, receiver, 8 * MIB)
+    transfer = Transfer(sender, receiver, size)
     transfer.finish()
-    assert min(map(transfer.carried, RAILS)) > transfer.size / 50
+    assert min(map(transfer.carried, RAILS)) > size / 50
