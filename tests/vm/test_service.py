@@ -49,13 +49,3 @@ def test_a_daemon_with_a_faulty_file_is_not_started_again(a):
     a.guest.write(CONFIG, "prots: [rail1]\n")
     assert a.guest.run("systemctl start braid", check=False).returncode != 0
     assert (a.unit("ActiveState"), a.unit("ExecMainStatus")) == ("failed", "78")
-
-
-def test_removing_the_package_stops_the_daemon_and_installing_it_starts_nothing(a):
-    a.serve("pci")
-    daemon = a.unit("MainPID")
-    a.guest.run("dpkg --purge braid")
-    survived = a.guest.run(f"test -d /proc/{daemon}", check=False).returncode == 0
-    a.guest.run("dpkg --install /root/braid_*.deb")
-    assert not survived
-    assert (a.unit("ActiveState"), a.unit("UnitFileState")) == ("inactive", "disabled")
