@@ -2,44 +2,68 @@
 
 #include <cstring>
 
+#include "daemon/engine/prefetch.hpp"
+
 namespace braid::engine {
 
+void Arrivals::add(Association& association, const wire::DataFrame& frame) {
+    const std::uint64_t begin = frame.offset.value;
+    const auto continues = [&](const Run& run) {
+        return run.range.end == begin && run.stream == frame.stream && run.association == &association;
+    };
+    // A push marks the end of a run, so nothing may follow it in one.
+    if (runs_.empty() || runs_.back().push || !continues(runs_.back()))
+        runs_.push_back({&association, frame.stream, {begin, begin}, false, payloads_.size()});
+    runs_.back().range.end += frame.payload.size();
+    runs_.back().push = frame.push;
+    payloads_.push_back(frame.payload);
+}
+
 void Arrivals::claim(StreamTable& streams) {
-    StreamEntry* entry = nullptr;
-    for (const auto& [association, frame] : frames_) {
-        if (!entry || entry->id != frame.stream || entry->association.get() != association) {
-            entry = association->find(frame.stream);
-        }
+    for (const Run& run : runs_) {
+        StreamEntry* entry = run.association->find(run.stream);
         if (!entry) continue;
         transport::Stream& stream = entry->stream;
-        if (!stream.admit(frame)) {
+        if (!stream.admit(run.range, run.push)) {
             streams.touch(*entry);
             continue;
         }
-        // A resent range may be cut differently, so parts of it can be there already.
-        for (Range rest{frame.offset.value, frame.offset.value + frame.payload.size()}; !rest.empty();) {
+        // Parts of a resent range can be there already.
+        for (Range rest = run.range; !rest.empty();) {
             const Range range = stream.claim_arrival(rest);
             if (range.empty()) break;
-            placements_.push_back({entry, range, frame.payload.data() + (range.begin - frame.offset.value),
-                                   stream.memory().receive.at(range.begin)});
+            claims_.push_back({entry, range, stream.memory().receive.at(range.begin), run.first_payload,
+                               range.begin - run.range.begin});
             rest.begin = range.end;
         }
     }
-    frames_.clear();
+    runs_.clear();
+    if (claims_.empty()) payloads_.clear();
 }
 
 void Arrivals::place() const {
-    for (const Placement& placement : placements_)
-        std::memcpy(placement.to, placement.from, placement.range.size());
+    for (const Claim& claim : claims_) {
+        std::span<std::byte> space{claim.to, claim.range.size()};
+        Bytes to_skip = claim.skipped;
+        for (std::size_t index = claim.first_payload; !space.empty(); ++index) {
+            const Bytes skipped = std::min(to_skip, payloads_[index].size());
+            to_skip -= skipped;
+            const std::span<const std::byte> from = payloads_[index].subspan(skipped);
+            const std::span<std::byte> to = space.first(std::min(from.size(), space.size()));
+            space = space.subspan(to.size());
+            prefetch(space.first(std::min(to.size(), space.size())));
+            std::memcpy(to.data(), from.data(), to.size());
+        }
+    }
 }
 
 void Arrivals::commit(StreamTable& streams) {
-    for (const Placement& placement : placements_) {
-        StreamEntry& entry = *placement.entry;
-        entry.stream.commit_arrival(placement.range);
-        streams.count_received(entry, placement.range.size());
+    for (const Claim& claim : claims_) {
+        claim.entry->stream.commit_arrival(claim.range);
+        streams.count_received(*claim.entry, claim.range.size());
     }
-    placements_.clear();
+    claims_.clear();
+    payloads_.clear();
 }
 
 }  // namespace braid::engine

@@ -8,9 +8,7 @@ namespace braid::engine {
 class Arrivals {
 public:
     /// No lock needed. The association and the payload must last until place().
-    void add(Association& association, const wire::DataFrame& frame) {
-        frames_.push_back({&association, frame});
-    }
+    void add(Association& association, const wire::DataFrame& frame);
 
     /// Under the lock.
     void claim(StreamTable& streams);
@@ -19,23 +17,29 @@ public:
     /// Under it again.
     void commit(StreamTable& streams);
 
-    [[nodiscard]] bool has_claims() const { return !placements_.empty(); }
+    [[nodiscard]] bool has_claims() const { return !claims_.empty(); }
 
 private:
-    struct Frame {
+    /// Packets that follow on from each other in one stream, and so need only one claim.
+    struct Run {
         Association* association;
-        wire::DataFrame data;
+        StreamId stream;
+        Range range;
+        bool push;
+        std::size_t first_payload;
     };
 
-    struct Placement {
+    struct Claim {
         StreamEntry* entry;
         Range range;
-        const std::byte* from;
         std::byte* to;
+        std::size_t first_payload;
+        Bytes skipped;  ///< Of its run, before `range`.
     };
 
-    std::vector<Frame> frames_;
-    std::vector<Placement> placements_;
+    std::vector<std::span<const std::byte>> payloads_;
+    std::vector<Run> runs_;
+    std::vector<Claim> claims_;
 };
 
 }  // namespace braid::engine

@@ -1,5 +1,7 @@
 #include "daemon/engine/departures.hpp"
 
+#include "daemon/engine/prefetch.hpp"
+
 namespace braid::engine {
 namespace {
 
@@ -56,7 +58,7 @@ Departures::Turn Departures::take_turn(Route& route, StreamTable& streams, sched
                                        Instant now) {
     Association& association = *route.association;
     transport::Path& path = route.path;
-    const std::size_t first = packets_.size();
+    const std::size_t first = runs_.size();
     if (path.usable() && (association.news.any() || association.has_data(now))) {
         estimate_others(route, now);
         const bool quick = lb::among_quickest(estimate_of(path.report(), now), others_);
@@ -69,12 +71,12 @@ Departures::Turn Departures::take_turn(Route& route, StreamTable& streams, sched
     const bool backlogged = turn == Turn::held_back || turn == Turn::port_full;
     path.end_turn(backlogged, turn == Turn::held_back, now);
 
-    for (Packet& packet : std::span(packets_).subspan(first)) {
-        if (!packet.frames.data) continue;
-        packet.frames.data->backlogged = backlogged;
-        packet.frames.data->congested = path.congested();
-        packet.frames.data->ends_burst = &packet == &packets_.back();
-        shares.on_data(route.outward, wire::data_overhead_bytes + packet.frames.data->payload.size(),
+    for (Run& run : std::span(runs_).subspan(first)) {
+        run.data.backlogged = backlogged;
+        run.data.congested = path.congested();
+        run.data.ends_burst = &run == &runs_.back();
+        const Bytes payload = run.data.payload.size();
+        shares.on_data(route.outward, payload + wire::data_overhead_bytes * path.packets_for(payload),
                        backlogged, path.congested(), now);
     }
     return turn;
@@ -139,30 +141,49 @@ bool Departures::add_fresh(Route& route, StreamTable& streams, Instant now) {
 
 void Departures::add_data(Route& route, StreamEntry& entry, Range range, bool was_lost, Instant now) {
     claims_.push_back({&entry, was_lost});
-    const transport::RingMemory& ring = entry.stream.memory().send;
-    while (!range.empty()) {
-        const Range piece{range.begin, std::min(range.end, range.begin + route.path.packet_payload())};
-        range.begin = piece.end;
-        Packet& packet = add_packet(route);
-        packet.frames.data = {.stream = entry.id,
-                              .offset = {piece.begin},
-                              .payload = {ring.at(piece.begin), piece.size()},
-                              .push = piece.end == entry.stream.written()};
-        packet.header.number = route.path.send({Cargo::Kind::data, entry.id, piece},
-                                               wire::data_overhead_bytes + piece.size(), now);
+    if (range.empty()) return;
+    assert(room_ >= route.path.packets_for(range.size()));
+    room_ -= route.path.packets_for(range.size());
+    runs_.push_back({.to = route.neighbour,
+                     .header = route.header,
+                     .data = {.stream = entry.id,
+                              .offset = {range.begin},
+                              .payload = {entry.stream.memory().send.at(range.begin), range.size()},
+                              .push = range.end == entry.stream.written()},
+                     .packet_payload = route.path.packet_payload()});
+    runs_.back().header.number = route.path.send_data(entry.id, range, now);
+}
+
+void Departures::send_run(Port& port, Run run, PortCounters& counters) {
+    wire::DataFrame frame = run.data;
+    for (std::span<const std::byte> rest = run.data.payload; !rest.empty(); ++run.header.number.value) {
+        frame.payload = rest.first(std::min(rest.size(), run.packet_payload));
+        rest = rest.subspan(frame.payload.size());
+        frame.push = run.data.push && rest.empty();
+        frame.ends_burst = run.data.ends_burst && rest.empty();
+        prefetch(rest.first(std::min(rest.size(), run.packet_payload)));
+
+        const std::span<std::byte> datagram =
+            port.append(run.to, wire::data_overhead_bytes + frame.payload.size());
+        wire::write_data_packet(run.header, frame, datagram);
+        frame.offset.value += frame.payload.size();
+        ++counters.tx_packets;
+        counters.tx_bytes += datagram.size();
     }
 }
 
 bool Departures::send(Port* port, PortCounters& counters) {
-    if (greetings_.empty() && packets_.empty()) return false;
+    if (greetings_.empty() && packets_.empty() && runs_.empty()) return false;
     if (port) {
         for (const auto& [to, header, greeting] : greetings_)
             send_packet(*port, to, header, greeting, counters);
         for (const auto& [to, header, frames] : packets_) send_packet(*port, to, header, frames, counters);
+        for (const Run& run : runs_) send_run(*port, run, counters);
         port->flush();
     }
     greetings_.clear();
     packets_.clear();
+    runs_.clear();
     return true;
 }
 

@@ -41,10 +41,20 @@ private:
         wire::Frames frames;
     };
 
+    /// Consecutive bytes of one stream, in packets with consecutive numbers.
+    struct Run {
+        Neighbour to;
+        wire::Header header;
+        wire::DataFrame data;  ///< `push` and `ends_burst` are the last packet's.
+        std::size_t packet_payload = 0;
+    };
+
     struct Claim {
         StreamEntry* entry;
         bool was_lost;
     };
+
+    static void send_run(Port& port, Run run, PortCounters& counters);
 
     Packet& add_packet(const Route& route);
     [[nodiscard]] Turn why_stop(const Route& route, Instant now) const;
@@ -56,6 +66,7 @@ private:
 
     std::size_t room_ = 0;
     std::vector<Packet> packets_;
+    std::vector<Run> runs_;  ///< They leave last, as they were numbered.
     std::vector<transport::OutgoingGreeting> greetings_;
     std::vector<Claim> claims_;
     std::vector<lb::PathEstimate> others_;

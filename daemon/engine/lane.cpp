@@ -117,7 +117,7 @@ void Lane::receive(std::span<const Datagram> burst, Instant now) {
     }
     moved_ = !burst.empty();
     // A port drops frames that are not ours, so a burst may be short although more are waiting.
-    full_bursts_ = burst.size() < max_burst / 2 ? 0 : full_bursts_ + 1;
+    full_bursts_ = burst.size() < max_burst / 4 ? 0 : full_bursts_ + 1;
 }
 
 bool Lane::take_in(const wire::Packet& packet, const Datagram& datagram, Instant now) {
@@ -129,7 +129,8 @@ bool Lane::take_in(const wire::Packet& packet, const Datagram& datagram, Instant
         return greeting.has_value();
     }
 
-    wire::Frames body;
+    wire::Frames& body = heard_frames_;
+    body.clear();
     if (header.kind != frames || header.version != wire::current_version ||
         header.destination_lane != index_ || !wire::parse_frames(packet.body, body)) {
         return false;

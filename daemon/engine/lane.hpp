@@ -70,6 +70,7 @@ private:
     bool moved_ = false;
     Instant bulk_until_{};
 
+    wire::Frames heard_frames_;
     std::vector<HeardGreeting> greetings_;
     std::vector<HeardControl> controls_;
     Arrivals arrivals_;

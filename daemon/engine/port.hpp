@@ -14,7 +14,7 @@ inline constexpr std::uint16_t udp_port = 27243;
 inline constexpr std::size_t max_queues = 8;
 
 /// The most datagrams that a port receives or sends at once.
-inline constexpr std::size_t max_burst = 32;
+inline constexpr std::size_t max_burst = 64;
 
 struct Datagram {
     std::span<const std::byte> payload;

@@ -33,8 +33,11 @@ struct Route {
 class Routes {
 public:
     [[nodiscard]] Route* find(RouteKey key) {
+        // Most of a burst is of one route.
+        if (last_found_ && last_key_ == key) return last_found_;
         const auto found = routes_.find(key);
-        return found == routes_.end() ? nullptr : &found->second;
+        last_key_ = key;
+        return last_found_ = found == routes_.end() ? nullptr : &found->second;
     }
 
     Route& add(RouteKey key) {
@@ -48,6 +51,7 @@ public:
         timers_.erase(route.timer);
         std::erase(touched_, &route);
         routes_.erase(key);
+        last_found_ = nullptr;
     }
 
     template <class Visit>
@@ -82,6 +86,8 @@ public:
 
 private:
     std::unordered_map<RouteKey, Route> routes_;
+    RouteKey last_key_{};
+    Route* last_found_ = nullptr;
     RouteTimers timers_;
     std::vector<Route*> touched_;
 };

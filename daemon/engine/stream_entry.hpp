@@ -27,6 +27,7 @@ struct StreamEntry {
     bool unsettled = false;
     bool watched = false;
     Instant changed_at{};
+    Instant wake_due_at{};  ///< Of the wake that its client is owed.
     Bytes counted_fresh_bytes = 0;
     bool queued_news = false;
     bool queued_lost = false;

@@ -113,7 +113,9 @@ void StreamTable::publish(StreamEntry& entry, bool insistent) {
     const transport::Wakes wakes = entry.stream.publish(insistent);
     if (wakes.reader || wakes.writer)
         effects_.doorbells.push_back({entry.stream.end(), wakes.reader, wakes.writer});
-    if (wakes.reader_later) late_wakes_.push({now_ + longest_wake_delay, entry.handle});
+    if (!wakes.later) return;
+    entry.wake_due_at = now_ + longest_wake_delay;
+    late_wakes_.push({entry.wake_due_at, entry.handle});
 }
 
 void StreamTable::enqueue(StreamEntry& entry) {
@@ -171,7 +173,7 @@ bool StreamTable::poll(Instant now) {
     fairness_.advance(now_);
     while (!late_wakes_.empty() && now >= late_wakes_[0].due_at) {
         StreamEntry* entry = find(late_wakes_.pop().stream);
-        if (entry && entry->stream.owes_wake()) publish(*entry, true);
+        if (entry && entry->stream.owes_wake() && now >= entry->wake_due_at) publish(*entry, true);
     }
     const Duration patience = watched_.size() > most_watched_while_idle ? 0ms : watch_time;
     bool moved = false;

@@ -226,15 +226,38 @@ std::size_t Path::packet_payload() const {
     return mtu_.mtu() - ip_udp_header_bytes - wire::data_overhead_bytes;
 }
 
+PacketNumber Path::send_data(StreamId stream, Range range, Instant now) {
+    begin_sending(now);
+    pacer_.on_sent(range.size() + wire::data_overhead_bytes * packets_for(range.size()), pace_, now);
+    data_at_ = now;
+
+    const PacketNumber first = next_number_;
+    const Bytes full = packet_payload();
+    const Duration full_transmission = (wire::data_overhead_bytes + full) / congestion_.capacity();
+    while (!range.empty()) {
+        const Range piece{range.begin, std::min(range.end, range.begin + full)};
+        const Bytes size = wire::data_overhead_bytes + piece.size();
+        add_to_flight({Cargo::Kind::data, stream, piece}, size,
+                      piece.size() == full ? full_transmission : size / congestion_.capacity(), now);
+        range.begin = piece.end;
+    }
+    return first;
+}
+
 PacketNumber Path::send(const Cargo& cargo, Bytes size, Instant now) {
+    begin_sending(now);
+    return add_to_flight(cargo, size, size / congestion_.capacity(), now);
+}
+
+void Path::begin_sending(Instant now) {
     const Instant earliest_ack = now + gauge_.base_round_trip();
     if (flight_.bytes() == 0 && !backlogged_) rounds_.begin(earliest_ack);
-    if (cargo.kind == Cargo::Kind::data) {
-        pacer_.on_sent(size, pace_, now);
-        data_at_ = now;
-    }
     if (health_.probe_due_at() == never) health_.on_sent(patience(), now);
-    flight_ends_at_ = std::max(flight_ends_at_, earliest_ack) + size / congestion_.capacity();
+    flight_ends_at_ = std::max(flight_ends_at_, earliest_ack);
+}
+
+inline PacketNumber Path::add_to_flight(const Cargo& cargo, Bytes size, Duration transmission, Instant now) {
+    flight_ends_at_ += transmission;
     flight_.add({.number = next_number_,
                  .sent_at = now,
                  .expected_at = flight_ends_at_ + pace_.burst,

@@ -75,9 +75,15 @@ public:
     /// How many full packets may leave now.
     [[nodiscard]] std::size_t packets_allowed(Instant now) const;
     [[nodiscard]] std::size_t packet_payload() const;
+    [[nodiscard]] std::size_t packets_for(Bytes payload) const {
+        return (payload + packet_payload() - 1) / packet_payload();
+    }
     [[nodiscard]] bool granted() const { return congestion_.granted(); }
     [[nodiscard]] bool congested() const { return congestion_.congested(); }
 
+    /// In as many packets as packets_for() says. Returns the first one's number.
+    PacketNumber send_data(StreamId stream, Range range, Instant now);
+    /// For any other cargo.
     PacketNumber send(const Cargo& cargo, Bytes size, Instant now);
     /// For a packet that is not acknowledged.
     PacketNumber send_unreliably(Bytes size);
@@ -94,6 +100,8 @@ private:
     [[nodiscard]] Instant mtu_probe_due_at() const;
     [[nodiscard]] Instant overdue_at() const;
 
+    void begin_sending(Instant now);
+    PacketNumber add_to_flight(const Cargo& cargo, Bytes size, Duration transmission, Instant now);
     void on_ack(const wire::AckFrame& ack, Instant now);
     void settle(const SentPacket& packet, bool delivered, Instant now);
     void report_outcome(const Cargo& cargo, bool delivered);

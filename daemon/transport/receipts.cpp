@@ -3,7 +3,7 @@
 namespace braid::transport {
 namespace {
 
-constexpr std::size_t most_unacknowledged = 32;
+constexpr std::size_t most_unacknowledged = 64;
 
 }  // namespace
 

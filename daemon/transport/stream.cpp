@@ -7,8 +7,11 @@ namespace {
 
 using ipc::StreamError;
 
-/// A sleeping reader is woken for this much, or for the end of what was written, not for each packet.
-constexpr Bytes bytes_worth_a_wake = 256 * kibibyte;
+/// A wake costs as much as dozens of packets, so a sleeping client is woken for this many bytes, or this much
+/// room.
+Bytes worth_a_wake(const RingMemory& ring) {
+    return std::min(mebibyte, ring.size / 4);
+}
 
 /// A peer may say why it refuses, but not make us report a fault of our own.
 StreamError error_from_peer(std::uint16_t reason) {
@@ -70,13 +73,10 @@ Wakes Stream::publish(bool insistent) {
     Wakes wakes;
     if (!end_ || shown_error_) return wakes;
     ipc::StreamHeader& header = *memory_.header;
-    publish_received(insistent, wakes);
-
-    // The first copy's acknowledgement must not free bytes that a second copy is still reading.
-    const std::uint64_t delivered = open_resends_ == 0 ? send_.delivered() : shown_delivered_;
-    if (std::exchange(shown_delivered_, delivered) != delivered || insistent) {
-        wakes.writer = header.send.consumed.advance_to(delivered);
-    }
+    const bool already_owed = owes_wake();
+    wakes.reader = publish_received(insistent);
+    wakes.writer = publish_delivered(insistent);
+    wakes.later = owes_wake() && !already_owed;
 
     const std::uint32_t flags = (open_ ? ipc::daemon_flag::open : 0) |
                                 (open_ && receive_.complete() ? ipc::daemon_flag::receive_ended : 0) |
@@ -87,23 +87,28 @@ Wakes Stream::publish(bool insistent) {
     header.daemon_flags.store(flags);
     if (shown_error_) header.error.store(error_);
     wakes.reader |= header.receive.written.take_waiter() | std::exchange(reader_owed_wake_, false);
-    wakes.writer |= header.send.consumed.take_waiter();
+    wakes.writer |= header.send.consumed.take_waiter() | std::exchange(writer_owed_wake_, false);
     return wakes;
 }
 
-void Stream::publish_received(bool insistent, Wakes& wakes) {
+bool Stream::publish_received(bool insistent) {
     const std::uint64_t before = std::exchange(shown_received_, receive_.readable());
-    if (shown_received_ == before && !insistent) return;
-    const bool already_owed = reader_owed_wake_;
+    if (shown_received_ == before && !insistent) return false;
     reader_owed_wake_ |= memory_.header->receive.written.advance_to(shown_received_);
-    if (!reader_owed_wake_) return;
 
     const bool pushed = before < pushed_up_to_ && pushed_up_to_ <= shown_received_;
-    const bool plenty =
-        shown_received_ - receive_.consumed() >= std::min(bytes_worth_a_wake, memory_.receive.size / 4);
-    wakes.reader = insistent || pushed || plenty;
-    wakes.reader_later = !wakes.reader && !already_owed;
-    reader_owed_wake_ = !wakes.reader;
+    const bool plenty = shown_received_ - receive_.consumed() >= worth_a_wake(memory_.receive);
+    return (insistent || pushed || plenty) && std::exchange(reader_owed_wake_, false);
+}
+
+bool Stream::publish_delivered(bool insistent) {
+    // The first copy's acknowledgement must not free bytes that a second copy is still reading.
+    const std::uint64_t delivered = open_resends_ == 0 ? send_.delivered() : shown_delivered_;
+    if (std::exchange(shown_delivered_, delivered) == delivered && !insistent) return false;
+    writer_owed_wake_ |= memory_.header->send.consumed.advance_to(delivered);
+
+    const bool plenty = send_.written() - delivered <= memory_.send.size - worth_a_wake(memory_.send);
+    return (insistent || plenty) && std::exchange(writer_owed_wake_, false);
 }
 
 void Stream::fail(StreamError error, StreamError tell_peer) {
@@ -148,10 +153,9 @@ void Stream::on_announcement(std::uint64_t revision, bool delivered) {
     }
 }
 
-bool Stream::admit(const wire::DataFrame& frame) {
-    const Range range{frame.offset.value, frame.offset.value + frame.payload.size()};
+bool Stream::admit(Range range, bool push) {
     if (!receive_.permits(range)) fail(StreamError::peer_misbehaved, StreamError::reset);
-    if (frame.push) pushed_up_to_ = std::max(pushed_up_to_, range.end);
+    if (push) pushed_up_to_ = std::max(pushed_up_to_, range.end);
     return live();
 }
 

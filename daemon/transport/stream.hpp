@@ -12,7 +12,7 @@ namespace braid::transport {
 struct Wakes {
     bool reader = false;
     bool writer = false;
-    bool reader_later = false;  ///< It has bytes, but more are on their way.
+    bool later = false;  ///< One of them could go on, but will soon have more to do.
 };
 
 /// One end of a stream: between a client's shared memory and a peer's frames. Shared by all workers, under
@@ -46,8 +46,8 @@ public:
     std::uint64_t announce(wire::StreamFrame& frame);
     void on_announcement(std::uint64_t revision, bool delivered);
 
-    /// Whether the frame's bytes are wanted. Resets the stream if the peer had no right to send them.
-    bool admit(const wire::DataFrame& frame);
+    /// Whether the bytes are wanted. Resets the stream if the peer had no right to send them.
+    bool admit(Range range, bool push);
     Range claim_arrival(Range range);
     void commit_arrival(Range range);
 
@@ -68,7 +68,7 @@ public:
     [[nodiscard]] bool mostly_unread() const {
         return live() && receive_.readable() - receive_.consumed() > memory_.receive.size * 3 / 4;
     }
-    [[nodiscard]] bool owes_wake() const { return reader_owed_wake_; }
+    [[nodiscard]] bool owes_wake() const { return reader_owed_wake_ || writer_owed_wake_; }
     [[nodiscard]] bool failed() const { return error_ != ipc::StreamError::none; }
     [[nodiscard]] bool live() const { return end_ && !failed() && !released_; }
     [[nodiscard]] bool closed_by_peer() const { return peer_closed_; }
@@ -81,7 +81,9 @@ private:
     [[nodiscard]] bool may_announce() const {
         return failed() ? reset_reason_ != ipc::StreamError::none : end_ != nullptr;
     }
-    void publish_received(bool insistent, Wakes& wakes);
+    /// True if the reader, or the writer, is to be woken now.
+    bool publish_received(bool insistent);
+    bool publish_delivered(bool insistent);
 
     Role role_;
     Service service_;
@@ -112,6 +114,7 @@ private:
     bool shown_error_ = false;
     std::uint64_t pushed_up_to_ = 0;
     bool reader_owed_wake_ = false;
+    bool writer_owed_wake_ = false;
 };
 
 }  // namespace braid::transport

@@ -64,10 +64,14 @@ void begin(Writer& writer, FrameType type, std::uint8_t flags, const Frame& fram
     writer.write(type, flags, static_cast<std::uint16_t>(content_bytes(frame)));
 }
 
-void write_frame(Writer& writer, const DataFrame& frame) {
+void write_up_to_payload(Writer& writer, const DataFrame& frame) {
     begin(writer, FrameType::data, pack(frame.push, frame.ends_burst, frame.backlogged, frame.congested),
           frame);
     writer.write(frame.stream, frame.offset.value);
+}
+
+void write_frame(Writer& writer, const DataFrame& frame) {
+    write_up_to_payload(writer, frame);
     writer.copy(frame.payload);
 }
 
@@ -178,6 +182,12 @@ void write(const Frames& frames, std::span<std::byte> body) {
     if (frames.grant) write_frame(writer, *frames.grant);
     if (frames.ack) write_frame(writer, *frames.ack);
     if (frames.goodbye) writer.write(FrameType::goodbye, std::uint8_t{0}, std::uint16_t{0});
+}
+
+void write_data_packet(const Header& header, const DataFrame& frame, std::span<std::byte> datagram) {
+    Writer writer(body_of(datagram));
+    write_up_to_payload(writer, frame);
+    seal(header, datagram, frame.payload);
 }
 
 bool parse_frames(std::span<const std::byte> body, Frames& frames) {

@@ -89,10 +89,23 @@ struct Frames {
     std::optional<GrantFrame> grant;
     std::optional<AckFrame> ack;
     bool goodbye = false;  ///< The sender is stopping, which ends the association.
+
+    /// Much cheaper than making another, which zeroes the room for every kind of frame.
+    void clear() {
+        data.reset();
+        stream.reset();
+        ping.reset();
+        grant.reset();
+        ack.reset();
+        goodbye = false;
+    }
 };
 
 std::size_t size_of(const Frames& frames);
 void write(const Frames& frames, std::span<std::byte> body);
+
+/// A whole packet with this frame alone. Its payload is read once, for the copy and the checksum together.
+void write_data_packet(const Header& header, const DataFrame& frame, std::span<std::byte> datagram);
 
 /// Fills an empty `frames`, skipping types that it does not know. False if the body is malformed.
 bool parse_frames(std::span<const std::byte> body, Frames& frames);

@@ -1,16 +1,13 @@
 #include "daemon/wire/packet.hpp"
 
-#include <isa-l/crc.h>
-
+#include "daemon/wire/checksum.hpp"
 #include "daemon/wire/fields.hpp"
 
 namespace braid::wire {
 namespace {
 
 std::uint32_t crc32c(std::span<const std::byte> bytes) {
-    // ISA-L only reads the buffer, and leaves CRC32C's two inversions to its caller.
-    auto* data = reinterpret_cast<unsigned char*>(const_cast<std::byte*>(bytes.data()));
-    return ~crc32_iscsi(data, static_cast<int>(bytes.size()), ~0U);
+    return ~add_to_crc(crc_start, bytes);
 }
 
 }  // namespace
@@ -33,12 +30,13 @@ std::optional<Packet> verify(std::span<const std::byte> datagram) {
     return packet;
 }
 
-void seal(const Header& header, std::span<std::byte> datagram) {
+void seal(const Header& header, std::span<std::byte> datagram, std::span<const std::byte> end_of_body) {
     Writer writer(datagram);
     writer.write(header.version, header.kind, header.source_lane, header.destination_lane, header.association,
                  header.number.value);
-    writer.take(datagram.size() - envelope_bytes);
-    writer.write(crc32c(datagram.first(datagram.size() - checksum_bytes)));
+    const std::size_t in_place = writer.take(datagram.size() - envelope_bytes - end_of_body.size()).size();
+    const std::uint32_t crc = add_to_crc(crc_start, datagram.first(header_bytes + in_place));
+    writer.write(~copy_and_add_to_crc(crc, end_of_body, writer.take(end_of_body.size()).data()));
 }
 
 }  // namespace braid::wire

@@ -1,5 +1,6 @@
 #include <random>
 
+#include "daemon/wire/checksum.hpp"
 #include "daemon/wire/frames.hpp"
 #include "daemon/wire/greeting.hpp"
 #include "tests/catch.hpp"
@@ -92,6 +93,32 @@ TEST_CASE("a data packet has the documented layout, and ends in its CRC32C") {
     const std::array crc{slow_crc32c(covered)};
     CHECK(hex(std::span(datagram).last(checksum_bytes)) == hex(std::as_bytes(std::span(crc))));
     CHECK(datagram.size() == data_overhead_bytes + 3);
+}
+
+TEST_CASE("the checksum, alone or with its copy, is CRC32C at every length and alignment") {
+    std::mt19937 random(1);
+    std::vector<std::byte> bytes(9300);
+    for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
+    for (std::size_t size = 0; size < 9216; size += size < 700 ? 1 : 61) {
+        const auto from = std::span<const std::byte>(bytes).subspan(random() % 64, size);
+        const std::size_t split = size == 0 ? 0 : random() % std::min<std::size_t>(size, 64);
+        REQUIRE(~add_to_crc(crc_start, from) == slow_crc32c(from));
+
+        std::vector<std::byte> copy(from.begin(), from.begin() + static_cast<std::ptrdiff_t>(split));
+        const std::uint32_t so_far = add_to_crc(crc_start, copy);
+        copy.resize(size + 1, std::byte{0x55});
+        REQUIRE(~copy_and_add_to_crc(so_far, from.subspan(split), &copy[split]) == slow_crc32c(from));
+        REQUIRE(std::ranges::equal(std::span(copy).first(size), from));
+        REQUIRE(copy.back() == std::byte{0x55});
+    }
+}
+
+TEST_CASE("the quick way to write a data packet gives the same bytes") {
+    const std::vector<std::byte> payload(1432, std::byte{7});
+    const DataFrame frame{.stream = StreamId{7}, .offset = {99}, .payload = payload, .push = true};
+    std::vector<std::byte> datagram(data_overhead_bytes + payload.size());
+    write_data_packet(header, frame, datagram);
+    CHECK(datagram == packet_of(Frames{.data = frame}));
 }
 
 TEST_CASE("every frame is read as it was written") {

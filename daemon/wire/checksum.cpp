@@ -1,0 +1,142 @@
+#include "daemon/wire/checksum.hpp"
+
+#include <isa-l/crc.h>
+
+#include <algorithm>
+#include <cstring>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+namespace braid::wire {
+namespace {
+
+std::uint32_t library_crc(std::uint32_t crc, std::span<const std::byte> bytes) {
+    // ISA-L only reads the buffer.
+    auto* data = reinterpret_cast<unsigned char*>(const_cast<std::byte*>(bytes.data()));
+    return crc32_iscsi(data, static_cast<int>(bytes.size()), crc);
+}
+
+template <bool copying>
+std::uint32_t portable_crc(std::uint32_t crc, std::span<const std::byte> from, std::byte* to) {
+    if (!copying) return library_crc(crc, from);
+    std::ranges::copy(from, to);
+    return library_crc(crc, {to, from.size()});
+}
+
+#ifdef __x86_64__
+// ISA-L has no CRC32C that copies, and its set-up is much of the cost of one packet.
+// NOLINTBEGIN(portability-simd-intrinsics)
+#define BRAID_WIDE_CRC [[gnu::target("avx512f,avx512vl,vpclmulqdq,pclmul,sse4.2")]]
+
+constexpr std::size_t block_bytes = 64;
+
+/// x to this power, modulo the CRC's polynomial, with the bits in the CRC's order.
+constexpr long long x_to_the(std::size_t power) {
+    std::uint32_t value = 0x8000'0000;
+    for (; power > 0; --power) value = value >> 1 ^ ((value & 1) != 0 ? 0x82f6'3b78 : 0);
+    return value;
+}
+
+/// Multiplying the halves of 16 bytes by these moves them `bytes` further along the message.
+template <std::size_t bytes>
+BRAID_WIDE_CRC __m128i shift_by() {
+    constexpr long long low = x_to_the(8 * bytes + 31);
+    constexpr long long high = x_to_the(8 * bytes - 33);
+    return _mm_set_epi64x(high, low);
+}
+
+template <std::size_t blocks>
+BRAID_WIDE_CRC __m512i fold(__m512i earlier, __m512i later) {
+    const __m512i factors = _mm512_maskz_broadcast_i32x4(0xffff, shift_by<blocks * block_bytes>());
+    constexpr int exclusive_or_of_three = 0x96;
+    return _mm512_ternarylogic_epi64(_mm512_clmulepi64_epi128(earlier, factors, 0x00),
+                                     _mm512_clmulepi64_epi128(earlier, factors, 0x11), later,
+                                     exclusive_or_of_three);
+}
+
+template <int quarter>
+BRAID_WIDE_CRC __m128i moved_to_last_quarter(__m512i block) {
+    const __m128i part = _mm512_maskz_extracti32x4_epi32(0xf, block, quarter);
+    if constexpr (quarter == 3) {
+        return part;
+    } else {
+        const __m128i factors = shift_by<std::size_t{16} * (3 - quarter)>();
+        return _mm_clmulepi64_si128(part, factors, 0x00) ^ _mm_clmulepi64_si128(part, factors, 0x11);
+    }
+}
+
+/// Reads each byte once, so that the sum and the copy cannot disagree.
+template <bool copying>
+class Source {
+public:
+    Source(const std::byte* from, std::byte* to) : from_(from), to_(to) {}
+
+    template <class Word>
+    BRAID_WIDE_CRC void next(Word& word) {
+        std::memcpy(&word, from_, sizeof word);
+        from_ += sizeof word;
+        if constexpr (copying) {
+            asm("" : "+rv"(word));  // Or the compiler may read the client's memory a second time.
+            std::memcpy(to_, &word, sizeof word);
+            to_ += sizeof word;
+        }
+    }
+
+    BRAID_WIDE_CRC __m512i block() {
+        __m512i value;
+        next(value);
+        return value;
+    }
+
+private:
+    const std::byte* from_;
+    std::byte* to_;
+};
+
+template <bool copying>
+BRAID_WIDE_CRC std::uint32_t wide_crc(std::uint32_t crc, std::span<const std::byte> from, std::byte* to) {
+    Source<copying> source(from.data(), to);
+    std::size_t left = from.size();
+    for (std::uint32_t word = 0; left % 8 >= 4; left -= 4) source.next(word), crc = _mm_crc32_u32(crc, word);
+    for (std::uint8_t byte = 0; left % 8 != 0; --left) source.next(byte), crc = _mm_crc32_u8(crc, byte);
+    for (std::uint64_t word = 0; left % (2 * block_bytes) != 0; left -= 8)
+        source.next(word), crc = static_cast<std::uint32_t>(_mm_crc32_u64(crc, word));
+    if (left == 0) return crc;
+
+    __m512i even = source.block() ^ _mm512_maskz_set1_epi32(1, static_cast<int>(crc));
+    __m512i odd = source.block();
+    while ((left -= 2 * block_bytes) > 0) {
+        even = fold<2>(even, source.block());
+        odd = fold<2>(odd, source.block());
+    }
+    const __m512i all = fold<1>(even, odd);
+    const __m128i last = moved_to_last_quarter<0>(all) ^ moved_to_last_quarter<1>(all) ^
+                         moved_to_last_quarter<2>(all) ^ moved_to_last_quarter<3>(all);
+    return static_cast<std::uint32_t>(
+        _mm_crc32_u64(_mm_crc32_u64(0, _mm_cvtsi128_si64(last)), _mm_extract_epi64(last, 1)));
+}
+// NOLINTEND(portability-simd-intrinsics)
+#endif
+
+template <bool copying>
+std::uint32_t fastest_crc(std::uint32_t crc, std::span<const std::byte> from, std::byte* to) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx512vl"))
+        return wide_crc<copying>(crc, from, to);
+#endif
+    return portable_crc<copying>(crc, from, to);
+}
+
+}  // namespace
+
+std::uint32_t add_to_crc(std::uint32_t crc, std::span<const std::byte> bytes) {
+    return fastest_crc<false>(crc, bytes, nullptr);
+}
+
+std::uint32_t copy_and_add_to_crc(std::uint32_t crc, std::span<const std::byte> from, std::byte* to) {
+    return fastest_crc<true>(crc, from, to);
+}
+
+}  // namespace braid::wire
