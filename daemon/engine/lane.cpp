@@ -115,7 +115,7 @@ void Lane::receive(std::span<const Datagram> burst, Instant now) {
             ++counters_.rx_ignored;
         }
     }
-    moved_ = !burst.empty();
+    moved_ = !burst.empty() || port_.relayed();
     // A port drops frames that are not ours, so a burst may be short although more are waiting.
     full_bursts_ = burst.size() < max_burst / 4 ? 0 : full_bursts_ + 1;
 }

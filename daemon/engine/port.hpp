@@ -45,6 +45,9 @@ public:
     /// They stay valid until the next receive() or refresh(). Empty only if nothing more is waiting.
     virtual std::span<const Datagram> receive() = 0;
 
+    /// Whether the last receive() passed datagrams on to the port's other lanes. That is work too.
+    [[nodiscard]] virtual bool relayed() const { return false; }
+
     /// How many datagrams append() will now take, up to `max_burst`. Zero while the device's queue is
     /// full. Asked only when there is something to send.
     virtual std::size_t room() = 0;

@@ -219,6 +219,11 @@ std::vector<std::string> find_warnings(const transport::Directory& directory,
         names.emplace_back(peer->name);
     }
     const auto real_ports = ports.first(ports.size() - 1);
+    for (std::size_t lane = 0; lane < real_ports.size(); ++lane) {
+        const PortState& own = real_ports[lane].state;
+        if (!own.up && real_ports[lane - own.queue].state.up)
+            warnings.push_back(fmt::format("lane {}/{} is down: {}", own.device, own.queue, own.down_reason));
+    }
     if (!real_ports.empty() && std::ranges::all_of(real_ports, &PortStatus::drained)) {
         warnings.emplace_back(
             "every port is drained, so streams to other hosts will time out; run \"braid port enable\"");

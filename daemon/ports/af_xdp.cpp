@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <future>
 #include <mutex>
 #include <stdexcept>
 #include <system_error>
@@ -56,6 +57,41 @@ std::unique_ptr<XdpSocket> open_socket(const std::string& interface, std::uint32
     }
 }
 
+using Sockets = std::vector<std::unique_ptr<XdpSocket>>;
+
+/// Closing a socket takes the kernel many milliseconds, and a NIC can have dozens. The worker must not wait.
+class Closer {
+public:
+    void close(Sockets sockets) {
+        if (sockets.empty()) return;
+        closing_ = std::async(std::launch::async, [own = std::move(sockets)]() mutable { own.clear(); });
+    }
+
+    /// Throws std::runtime_error if that takes longer.
+    void wait(Duration patience) const {
+        if (closing_.valid() && closing_.wait_for(patience) == std::future_status::timeout)
+            throw std::runtime_error{"its earlier XDP sockets are still closing"};
+    }
+
+private:
+    std::future<void> closing_;
+};
+
+struct OpenSockets : Sockets {
+    explicit OpenSockets(std::shared_ptr<Closer> own_closer) : closer(std::move(own_closer)) {}
+    OpenSockets(const OpenSockets&) = delete;
+    OpenSockets& operator=(const OpenSockets&) = delete;
+    ~OpenSockets() {
+        try {
+            closer->close(std::move(static_cast<Sockets&>(*this)));
+        } catch (const std::system_error& error) {
+            spdlog::debug("no thread to close XDP sockets on: {}", error.what());
+        }
+    }
+
+    std::shared_ptr<Closer> closer;
+};
+
 /// A port's lanes attach each in its own time. The first to come makes the filter, and the last to go ends
 /// it.
 class SharedFilter {
@@ -84,8 +120,9 @@ private:
 class XdpAttachment final : public Attachment {
 public:
     XdpAttachment(const config::Port& settings, std::uint8_t lane, const Interface& interface,
-                  const XdpSocket::Shape& shape, SharedFilter& filter, Duration patience)
-        : queues_(interface.receive_queues), buffer_bytes_(shape.buffer_bytes) {
+                  const XdpSocket::Shape& shape, SharedFilter& filter, std::shared_ptr<Closer> closer,
+                  Duration patience)
+        : queues_(interface.receive_queues), buffer_bytes_(shape.buffer_bytes), sockets_(std::move(closer)) {
         const auto queue_of = [&](std::size_t socket) {
             return static_cast<std::uint32_t>(lane + socket * settings.lanes);
         };
@@ -128,7 +165,7 @@ private:
     std::shared_ptr<const XdpFilter> filter_;
     std::size_t queues_;
     std::size_t buffer_bytes_;
-    std::vector<std::unique_ptr<XdpSocket>> sockets_;
+    OpenSockets sockets_;
     DescriptorSet wakers_;
     std::size_t first_ = 0;
     std::array<Frame, engine::max_burst> frames_;
@@ -153,17 +190,24 @@ void check(const config::Port& settings) {
 }
 
 InterfaceDriver driver(const config::Port& settings, int node) {
-    // Each lane has a copy of this, with its own patience.
-    auto attach = [settings, node, filter = std::make_shared<SharedFilter>(), patience = patience_at_start](
+    // Each lane has a copy of this, and so makes its own closer.
+    auto attach = [settings, node, filter = std::make_shared<SharedFilter>(),
+                   closer = std::shared_ptr<Closer>{}, starter = std::this_thread::get_id()](
                       const Interface& interface, std::size_t mtu, std::uint8_t lane) mutable {
         check_queues(settings, interface);
+        const Duration patience =
+            std::this_thread::get_id() == starter ? patience_at_start : patience_in_worker;
+        if (!closer) closer = std::make_shared<Closer>();
+        closer->wait(patience);
         const XdpSocket::Shape shape = shape_for(interface, mtu);
         check_lockable(interface.receive_queues * shape.bytes());
         const AllocatingOnNode buffers{node};
-        return std::make_unique<XdpAttachment>(settings, lane, interface, shape, *filter,
-                                               std::exchange(patience, patience_in_worker));
+        return std::make_unique<XdpAttachment>(settings, lane, interface, shape, *filter, closer, patience);
     };
-    return {.name = "af_xdp", .max_mtu = XdpSocket::max_mtu, .attach = std::move(attach)};
+    return {.name = "af_xdp",
+            .max_mtu = XdpSocket::max_mtu,
+            .needs_queue_counts = true,
+            .attach = std::move(attach)};
 }
 
 }  // namespace braid::ports::af_xdp

@@ -21,6 +21,7 @@ public:
 
     engine::PortState refresh(Instant now) override;
     std::span<const engine::Datagram> receive() override;
+    [[nodiscard]] bool relayed() const override { return up_ && intake_.relayed(); }
     std::size_t room() override;
     std::span<std::byte> append(const Neighbour& to, std::size_t size) override;
     void flush() override;

@@ -33,6 +33,7 @@ public:
     template <class ReadQueues>
     std::span<const engine::Datagram> gather(ReadQueues read_queues) {
         count_ = 0;
+        relayed_ = false;
         if (inbox_) {
             inbox_->release();
             // Half, so that neither source can shut out the other.
@@ -55,9 +56,12 @@ public:
             ++count_;
         } else if ((*inboxes_)[lane].put(datagrams_[count_])) {
             to_wake_.set(lane);
+            relayed_ = true;
         }
         return true;
     }
+
+    [[nodiscard]] bool relayed() const { return relayed_; }
 
     /// This lane's. Null if the port has no other lane.
     [[nodiscard]] Inbox* inbox() const { return inbox_; }
@@ -71,6 +75,7 @@ private:
     std::bitset<engine::max_queues> to_wake_;
     std::array<engine::Datagram, engine::max_burst> datagrams_;
     std::size_t count_ = 0;
+    bool relayed_ = false;
 };
 
 }  // namespace braid::ports

@@ -37,6 +37,7 @@ public:
     /// Empty while there is no such interface. Asks the kernel again only once that has announced a change,
     /// since asking can wait for a lock that all of the machine's network configuration shares.
     const std::optional<Interface>& current();
+    void ask_again() { interface_ = query(); }
 
 private:
     bool change_announced();

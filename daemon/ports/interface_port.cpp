@@ -11,6 +11,7 @@ namespace {
 
 /// A failed attempt can hold up the worker, and so the other ports, for some tens of milliseconds.
 constexpr Duration retry_interval = 2s;
+constexpr Duration queue_count_interval = 3s;
 
 }  // namespace
 
@@ -47,6 +48,10 @@ void InterfacePort::detach() {
 }
 
 engine::PortState InterfacePort::refresh(Instant now) {
+    if (driver_.needs_queue_counts && now >= next_queue_count_) {
+        next_queue_count_ = now + queue_count_interval;
+        watch_.ask_again();
+    }
     if (const std::optional<Interface>& interface = watch_.current()) {
         follow(*interface, now);
         state_.down_reason = down_reason(*interface);
@@ -88,9 +93,9 @@ std::string InterfacePort::down_reason(const Interface& interface) const {
 }
 
 std::span<const engine::Datagram> InterfacePort::receive() {
-    if (!attachment_) return {};
     if (state_.up) attachment_->advance();
     return intake_.gather([&] {
+        if (!attachment_) return false;
         const std::span<const Frame> frames = attachment_->receive(intake_.room());
         for (const Frame frame : frames) intake_.add(framer_, frame);
         return !frames.empty();

@@ -41,6 +41,7 @@ public:
 struct InterfaceDriver {
     std::string name;
     std::size_t max_mtu = config::max_mtu;
+    bool needs_queue_counts = false;  ///< The kernel does not announce their change.
     /// Each lane calls it on its own thread. Throws std::runtime_error.
     std::function<std::unique_ptr<Attachment>(const Interface&, std::size_t mtu, std::uint8_t lane)> attach;
 };
@@ -58,6 +59,7 @@ public:
     std::size_t room() override;
     std::span<std::byte> append(const Neighbour& to, std::size_t size) override;
     void flush() override;
+    [[nodiscard]] bool relayed() const override { return intake_.relayed(); }
 
     [[nodiscard]] std::optional<int> descriptor() const override;
     void clear_error() override;
@@ -82,6 +84,7 @@ private:
     int attached_index_ = 0;
     std::string attach_failure_;
     Instant next_attempt_{};
+    Instant next_queue_count_{};
     engine::PortState state_;
 };
 

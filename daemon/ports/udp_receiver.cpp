@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace braid::ports {
 namespace {
@@ -35,16 +36,20 @@ void UdpReceiver::prepare(std::size_t index) {
 
 std::span<const engine::Datagram> UdpReceiver::receive(Ipv4Address own) {
     datagrams_.clear();
-    const int count =
-        ::recvmmsg(socket_, messages_.data(), static_cast<unsigned>(messages_per_burst_), 0, nullptr);
-    if (count <= 0) return {};
-    std::size_t longest = 1;
-    for (std::size_t index = 0; index < static_cast<std::size_t>(count); ++index) {
-        longest = std::max<std::size_t>(longest, messages_[index].msg_len);
-        unpack(index, own);
-        prepare(index);
+    std::size_t bytes = 0;
+    for (std::size_t used = 0; used < most_messages && bytes + longest_lately_ <= burst_bytes;) {
+        const std::size_t wanted = std::min((burst_bytes - bytes) / longest_lately_, most_messages - used);
+        const int count = ::recvmmsg(socket_, &messages_[used], static_cast<unsigned>(wanted), 0, nullptr);
+        if (count <= 0) break;
+        longest_lately_ -= longest_lately_ / 2;
+        for (const std::size_t end = used + count; used < end; ++used) {
+            bytes += messages_[used].msg_len;
+            longest_lately_ = std::max<std::size_t>(longest_lately_, messages_[used].msg_len);
+            unpack(used, own);
+            prepare(used);
+        }
+        if (std::cmp_less(count, wanted)) break;
     }
-    messages_per_burst_ = std::min({burst_bytes / longest, 2 * messages_per_burst_, most_messages});
     return datagrams_;
 }
 

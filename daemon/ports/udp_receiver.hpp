@@ -34,7 +34,7 @@ private:
 
     int socket_;
     std::unique_ptr<std::byte[]> buffers_;  // NOLINT(*-avoid-c-arrays): a vector would touch every page
-    std::size_t messages_per_burst_ = most_messages;
+    std::size_t longest_lately_ = 1;
     std::array<Envelope, most_messages> envelopes_{};
     std::array<mmsghdr, most_messages> messages_{};
     std::vector<engine::Datagram> datagrams_;

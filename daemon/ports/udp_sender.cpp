@@ -26,8 +26,10 @@ std::size_t UdpSender::room() {
 }
 
 bool UdpSender::extends(const Run& run, const Neighbour& to, std::size_t size) const {
-    return can_segment_ && run.to == to && size <= run.datagram_bytes &&
-           run.bytes % run.datagram_bytes == 0 &&
+    // An MTU probe has a ping behind it. Joined, the two would pass a virtual hop whose MTU is too small.
+    const bool fits =
+        size == run.datagram_bytes || (size < run.datagram_bytes && run.bytes > run.datagram_bytes);
+    return can_segment_ && run.to == to && fits && run.bytes % run.datagram_bytes == 0 &&
            run.bytes + size <= std::min(most_run_bytes, most_run_datagrams * run.datagram_bytes);
 }
 

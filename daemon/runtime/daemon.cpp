@@ -63,12 +63,13 @@ void Daemon::reload() {
 }
 
 bool Daemon::responsive(Duration patience) {
-    std::vector<std::string> silent = data_plane_.call_roll();
+    const std::vector<std::string> silent = data_plane_.call_roll();
     try {
         control::ControlClient{run_directory_.path(), std::chrono::ceil<std::chrono::seconds>(patience)}
             .status();
     } catch (const std::runtime_error& error) {
-        silent.push_back(fmt::format("the control service ({})", error.what()));
+        // Streams flow without it, and a restart would end them.
+        spdlog::warn("watchdog: no answer from the control service ({})", error.what());
     }
     if (!silent.empty()) spdlog::warn("watchdog: no answer from {}", fmt::join(silent, ", "));
     return silent.empty();

@@ -24,8 +24,8 @@ public:
     /// Reads the file again, and logs the outcome.
     void reload();
 
-    /// Whether every thread has come round its loop since the last call, and the control service answers
-    /// within `patience`. Logs what does not.
+    /// Whether every thread has come round its loop since the last call. Logs those that have not, and a
+    /// control service that does not answer within `patience`.
     [[nodiscard]] bool responsive(Duration patience);
 
     /// Delivers what clients have already closed, for a bounded time or until another signal, and then tells

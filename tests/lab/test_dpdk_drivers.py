@@ -4,6 +4,7 @@
 """
 
 import json
+import re
 import os
 import re
 import shutil
@@ -179,6 +180,20 @@ def test_an_address_that_the_kernel_lacks_is_found_by_arp(lab, driver):
     b.run("bash", "-c", f"echo >/dev/udp/10.77.1.9/{FIRST_UDP_PORT}")
     wait_until(lambda: "lladdr" in b.run("ip", "neighbour", "show", "10.77.1.9").stdout, "an answer to ARP")
     wait_until(lambda: a.status()["ports"][0]["rx_bytes"] > 0, "the datagram")
+
+
+def test_af_xdp_follows_a_change_in_the_number_of_queues(lab):
+    a, b = pair_with_queues(lab, 4)
+    b.run("ethtool", "-L", "eth0", "rx", 2)
+    a.run("ethtool", "-L", "eth0", "tx", 2)
+    b.start_daemon(ports=eth0("af_xdp"))
+    b.run("ethtool", "-L", "eth0", "rx", 4)
+
+    def last_queue_reaches_braid() -> bool:
+        a.run("bash", "-c", f"for n in {{1..32}}; do echo >/dev/udp/10.77.1.2/{FIRST_UDP_PORT}; done")
+        return bool(re.search(r"rx_queue_3_xdp_redirect: [1-9]", b.run("ethtool", "-S", "eth0").stdout))
+
+    wait_until(last_queue_reaches_braid, "a socket on the new queue")
 
 
 def test_af_xdp_hears_every_queue_and_leaves_other_traffic_to_the_kernel(lab):

@@ -144,7 +144,6 @@ def test_it_says_when_it_is_ready_alive_and_stopping(service):
         ("braid-worker-0", "worker 0"),
         ("braid-worker-1", "worker 1"),
         ("braid-clients", "the clients' thread"),
-        ("braid-control", "the control service"),
     ],
 )
 def test_the_watchdog_is_not_fed_while_a_thread_is_stuck(service, thread, called):
@@ -162,6 +161,15 @@ def test_the_watchdog_is_not_fed_while_a_thread_is_stuck(service, thread, called
         wait_for_a_complaint()
         assert service.heard() == []
     assert service.hear() == "WATCHDOG=1"
+
+
+def test_a_stuck_control_service_is_logged_but_does_not_cost_the_streams(service):
+    service.start()
+    daemon = service.host.daemon
+    with frozen(daemon.pid, "braid-control"):
+        daemon.wait_for_log("no answer from the control service")
+        service.heard()
+        assert [service.hear() for _ in range(2)] == ["WATCHDOG=1"] * 2
 
 
 def test_a_bad_file_gets_the_status_that_the_unit_does_not_restart_on(service):

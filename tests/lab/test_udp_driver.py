@@ -58,6 +58,14 @@ def test_runs_of_datagrams_cross_the_kernel_whole_where_the_nic_has_offloads(lab
     assert sum(port["tx_packets"] for port in a.status()["ports"]) > 4 * kernel_packets
 
 
+def test_the_mtu_of_a_virtual_hop_is_found_although_it_would_pass_whole_runs(lab):
+    a, b = hosts = UDP.give_to(topology.rails(lab, [[Cable(offloads=True)]] * 2))
+    a.nics[0].far_end.node.ip(*(f"link set {host.nics[0].far_end.device} mtu 1500" for host in hosts))
+    topology.start_daemons(hosts, paths=1)
+    wait_until(lambda: any("MTU 15" in warning for warning in a.status()["warnings"]), "a warning of the MTU")
+    assert_delivers(a, b, 5000, back=MIB)
+
+
 def test_nics_in_one_subnet_each_carry_their_own_traffic_whatever_arp_first_said(lab):
     a, b = hosts = UDP.give_to(topology.flat(lab, [[CABLE] * 3] * 2))
     for host, peer in (hosts, reversed(hosts)):

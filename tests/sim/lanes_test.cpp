@@ -90,3 +90,12 @@ TEST_CASE("a firewall that passes only the first lane costs no byte, and is name
     REQUIRE(status.warnings.size() == 1);
     CHECK(status.warnings[0].find("UDP port 27244") != std::string::npos);
 }
+
+TEST_CASE("a lane that fails alone is named, and the others carry on") {
+    OneCable cluster(2, 2);
+    cluster.start();
+    cluster[0].nic(0).lanes[1].failed = true;
+    CHECK(cluster.transfer(cluster.open(0, 1), 100 * mebibyte));
+    CHECK(cluster[0].status().warnings == std::vector<std::string>{"lane nic0/1 is down: no carrier"});
+    CHECK(cluster[0].log_lines_with("lane nic0/1 is down") == 1);
+}

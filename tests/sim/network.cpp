@@ -75,6 +75,7 @@ void Nic::arrive(Frame frame) {
 engine::PortState NicLane::refresh(Instant /*now*/) {
     engine::PortState state = nic_.state;
     state.queue = queue_;
+    state.up &= !failed;
     return state;
 }
 

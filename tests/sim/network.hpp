@@ -81,6 +81,7 @@ public:
     void flush() override;
 
     std::function<void()> on_arrival;
+    bool failed = false;               ///< It is down, although its NIC is up.
     std::int64_t packets_handled = 0;  ///< Since the host last charged for them.
 
 private:
