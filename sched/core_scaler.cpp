@@ -9,8 +9,8 @@ namespace {
 
 constexpr Duration load_memory = 15ms;
 constexpr Duration saturation_before_adding = 15ms;
-/// A move has to lighten the busiest worker by this much. It cannot, if one lane is all its load.
-constexpr double worthwhile_relief = 0.85;
+/// A move has to take this much load off saturated workers. It cannot, if one lane is all of a worker's load.
+constexpr double worthwhile_relief = 0.12;
 constexpr double load_after_parking = 0.55;
 constexpr Duration first_parking_delay = 2s;
 constexpr Duration longest_parking_delay = 32s;
@@ -18,10 +18,18 @@ constexpr Duration regret_time = 10s;
 /// Spreads idle lanes evenly too.
 constexpr double idle_lane_load = 0.001;
 
-double heaviest(std::span<const LaneLoad> lanes, std::span<const std::size_t> assignment) {
+std::vector<double> worker_loads(std::span<const LaneLoad> lanes, std::span<const std::size_t> assignment) {
     std::vector<double> loads(lanes.size());
     for (std::size_t lane = 0; lane < lanes.size(); ++lane) loads[assignment[lane]] += lanes[lane].load;
-    return std::ranges::max(loads);
+    return loads;
+}
+
+/// Of all workers, since one that cannot be helped must not hide another that can.
+double strain(std::span<const LaneLoad> lanes, std::span<const std::size_t> assignment) {
+    double total = 0;
+    for (const double load : worker_loads(lanes, assignment))
+        total += std::max(load - (saturated_load - worthwhile_relief), 0.0);
+    return total;
 }
 
 }  // namespace
@@ -91,7 +99,7 @@ bool CoreScaler::observe(std::span<const double> lane_loads, Instant now) {
         total += lanes_[lane].load += (lane_loads[lane] - lanes_[lane].load) * recency;
     }
 
-    const bool saturated = heaviest(lanes_, assignment_) > saturated_load;
+    const bool saturated = std::ranges::max(worker_loads(lanes_, assignment_)) > saturated_load;
     saturated_for_ =
         saturated ? saturated_for_ + std::min<Duration>(elapsed, saturation_before_adding * 2 / 3) : 0ms;
     const bool light = total < load_after_parking * static_cast<double>(active_ - 1);
@@ -104,9 +112,9 @@ bool CoreScaler::observe(std::span<const double> lane_loads, Instant now) {
 }
 
 bool CoreScaler::relieve(Instant now) {
-    const double present = heaviest(lanes_, assignment_);
+    const double present = strain(lanes_, assignment_);
     for (std::size_t workers = active_; workers <= within_range(range_.max); ++workers) {
-        if (heaviest(lanes_, plan(workers)) > present * worthwhile_relief) continue;
+        if (strain(lanes_, plan(workers)) > present - worthwhile_relief) continue;
         if (const auto parked_at =
                 workers > active_ ? std::exchange(parked_at_, std::nullopt) : std::nullopt) {
             const bool regretted = now - *parked_at < regret_time;

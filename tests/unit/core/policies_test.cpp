@@ -118,3 +118,10 @@ TEST_CASE("a worker that one lane saturates gets no company, and one that two do
     for (Instant now{1s}; now < Instant{2s}; now += 10ms) scaler.observe(loads, now);
     CHECK(scaler.active() == (two_lanes ? 2 : 1));
 }
+
+TEST_CASE("a worker that one lane saturates does not keep help from another") {
+    sched::CoreScaler scaler({2, 4}, std::vector<sched::LaneLoad>(3), {});
+    const std::vector loads{0.99, 0.5, 0.45};
+    for (Instant now{}; now < Instant{200ms}; now += 10ms) scaler.observe(loads, now);
+    CHECK(scaler.active() == 3);
+}
