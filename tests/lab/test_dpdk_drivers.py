@@ -188,6 +188,7 @@ def test_af_xdp_follows_a_change_in_the_number_of_queues(lab):
     a.run("ethtool", "-L", "eth0", "tx", 2)
     b.start_daemon(ports=eth0("af_xdp"))
     b.run("ethtool", "-L", "eth0", "rx", 4)
+    a.run("ethtool", "-L", "eth0", "tx", 4)
 
     def last_queue_reaches_braid() -> bool:
         a.run("bash", "-c", f"for n in {{1..32}}; do echo >/dev/udp/10.77.1.2/{FIRST_UDP_PORT}; done")
