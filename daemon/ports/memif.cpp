@@ -16,7 +16,6 @@
 namespace braid::ports::memif {
 namespace {
 
-constexpr std::size_t default_buffer_bytes = 2048;
 constexpr std::size_t cache_line_bytes = 64;
 constexpr std::string_view default_socket = "/run/memif.sock";
 
@@ -49,10 +48,10 @@ std::string with_buffers_for(std::size_t mtu, std::string_view device) {
                 fmt::format("bsize={} is too small for mtu {}: leave it out, or make it {} or more", *given,
                             mtu, frame_bytes)};
         }
-    } else if (frame_bytes > default_buffer_bytes) {
-        return fmt::format("{},bsize={}", device, (frame_bytes / cache_line_bytes + 1) * cache_line_bytes);
+        return std::string{device};
     }
-    return std::string{device};
+    // With no gaps between full frames, the processor's prefetching runs on from one into the next.
+    return fmt::format("{},bsize={}", device, (frame_bytes / cache_line_bytes + 1) * cache_line_bytes);
 }
 
 void remove_stale_socket(std::string_view device) {

@@ -118,7 +118,8 @@ class BareLoop:
 
     @staticmethod
     def _command(server: Host, *, serves: bool) -> list[Argument]:
-        devices = (_memif(server, index, serves=serves) for index in range(len(server.nics)))
+        # The buffers that braidd gives memif at MTU 1500, which are faster than its default.
+        devices = (f"{_memif(server, index, serves=serves)},bsize=1536" for index in range(len(server.nics)))
         return [build.program("braid-bare-loop"), *devices]
 
     def listen(self, server: Host, service: int) -> list[Argument]:

@@ -18,8 +18,8 @@ TEST_CASE("a memif device is a client unless it says otherwise") {
     CHECK_FALSE(is_client("net_ring0"));
 }
 
-TEST_CASE("a memif device's buffers hold a whole frame") {
-    CHECK(with_buffers_for(1500, "net_memif0") == "net_memif0");
+TEST_CASE("a memif device's buffers hold a whole frame, and little more") {
+    CHECK(with_buffers_for(1500, "net_memif0") == "net_memif0,bsize=1536");
     CHECK(with_buffers_for(9000, "net_memif0,id=1") == "net_memif0,id=1,bsize=9024");
     CHECK(with_buffers_for(9000, "net_memif0,bsize=9216") == "net_memif0,bsize=9216");
     CHECK_THROWS_AS(with_buffers_for(9000, "net_memif0,bsize=2048"), std::runtime_error);
