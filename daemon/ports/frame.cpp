@@ -66,12 +66,12 @@ bool Framer::read(Frame frame, engine::Datagram& datagram) const {
         load<std::uint16_t>(start + layout::udp_length) != ip_length - ip_header_bytes) {
         return false;
     }
-    datagram = {
-        .payload = frame.subspan(frame_header_bytes, ip_length - ip_udp_header_bytes),
-        .source = {{load<std::uint32_t>(start + layout::ip_source)}, from_mac, source_lane(start)},
-        .congestion_marked =
-            IPTOS_ECN(load<std::uint8_t>(start + layout::ip_type_of_service)) == IPTOS_ECN_CE,
-    };
+    datagram.payload = frame.subspan(frame_header_bytes, ip_length - ip_udp_header_bytes);
+    datagram.source.address = {load<std::uint32_t>(start + layout::ip_source)};
+    std::memcpy(datagram.source.next_hop.data(), start + layout::source_mac, sizeof(MacAddress));
+    datagram.source.queue = source_lane(start);
+    datagram.congestion_marked =
+        IPTOS_ECN(load<std::uint8_t>(start + layout::ip_type_of_service)) == IPTOS_ECN_CE;
     return true;
 }
 

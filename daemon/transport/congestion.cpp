@@ -73,7 +73,10 @@ Duration CongestionControl::queue_target() const {
 
 Pacer::Pace CongestionControl::pace() const {
     const Duration queue = own_queue_target();
-    return {.rate = allowed_rate(), .burst = queue / 3, .catch_up = queue};
+    // A fast path's queue is shorter than a worker's nap. Senders that share a receiver must not all catch
+    // up.
+    const Duration catch_up = grant_ ? queue : scaled(longest_target, depth_);
+    return {.rate = allowed_rate(), .burst = queue / 3, .catch_up = catch_up};
 }
 
 Bytes CongestionControl::window() const {

@@ -256,7 +256,8 @@ void Path::begin_sending(Instant now) {
     flight_ends_at_ = std::max(flight_ends_at_, earliest_ack);
 }
 
-inline PacketNumber Path::add_to_flight(const Cargo& cargo, Bytes size, Duration transmission, Instant now) {
+[[gnu::always_inline]] inline PacketNumber Path::add_to_flight(const Cargo& cargo, Bytes size,
+                                                               Duration transmission, Instant now) {
     flight_ends_at_ += transmission;
     flight_.add({.number = next_number_,
                  .sent_at = now,

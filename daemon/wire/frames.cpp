@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "daemon/wire/checksum.hpp"
 #include "daemon/wire/fields.hpp"
 
 namespace braid::wire {
@@ -64,14 +65,13 @@ void begin(Writer& writer, FrameType type, std::uint8_t flags, const Frame& fram
     writer.write(type, flags, static_cast<std::uint16_t>(content_bytes(frame)));
 }
 
-void write_up_to_payload(Writer& writer, const DataFrame& frame) {
-    begin(writer, FrameType::data, pack(frame.push, frame.ends_burst, frame.backlogged, frame.congested),
-          frame);
-    writer.write(frame.stream, frame.offset.value);
+std::uint8_t flags_of(const DataFrame& frame) {
+    return pack(frame.push, frame.ends_burst, frame.backlogged, frame.congested);
 }
 
 void write_frame(Writer& writer, const DataFrame& frame) {
-    write_up_to_payload(writer, frame);
+    begin(writer, FrameType::data, flags_of(frame), frame);
+    writer.write(frame.stream, frame.offset.value);
     writer.copy(frame.payload);
 }
 
@@ -185,9 +185,22 @@ void write(const Frames& frames, std::span<std::byte> body) {
 }
 
 void write_data_packet(const Header& header, const DataFrame& frame, std::span<std::byte> datagram) {
-    Writer writer(body_of(datagram));
-    write_up_to_payload(writer, frame);
-    seal(header, datagram, frame.payload);
+    // Stored in the very words that the checksum reads. Narrower stores would make each read wait for the
+    // cache.
+    const auto byte_at = [](auto field, unsigned place) {
+        return static_cast<std::uint32_t>(field) << 8 * place;
+    };
+    const std::uint32_t path = byte_at(header.version, 0) | byte_at(header.kind, 1) |
+                               byte_at(header.source_lane, 2) | byte_at(header.destination_lane, 3);
+    const std::uint64_t frame_header =
+        byte_at(FrameType::data, 0) | byte_at(flags_of(frame), 1) | byte_at(content_bytes(frame), 2);
+    const std::uint64_t number = header.number.value;
+
+    Writer writer(datagram);
+    writer.write(path, static_cast<std::uint32_t>(header.association) | number << 32,
+                 number >> 32 | frame_header << 32, frame.stream, frame.offset.value);
+    const std::uint32_t crc = add_to_crc(crc_start, datagram.first(data_overhead_bytes - checksum_bytes));
+    writer.write(~copy_and_add_to_crc(crc, frame.payload, writer.take(frame.payload.size()).data()));
 }
 
 bool parse_frames(std::span<const std::byte> body, Frames& frames) {

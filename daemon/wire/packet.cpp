@@ -6,8 +6,8 @@
 namespace braid::wire {
 namespace {
 
-std::uint32_t crc32c(std::span<const std::byte> bytes) {
-    return ~add_to_crc(crc_start, bytes);
+std::uint32_t checksum_of(std::span<const std::byte> datagram) {
+    return ~add_to_crc(crc_start, datagram.first(datagram.size() - checksum_bytes));
 }
 
 }  // namespace
@@ -15,7 +15,9 @@ std::uint32_t crc32c(std::span<const std::byte> bytes) {
 std::optional<Packet> verify(std::span<const std::byte> datagram) {
     if (datagram.size() < envelope_bytes) return std::nullopt;
     Reader reader(datagram);
-    const Packet packet{
+    if (Reader(datagram.last(checksum_bytes)).read<std::uint32_t>() != checksum_of(datagram))
+        return std::nullopt;
+    return Packet{
         .header = {.version = reader.read<std::uint8_t>(),
                    .kind = reader.read<PacketKind>(),
                    .source_lane = reader.read<LaneIndex>(),
@@ -24,19 +26,14 @@ std::optional<Packet> verify(std::span<const std::byte> datagram) {
                    .number = {reader.read<std::uint64_t>()}},
         .body = reader.take(datagram.size() - envelope_bytes),
     };
-    if (reader.read<std::uint32_t>() != crc32c(datagram.first(datagram.size() - checksum_bytes))) {
-        return std::nullopt;
-    }
-    return packet;
 }
 
-void seal(const Header& header, std::span<std::byte> datagram, std::span<const std::byte> end_of_body) {
+void seal(const Header& header, std::span<std::byte> datagram) {
     Writer writer(datagram);
     writer.write(header.version, header.kind, header.source_lane, header.destination_lane, header.association,
                  header.number.value);
-    const std::size_t in_place = writer.take(datagram.size() - envelope_bytes - end_of_body.size()).size();
-    const std::uint32_t crc = add_to_crc(crc_start, datagram.first(header_bytes + in_place));
-    writer.write(~copy_and_add_to_crc(crc, end_of_body, writer.take(end_of_body.size()).data()));
+    writer.take(datagram.size() - envelope_bytes);
+    writer.write(checksum_of(datagram));
 }
 
 }  // namespace braid::wire

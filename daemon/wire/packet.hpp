@@ -44,7 +44,7 @@ inline std::span<std::byte> body_of(std::span<std::byte> datagram) {
     return datagram.subspan(header_bytes, datagram.size() - envelope_bytes);
 }
 
-/// Adds the header and the checksum around a body that is in place but for `end_of_body`.
-void seal(const Header& header, std::span<std::byte> datagram, std::span<const std::byte> end_of_body = {});
+/// Adds the header and the checksum around a body that is already in place.
+void seal(const Header& header, std::span<std::byte> datagram);
 
 }  // namespace braid::wire

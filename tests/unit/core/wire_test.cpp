@@ -119,6 +119,11 @@ TEST_CASE("the quick way to write a data packet gives the same bytes") {
     std::vector<std::byte> datagram(data_overhead_bytes + payload.size());
     write_data_packet(header, frame, datagram);
     CHECK(datagram == packet_of(Frames{.data = frame}));
+
+    const Header large{
+        .source_lane = 31, .association = AssociationId{0xfedc'ba98}, .number = {0x1122'3344'8899'aabb}};
+    write_data_packet(large, frame, datagram);
+    CHECK(verify(datagram).value_or(Packet{}).header == large);
 }
 
 TEST_CASE("every frame is read as it was written") {
