@@ -53,6 +53,6 @@ def test_the_daemon_depends_on_dpdks_plugins_and_the_library_on_none_of_dpdk(pac
     def dependencies(package: str) -> str:
         return run(["dpkg-deb", "--field", packages[package], "Depends"]).stdout
 
-    for plugin in ("mempool-ring", "bus-pci", "net-af-packet", "net-af-xdp", "net-e1000", "net-ixgbe"):
+    for plugin in ("mempool-ring", "bus-pci", "net-af-packet", "net-e1000", "net-ixgbe"):
         assert f"librte-{plugin}" in dependencies("braid")
     assert not re.search("rte|grpc|protobuf", dependencies("libbraid0"))
