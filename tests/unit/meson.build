@@ -10,4 +10,5 @@ subdir('runtime')
 subdir('cli')
 subdir('setup')
 
-test('unit', executable('unit-tests', unit_sources, dependencies: unit_deps), timeout: 600)
+unit_tests = executable('unit-tests', unit_sources, dependencies: unit_deps, override_options: quick_to_compile)
+test('unit', unit_tests, timeout: 600)
