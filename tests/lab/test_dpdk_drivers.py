@@ -4,7 +4,6 @@
 """
 
 import json
-import re
 import os
 import re
 import shutil
