@@ -1,5 +1,6 @@
 """A stream survives bad cables, and the daemon says what it saw."""
 
+import json
 import re
 import time
 from dataclasses import replace
@@ -61,6 +62,15 @@ def path_down_lines(host: Host, device: str) -> list[str]:
     return [line for line in lines if "path" in line and "is down" in line and device in line]
 
 
+def counted_as_corrupt(host: Host) -> int:
+    by_braid = sum(port["rx_corrupt"] for port in host.status()["ports"])
+    if host.driver != "udp":
+        return by_braid
+    # The kernel checks the UDP checksum first.
+    counters = json.loads(host.run("nstat", "--json", "--ignore", "--noupdate", "--zeros").stdout)["kernel"]
+    return by_braid + counters["UdpInCsumErrors"]
+
+
 def test_lost_data_is_resent_and_counted(rails):
     a, b = rails
     with faults.loss(a.nics, 0.03) as loss:
@@ -93,13 +103,14 @@ def test_corrupt_packets_are_counted_and_never_delivered(rails):
         corrupted = corruption.packets()
     # A full queue behind the switch may drop some before they can be counted.
     assert corrupted > 20
-    assert sum(port["rx_corrupt"] for port in b.status()["ports"]) > corrupted / 2
-    assert sum(port["rx_corrupt"] for port in a.status()["ports"]) == 0
+    assert counted_as_corrupt(b) > corrupted / 2
+    assert counted_as_corrupt(a) == 0
 
 
 def test_a_path_follows_its_cables_rate_down_and_up(rails):
     a, b = rails
-    nic = a.nics[0]
+    # The receiver's cable, since af_xdp sends past its own interface's token bucket.
+    nic = b.nics[0]
     with flowing(a, b):
         wait_until_carrying(b, nic.device)
         nic.set_rate(10 * MBIT)
@@ -185,7 +196,9 @@ def test_a_switch_that_drops_jumbo_frames_gives_1500_with_a_warning(lab):
         assert_paths_run_at_1500_with_a_warning(a, b)
 
 
-def test_a_stream_goes_on_when_a_switch_starts_to_drop_jumbo_frames(rails):
+def test_a_stream_goes_on_when_a_switch_starts_to_drop_jumbo_frames(rails, drivers):
+    if drivers.mtu <= 1500:
+        pytest.skip(f"{drivers} carries no jumbo frames")
     a, b = rails
     wait_until(lambda: [path["mtu"] for path in a.working_paths(b)] == [9000, 9000], "jumbo paths")
     with flowing(a, b) as receiving, faults.jumbo_drop(a.nics):
