@@ -11,10 +11,11 @@ from transfer import move_file
 
 
 def host_state(guest) -> str:
-    """All that binding changes."""
+    """All that binding changes. Not the carrier, which a NIC gains in its own time."""
     return guest.run(
         "cd /sys/bus/pci/devices && grep -H . */driver_override && readlink */driver"
-        " && cut -d ' ' -f 1 /proc/modules && ls -R /etc/udev /dev/vfio && ip -brief -4 address"
+        " && cut -d ' ' -f 1 /proc/modules && ls -R /etc/udev /dev/vfio"
+        " && ip -oneline -4 address && ip -brief link show up | cut -d ' ' -f 1"
     ).stdout
 
 
