@@ -47,6 +47,10 @@ bool valid_buffer(const void* data, std::size_t size) {
            require(size <= std::numeric_limits<ssize_t>::max(), EINVAL, "the size is negative");
 }
 
+bool valid_place(const void* const* place) {
+    return require(place != nullptr, EFAULT, "the place for the pointer is NULL");
+}
+
 Stream& as_stream(braid_socket* socket) {
     return *static_cast<Stream*>(socket);
 }
@@ -119,8 +123,7 @@ int braid_close(braid_socket* socket) {
 }
 
 ssize_t braid_reserve(braid_socket* stream, void** space, size_t at_least, int flags) {
-    if (!is_stream(stream) || !valid_flags(flags)) return -1;
-    if (space == nullptr) return fail(EFAULT, "the place for the pointer is NULL");
+    if (!is_stream(stream) || !valid_flags(flags) || !valid_place(space)) return -1;
     return as_stream(stream).reserve(*space, at_least, flags);
 }
 
@@ -129,13 +132,40 @@ int braid_commit(braid_socket* stream, size_t size) {
 }
 
 ssize_t braid_peek(braid_socket* stream, const void** data, size_t at_least, int flags) {
-    if (!is_stream(stream) || !valid_flags(flags)) return -1;
-    if (data == nullptr) return fail(EFAULT, "the place for the pointer is NULL");
+    if (!is_stream(stream) || !valid_flags(flags) || !valid_place(data)) return -1;
     return as_stream(stream).peek(*data, at_least, flags);
 }
 
 int braid_release(braid_socket* stream, size_t size) {
     return is_stream(stream) ? as_stream(stream).release(size) : -1;
+}
+
+int braid_begin_message(braid_socket* stream, uint64_t size, uint64_t tag, int flags) {
+    if (!is_stream(stream) || !valid_flags(flags)) return -1;
+    return as_stream(stream).begin_message({size, tag}, flags);
+}
+
+int braid_next_message(braid_socket* stream, uint64_t* size, uint64_t* tag, int flags) {
+    if (!is_stream(stream) || !valid_flags(flags)) return -1;
+    MessageHeader header;
+    const int result = as_stream(stream).next_message(header, flags);
+    if (result > 0 && size != nullptr) *size = header.size;
+    if (result > 0 && tag != nullptr) *tag = header.tag;
+    return result;
+}
+
+ssize_t braid_send_ring(braid_socket* stream, void** start) {
+    if (!is_stream(stream) || !valid_place(start)) return -1;
+    const braid::ipc::StreamMapping& mapping = as_stream(stream).mapping();
+    *start = mapping.send_ring();
+    return mapping.rings().send;
+}
+
+ssize_t braid_recv_ring(braid_socket* stream, const void** start) {
+    if (!is_stream(stream) || !valid_place(start)) return -1;
+    const braid::ipc::StreamMapping& mapping = as_stream(stream).mapping();
+    *start = mapping.receive_ring();
+    return mapping.rings().receive;
 }
 
 int braid_fd(braid_socket* socket) {

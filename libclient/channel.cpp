@@ -19,6 +19,7 @@ Channel::~Channel() {
     if (socket_.inherited()) {
         mapping_.abandon();
     } else if (has(ipc::daemon_flag::open)) {
+        if (held_bytes_ > 0) publish(0);
         // Tells the daemon that the hang-up which follows is a close. An abandoned connect is reset.
         header_.client_flags |= ipc::client_flag::send_ended;
     }
@@ -87,7 +88,7 @@ void Channel::arm_reader(std::size_t bytes) {
 
 std::span<std::byte> Channel::room() const {
     const std::uint64_t consumed = header_.send.consumed.position();
-    const std::uint64_t written = header_.send.written.position();
+    const std::uint64_t written = filled();
     const std::uint64_t used = std::min<std::uint64_t>(written - consumed, rings().send);
     return {mapping_.send_ring() + (written & (rings().send - 1)), rings().send - used};
 }
@@ -122,12 +123,14 @@ WaitResult Channel::await_room(std::size_t bytes, std::size_t worth_waking, Pati
 }
 
 void Channel::publish(std::size_t bytes) {
-    ipc::Cursor& written = header_.send.written;
-    if (written.advance_to(written.position() + bytes)) ring();
+    const std::uint64_t end = filled() + bytes;
+    held_bytes_.store(0, std::memory_order_relaxed);
+    if (header_.send.written.advance_to(end)) ring();
     if (mirroring_) mirror_writer();
 }
 
 void Channel::end_sending() {
+    if (held_bytes_ > 0) publish(0);
     header_.client_flags |= ipc::client_flag::send_ended;
     ring();
 
@@ -148,7 +151,7 @@ void Channel::arm_writer(std::size_t bytes) {
     if (std::exchange(buffer_widened_, false)) ipc::set_send_buffer(socket_.get(), ipc::narrow_buffer_bytes);
     if (!ipc::plug(socket_.get())) daemon_gone_ = true;
 
-    const std::uint64_t wanted_end = header_.send.written.position() + bytes;
+    const std::uint64_t wanted_end = filled() + bytes;
     header_.send.consumed.wake_beyond(wanted_end > rings().send ? wanted_end - rings().send - 1 : 0);
     if (can_write(bytes)) {
         // The daemon may have passed before we armed. We cannot pull the plug, but can make room beside it.

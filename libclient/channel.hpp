@@ -26,6 +26,7 @@ public:
     ~Channel();
 
     [[nodiscard]] ipc::RingSizes rings() const { return mapping_.rings(); }
+    [[nodiscard]] const ipc::StreamMapping& mapping() const { return mapping_; }
     [[nodiscard]] bool has(std::uint32_t daemon_flag) const {
         return (header_.daemon_flags.load() & daemon_flag) != 0;
     }
@@ -49,6 +50,8 @@ public:
     /// `ready` means that the stream is open with room for `bytes`, or that sending is over. If it has to
     /// sleep, it sleeps until there is room for `worth_waking`.
     WaitResult await_room(std::size_t bytes, std::size_t worth_waking, Patience& patience);
+    /// Takes bytes out of the room, to be published with the next ones. That saves a packet and a wake-up.
+    void hold(std::size_t bytes) { held_bytes_ += bytes; }
     void publish(std::size_t bytes);
     void end_sending();
 
@@ -56,6 +59,7 @@ public:
     [[nodiscard]] std::size_t ample_room() const { return rings().send / 4; }
 
 private:
+    [[nodiscard]] std::uint64_t filled() const { return header_.send.written.position() + held_bytes_; }
     [[nodiscard]] bool can_read(std::size_t bytes) const;
     [[nodiscard]] bool can_write(std::size_t bytes) const;
     void arm_reader(std::size_t bytes);
@@ -70,6 +74,7 @@ private:
     std::uint64_t handle_;
     ipc::StreamMapping mapping_;
     ipc::StreamHeader& header_;
+    std::atomic<std::size_t> held_bytes_{0};
     std::atomic<bool> mirroring_{false};
     std::atomic<bool> daemon_gone_{false};
 

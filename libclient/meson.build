@@ -5,7 +5,8 @@ program_name_source = files('program_name.cpp')
 libbraid = shared_library(
   'braid',
   'api.cpp', 'channel.cpp', 'daemon_connection.cpp', 'fork_safety.cpp', 'host_snapshot.cpp', 'last_error.cpp',
-  'listener.cpp', 'patience.cpp', 'settings.cpp', 'stream.cpp', 'stream_errors.cpp', program_name_source,
+  'listener.cpp', 'message.cpp', 'patience.cpp', 'settings.cpp', 'stream.cpp', 'stream_errors.cpp',
+  program_name_source,
   include_directories: public_headers,
   dependencies: [ipc_dep, threads_dep],
   # The version script hides everything else, so calls within the library may be inlined.

@@ -58,8 +58,28 @@ int Stream::pollable_descriptor() {
     return socket().get();
 }
 
+int Stream::begin_message(const MessageHeader& header, int flags) {
+    constexpr std::size_t header_bytes = MessageHeader::encoded_bytes;
+    if (channel_.sending_over()) return fail_sending();
+    if (outgoing_.unfinished()) {
+        return fail(EINVAL, "the last message is not finished: send all of its body first");
+    }
+
+    Patience patience = send_patience(flags);
+    const WaitResult result = channel_.await_room(header_bytes, header_bytes, patience);
+    if (result != WaitResult::ready) return fail_wait(result);
+    if (channel_.sending_over()) return fail_sending();
+
+    header.write(channel_.room().first<header_bytes>());
+    channel_.hold(header_bytes);
+    outgoing_.begin(header.size);
+    if (header.size == 0) channel_.publish(0);
+    return 0;
+}
+
 ssize_t Stream::send(std::span<const std::byte> data, int flags) {
     if (channel_.sending_over()) return fail_sending();
+    if (outgoing_.within(data.size()) < data.size()) return fail_beyond_message();
 
     Patience patience = send_patience(flags);
     std::size_t sent = 0;
@@ -73,7 +93,7 @@ ssize_t Stream::send(std::span<const std::byte> data, int flags) {
         const std::span<std::byte> room = channel_.room();
         const std::size_t size = std::min({left, room.size(), piece_bytes});
         std::memcpy(room.data(), &data[sent], size);
-        channel_.publish(size);
+        publish(size);
         sent += size;
     }
     // Ringing may have shown that nobody will ever take these bytes.
@@ -83,7 +103,8 @@ ssize_t Stream::send(std::span<const std::byte> data, int flags) {
 
 ssize_t Stream::reserve(void*& space, std::size_t at_least, int flags) {
     if (at_least > channel_.rings().send / 2) return fail(EMSGSIZE, too_much_asked);
-    at_least = std::max<std::size_t>(at_least, 1);
+    at_least = outgoing_.within(std::max<std::size_t>(at_least, 1));
+    if (at_least == 0) return channel_.sending_over() ? fail_sending() : fail_beyond_message();
 
     Patience patience = send_patience(flags);
     const WaitResult result = channel_.await_room(at_least, at_least, patience);
@@ -92,16 +113,22 @@ ssize_t Stream::reserve(void*& space, std::size_t at_least, int flags) {
 
     const std::span<std::byte> room = channel_.room();
     space = room.data();
-    return std::ssize(room);
+    return static_cast<ssize_t>(outgoing_.within(room.size()));
 }
 
 int Stream::commit(std::size_t size) {
     if (channel_.sending_over()) return fail_sending();
+    if (outgoing_.within(size) < size) return fail_beyond_message();
     if (size > channel_.room().size() || !channel_.has(ipc::daemon_flag::open)) {
         return fail(EINVAL, "cannot commit more than braid_reserve returned");
     }
-    channel_.publish(size);
+    publish(size);
     return 0;
+}
+
+void Stream::publish(std::size_t bytes) {
+    outgoing_.advance(bytes);
+    channel_.publish(bytes);
 }
 
 int Stream::shutdown() {
@@ -117,7 +144,33 @@ int Stream::shutdown() {
     return 0;
 }
 
+int Stream::next_message(MessageHeader& header, int flags) {
+    constexpr std::size_t header_bytes = MessageHeader::encoded_bytes;
+    if (incoming_.unfinished()) {
+        return fail(EINVAL, "the last message is not finished: receive all of its body first");
+    }
+
+    Patience patience = recv_patience(flags);
+    const WaitResult result = channel_.await_data(header_bytes, patience);
+    if (result != WaitResult::ready) return fail_wait(result);
+    const std::span<const std::byte> arrived = channel_.arrived();
+    if (arrived.size() < header_bytes) return arrived.empty() ? end_of_data() : fail_within_message();
+
+    const MessageHeader::Reading reading = header.read(arrived.first<header_bytes>());
+    if (reading == MessageHeader::Reading::not_a_message) {
+        return fail(EPROTO, {"the program on ", peer_name_, " sends plain bytes, not messages"});
+    }
+    if (reading == MessageHeader::Reading::too_new) {
+        return fail(EPROTO,
+                    {"the program on ", peer_name_, " sends a newer kind of message: upgrade libbraid"});
+    }
+    channel_.consume(header_bytes);
+    incoming_.begin(header.size);
+    return 1;
+}
+
 ssize_t Stream::recv(std::span<std::byte> buffer, int flags) {
+    buffer = buffer.first(incoming_.within(buffer.size()));
     if (buffer.empty()) return 0;
     const bool wait_for_all = (flags & BRAID_WAITALL) != 0 && (flags & BRAID_DONTWAIT) == 0;
 
@@ -141,7 +194,7 @@ ssize_t Stream::recv(std::span<std::byte> buffer, int flags) {
         }
         const std::size_t size = std::min({buffer.size() - received, arrived.size(), piece_bytes});
         std::memcpy(&buffer[received], arrived.data(), size);
-        channel_.consume(size);
+        consume(size);
         received += size;
         if (result != WaitResult::ready) break;
     } while (received < buffer.size() && (wait_for_all || !channel_.arrived().empty()));
@@ -150,20 +203,30 @@ ssize_t Stream::recv(std::span<std::byte> buffer, int flags) {
 
 ssize_t Stream::peek(const void*& data, std::size_t at_least, int flags) {
     if (at_least > channel_.rings().receive / 2) return fail(EMSGSIZE, too_much_asked);
+    at_least = incoming_.within(std::max<std::size_t>(at_least, 1));
 
     Patience patience = recv_patience(flags);
-    const WaitResult result = channel_.await_data(std::max<std::size_t>(at_least, 1), patience);
+    const WaitResult result = channel_.await_data(at_least, patience);
     if (result != WaitResult::ready) return fail_wait(result);
 
     const std::span<const std::byte> arrived = channel_.arrived();
     data = arrived.data();
-    return arrived.empty() ? end_of_data() : std::ssize(arrived);
+    if (incoming_.finished()) return 0;
+    if (arrived.empty() || (incoming_.unfinished() && arrived.size() < at_least)) return end_of_data();
+    return static_cast<ssize_t>(incoming_.within(arrived.size()));
 }
 
 int Stream::release(std::size_t size) {
-    if (size > channel_.arrived().size()) return fail(EINVAL, "cannot release more than braid_peek returned");
-    channel_.consume(size);
+    if (size > incoming_.within(channel_.arrived().size())) {
+        return fail(EINVAL, "cannot release more than braid_peek returned");
+    }
+    consume(size);
     return 0;
+}
+
+void Stream::consume(std::size_t bytes) {
+    incoming_.advance(bytes);
+    channel_.consume(bytes);
 }
 
 int Stream::fail_with_stream_error() const {
@@ -179,7 +242,18 @@ int Stream::fail_sending() const {
     return fail_with_stream_error();
 }
 
+int Stream::fail_beyond_message() const {
+    return fail(EMSGSIZE, outgoing_.finished() ? "the message is complete: call braid_begin_message first"
+                                               : "that is more than is left of the message");
+}
+
+int Stream::fail_within_message() const {
+    if (!channel_.has(ipc::daemon_flag::receive_ended)) return fail_with_stream_error();
+    return fail(ECONNRESET, {"the program on ", peer_name_, " ended the stream in the middle of a message"});
+}
+
 int Stream::end_of_data() const {
+    if (incoming_.unfinished()) return fail_within_message();
     return channel_.has(ipc::daemon_flag::receive_ended) ? 0 : fail_with_stream_error();
 }
 

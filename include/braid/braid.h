@@ -72,6 +72,21 @@ int braid_commit(braid_socket* stream, size_t size);
 ssize_t braid_peek(braid_socket* stream, const void** data, size_t at_least, int flags);
 int braid_release(braid_socket* stream, size_t size);
 
+/* Messages. Begins one of `size` bytes, with a `tag` of the caller's choice. braid_send and braid_commit then
+ * send its body, in any pieces; more than is left of it gives EMSGSIZE. The other end learns of the message
+ * with the first piece. From the first message on, this direction carries nothing else. */
+int braid_begin_message(braid_socket* stream, uint64_t size, uint64_t tag, int flags);
+
+/* Waits for the next message, once the last has been read. Returns 1, or 0 at the stream's end. `size` and
+ * `tag` may be NULL. braid_recv and braid_peek then give its body and no more: they return 0 at its end.
+ * A stream that ends within a message gives ECONNRESET. */
+int braid_next_message(braid_socket* stream, uint64_t* size, uint64_t* tag, int flags);
+
+/* Where a ring lies, for registering it with a device. Returns its size. The ring is mapped twice in a row
+ * from `*start`, and whatever braid_reserve or braid_peek gives lies within the two. Valid until close. */
+ssize_t braid_send_ring(braid_socket* stream, void** start);
+ssize_t braid_recv_ring(braid_socket* stream, const void** start);
+
 /* For poll, select and epoll only: never read, write or close it. Readable when braid_recv or
  * braid_accept would not block, writable when braid_send would not. As with a socket, readiness can
  * be stale, so pass BRAID_DONTWAIT where blocking would do harm. */

@@ -32,6 +32,11 @@ struct Options : braid_options {
     Options() : braid_options BRAID_OPTIONS_INIT {}
 };
 
+struct Message {
+    std::uint64_t size = 0;
+    std::uint64_t tag = 0;
+};
+
 /// What a stream and a listener have in common. Closes when destroyed.
 class Socket {
 public:
@@ -122,6 +127,14 @@ public:
         return {static_cast<const std::byte*>(data), size};
     }
     void release(std::size_t size) { checked(braid_release(get(), size)); }
+
+    void begin_message(Message message) { checked(braid_begin_message(get(), message.size, message.tag, 0)); }
+    /// Nothing at the stream's end.
+    std::optional<Message> next_message() {
+        Message message;
+        if (checked(braid_next_message(get(), &message.size, &message.tag, 0)) == 0) return std::nullopt;
+        return message;
+    }
 };
 
 class Listener : public Socket {

@@ -1,0 +1,39 @@
+#include "libclient/message.hpp"
+
+#include <endian.h>
+
+#include <array>
+#include <cstring>
+
+namespace braid::client {
+namespace {
+
+constexpr std::array<char, 4> message_magic{'\xff', 'B', 'R', 'M'};
+constexpr std::uint32_t plain_encoding = 1;
+
+struct Encoded {
+    std::array<char, 4> magic;
+    std::uint32_t encoding;
+    std::uint64_t size;
+    std::uint64_t tag;
+};
+static_assert(sizeof(Encoded) == MessageHeader::encoded_bytes);
+
+}  // namespace
+
+void MessageHeader::write(std::span<std::byte, encoded_bytes> bytes) const {
+    const Encoded encoded{message_magic, htole32(plain_encoding), htole64(size), htole64(tag)};
+    std::memcpy(bytes.data(), &encoded, sizeof encoded);
+}
+
+MessageHeader::Reading MessageHeader::read(std::span<const std::byte, encoded_bytes> bytes) {
+    Encoded encoded{};
+    std::memcpy(&encoded, bytes.data(), sizeof encoded);
+    if (encoded.magic != message_magic) return Reading::not_a_message;
+    if (le32toh(encoded.encoding) != plain_encoding) return Reading::too_new;
+    size = le64toh(encoded.size);
+    tag = le64toh(encoded.tag);
+    return Reading::valid;
+}
+
+}  // namespace braid::client
