@@ -12,6 +12,7 @@
 #include "cli/perf.hpp"
 #include "cli/setup_commands.hpp"
 #include "cli/top.hpp"
+#include "cli/tun_command.hpp"
 #include "config/config.hpp"
 #include "config/values.hpp"
 #include "ipc/messages.hpp"
@@ -32,6 +33,7 @@ struct Arguments {
     std::optional<std::size_t> max_cores;
     TopSettings top;
     PerfSettings perf;
+    std::vector<std::string> tun_addresses;
     DoctorSettings doctor{.config_file = std::string{config::default_file}};
     InitSettings init{.output = std::string{config::default_file}};
     BindSettings bind;
@@ -196,6 +198,23 @@ void add_perf(CLI::App& app, Arguments& arguments) {
     });
 }
 
+void add_tun(CLI::App& app, std::vector<std::string>& texts) {
+    auto* command = app.add_subcommand("tun", "Serve braid0, an IP interface over the bond");
+    command->add_option("--address", texts, "This host's on braid0, such as 10.99.0.1/24; one or more")
+        ->type_name("CIDR")
+        ->required();
+    command->callback([&] {
+        std::vector<tun::InterfaceAddress> addresses;
+        try {
+            std::ranges::transform(texts, std::back_inserter(addresses), tun::InterfaceAddress::parse);
+        } catch (const std::invalid_argument& bad) {
+            throw CLI::ValidationError("--address", bad.what());
+        }
+        allow_many_descriptors();
+        run_tun(addresses);
+    });
+}
+
 CLI::Validator file_name() {
     return {[](const std::string& text) { return text.empty() ? "a file's name cannot be empty" : ""; }, ""};
 }
@@ -274,6 +293,7 @@ int run(int argc, char** argv) {
     add_port(app, arguments);
     add_cat(app, arguments);
     add_perf(app, arguments);
+    add_tun(app, arguments.tun_addresses);
     add_doctor(app, arguments.doctor);
     add_init(app, arguments.init);
     add_bind_and_unbind(app, arguments.bind);

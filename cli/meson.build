@@ -13,6 +13,7 @@ cli_report_dep = declare_dependency(
 )
 
 subdir('setup')
+subdir('tun')
 
 # Relative where it can be, so that the prefix may be moved.
 up_to_prefix = []
@@ -25,9 +26,10 @@ braid_command = executable(
   'braid',
   'cat.cpp', 'console.cpp', 'control_commands.cpp', 'main.cpp',
   'perf_client.cpp', 'perf_load.cpp', 'perf_protocol.cpp', 'perf_server.cpp', 'screen.cpp',
-  'setup_commands.cpp', 'top.cpp',
+  'setup_commands.cpp', 'top.cpp', 'tun_command.cpp',
   dependencies: [
     cli11_dep, cli_report_dep, cli_setup_dep, config_dep, control_dep, fmt_dep, libbraid_dep, threads_dep,
+    tun_dep, dependency('libsystemd'),
   ],
   override_options: quick_to_compile,
   install: true,

@@ -32,12 +32,12 @@ _braid() {
     case $previous in
         -c | --config | -o | --output) compopt -o default && return ;;
         --limit) _braid_offer "$2" <<<none && return ;;
-        --count | --interval | --listen | -l | --max | --min | --seconds | --service | --streams | --weight)
+        --address | --count | --interval | --listen | -l | --max | --min | --seconds | --service | --streams | --weight)
             return
             ;;
     esac
     case $command in
-        '') choices=(status top rate cores reload port cat perf doctor init bind unbind --version) ;;
+        '') choices=(status top rate cores reload port cat perf tun doctor init bind unbind --version) ;;
         status) choices=(--json) ;;
         top) choices=(--interval --count) ;;
         rate) choices=(--weight --limit) names=apps ;;
@@ -46,6 +46,7 @@ _braid() {
         'port ACTION') names=ports ;;
         cat) choices=(--listen) names=peers ;;
         perf) choices=(--server --service --seconds --streams --reverse --json) names=peers ;;
+        tun) choices=(--address) ;;
         doctor) choices=(--config --json) ;;
         init) choices=(--output --force) names=nics ;;
         bind) choices=(--dry-run --force) names=nics ;;

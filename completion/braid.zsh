@@ -30,6 +30,7 @@ local -a commands=(
     'port:take a NIC out of the bond, or put it back'
     'cat:join standard input and output to a stream'
     'perf:measure throughput and latency to a host'
+    'tun:serve braid0, an IP interface over the bond'
     'doctor:check the host, and give a fix for each finding'
     'init:write a configuration for this host'
     'bind:give NICs to vfio-pci, now and at every boot'
@@ -64,6 +65,7 @@ case $words[1] in
         '--reverse[have the server send]'
         '--json[print only a JSON report]'
     ) ;;
+    tun) specs=('*--address[the address of this host on braid0]:address and prefix length') ;;
     doctor) specs=('(-c --config)'{-c,--config}'[the configuration to check]:file:_files' '--json[print JSON]') ;;
     init) specs=(
         '*:NIC:compadd -a nics'

@@ -13,6 +13,9 @@ namespace braid::ipc {
 inline constexpr std::uint32_t abi_version = 1;
 inline constexpr std::string_view socket_name = "client.sock";
 
+/// Whoever uses it can read and forge braid0's packets, so only root and the daemon's own user may.
+inline constexpr std::uint16_t tunnel_service = 4;
+
 /// Text padded with zeros. It need not end in one.
 template <std::size_t Capacity>
 struct Text {

@@ -28,14 +28,14 @@ public:
 private:
     void read_inbox();
 
-    Poller poller_;
+    ipc::Poller poller_;
     Quotas quotas_;
     StreamTable streams_;
     ListenerTable listeners_;
     std::optional<Reception> reception_;  ///< Empty once stopped.
 
     ipc::Descriptor inbox_event_;
-    Poller::Watch inbox_watch_;
+    ipc::Poller::Watch inbox_watch_;
     std::mutex inbox_mutex_;
     std::vector<engine::IncomingStream> inbox_;
     bool stop_requested_ = false;

@@ -12,7 +12,7 @@ namespace braid::clients {
 /// Who listens on each service, and the streams that wait to be accepted there.
 class ListenerTable {
 public:
-    ListenerTable(StreamTable& streams, Poller& poller, Quotas& quotas)
+    ListenerTable(StreamTable& streams, ipc::Poller& poller, Quotas& quotas)
         : streams_(streams), poller_(poller), quotas_(quotas) {}
 
     /// Service 0 picks a free one. Throws ipc::Failure.
@@ -33,7 +33,7 @@ private:
         ipc::Descriptor socket;
         std::deque<std::weak_ptr<const SharedStream>> backlog;  ///< Oldest first.
         std::deque<ipc::Parcel> unsent;  ///< Those of the backlog for which the socket had no room.
-        std::optional<Poller::Watch> watch;
+        std::optional<ipc::Poller::Watch> watch;
 
         bool backlog_has_room();
         void send_offers();
@@ -44,7 +44,7 @@ private:
     void on_socket_event(Service service, std::uint32_t events);
 
     StreamTable& streams_;
-    Poller& poller_;
+    ipc::Poller& poller_;
     Quotas& quotas_;
     std::map<Service, std::unique_ptr<Listener>> listeners_;
     Service last_picked_ = 0;

@@ -4,7 +4,7 @@ clients_dep = declare_dependency(
   link_with: static_library(
     'clients',
     'client_server.cpp', 'descriptors.cpp', 'doorbells.cpp', 'event_loop.cpp', 'host_records.cpp',
-    'listener_table.cpp', 'node_preference.cpp', 'poller.cpp', 'quotas.cpp', 'reception.cpp',
+    'listener_table.cpp', 'node_preference.cpp', 'quotas.cpp', 'reception.cpp',
     'shared_stream.cpp', 'stream_table.cpp',
     dependencies: [clients_deps, numa_dep],
   ),

@@ -51,6 +51,10 @@ StreamTerms checked_terms(const std::shared_ptr<ClientProcess>& process, const i
             "an application's name is 1 to 63 printable ASCII characters");
     require(ipc::is_ring_size(request.rings.send) && ipc::is_ring_size(request.rings.receive),
             "a ring's size is a power of two from 64 KiB to 64 MiB");
+    if (request.service == ipc::tunnel_service && process->user != 0 && process->user != ::geteuid()) {
+        throw ipc::Failure(EACCES,
+                           "service 4 is kept for \"braid tun\", run by root or by braidd's own user");
+    }
     return {process, {std::string(request.application.view()), process->user}, request.rings};
 }
 

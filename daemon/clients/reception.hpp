@@ -12,7 +12,7 @@ namespace braid::clients {
 class Reception {
 public:
     struct Services {
-        Poller& poller;
+        ipc::Poller& poller;
         Quotas& quotas;
         Doorbells& doorbells;
         StreamTable& streams;
@@ -31,7 +31,7 @@ private:
         ipc::Descriptor socket;
         std::shared_ptr<ClientProcess> process;
         ipc::Descriptor doorbell;  ///< The client's end, until its hello fetches it.
-        std::optional<Poller::Watch> watch;
+        std::optional<ipc::Poller::Watch> watch;
     };
 
     void on_arrival();
@@ -43,7 +43,7 @@ private:
     Services services_;
     std::filesystem::path path_;
     ipc::Descriptor socket_;
-    Poller::Watch watch_;
+    ipc::Poller::Watch watch_;
     ipc::Descriptor spare_;  ///< Given up when descriptors run out, to tell a newcomer so.
     std::list<Connection> connections_;
 };

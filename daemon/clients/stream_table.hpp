@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "daemon/clients/client_process.hpp"
-#include "daemon/clients/poller.hpp"
 #include "daemon/clients/shared_stream.hpp"
+#include "ipc/poller.hpp"
 #include "ipc/unix_socket.hpp"
 
 namespace braid::clients {
@@ -22,7 +22,7 @@ public:
         std::weak_ptr<const SharedStream> stream;
     };
 
-    StreamTable(engine::StreamService& service, Poller& poller, Quotas& quotas,
+    StreamTable(engine::StreamService& service, ipc::Poller& poller, Quotas& quotas,
                 const NodePreference& ring_nodes)
         : service_(service), poller_(poller), quotas_(quotas), ring_nodes_(ring_nodes) {}
 
@@ -39,7 +39,7 @@ private:
         std::shared_ptr<ClientProcess> process;
         std::shared_ptr<SharedStream> stream;
         std::optional<StreamHandle> handle;
-        std::optional<Poller::Watch> watch;
+        std::optional<ipc::Poller::Watch> watch;
     };
     using HandToEngine = std::function<StreamHandle(std::shared_ptr<SharedStream>)>;
 
@@ -48,7 +48,7 @@ private:
     void release(std::list<Entry>::iterator entry);
 
     engine::StreamService& service_;
-    Poller& poller_;
+    ipc::Poller& poller_;
     Quotas& quotas_;
     NodePreference ring_nodes_;
     std::list<Entry> entries_;

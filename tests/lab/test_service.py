@@ -211,6 +211,14 @@ def test_root_changes_settings_the_unit_reloads_and_anyone_looks(service):
     assert service.host.app_status("train")["weight"] == 2
 
 
+def test_only_root_and_the_daemons_user_may_use_the_tunnels_service(service):
+    service.start()
+    for words in (["--listen", "4"], ["localhost", "4"]):
+        assert 'kept for "braid tun"' in service.braid(54321, "cat", *words).stderr
+    for uid in (0, DAEMON_USER.pw_uid):
+        assert "listen" in service.braid(uid, "cat", "localhost", "4").stderr
+
+
 def test_a_run_by_hand_as_root_leaves_nothing_in_the_services_way(service):
     service.host.start_daemon()
     service.host.stop_daemon(signal.SIGKILL)
@@ -219,9 +227,10 @@ def test_a_run_by_hand_as_root_leaves_nothing_in_the_services_way(service):
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
-def test_systemd_accepts_the_unit_and_finds_it_confined(programs, tmp_path):
-    unit = tmp_path / UNIT.name
-    unit.write_text(UNIT.read_text().replace("=/usr/bin/", f"={programs}/"))
+@pytest.mark.parametrize("name", ["braid.service", "braid-tun.service"])
+def test_systemd_accepts_the_unit_and_finds_it_confined(programs, tmp_path, name):
+    unit = tmp_path / name
+    unit.write_text(UNIT.with_name(name).read_text().replace("=/usr/bin/", f"={programs}/"))
     assert run(["systemd-analyze", "verify", "--man=no", "--recursive-errors=no", unit]).stderr == ""
     rating = run(["systemd-analyze", "security", "--offline=yes", "--threshold=30", unit], check=False)
     assert rating.returncode == 0, rating.stdout

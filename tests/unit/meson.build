@@ -9,6 +9,7 @@ subdir('ports')
 subdir('runtime')
 subdir('cli')
 subdir('setup')
+subdir('tun')
 
 unit_tests = executable('unit-tests', unit_sources, dependencies: unit_deps, override_options: quick_to_compile)
 test('unit', unit_tests, timeout: 600)

@@ -44,6 +44,23 @@ def test_a_reload_applies_the_file_and_fails_on_a_mistake(bond, a):
     assert a.unit("MainPID") == daemon
 
 
+def test_the_tunnels_unit_carries_ping_and_outlives_a_restart_of_the_daemon(bond, a, b):
+    bond()
+    show_process = "systemctl show braid-tun --property MainPID"
+    try:
+        for number, service in enumerate((a, b), 1):
+            service.guest.write("/etc/braid/tun.env", f"ADDRESS=10.99.0.{number}/24\n")
+            service.guest.run("systemctl start braid-tun")
+        eventually(lambda: a.guest.run("ping -c 1 10.99.0.2", check=False).returncode == 0, "a reply")
+        tunnel = b.guest.run(show_process).stdout
+        b.guest.run("systemctl restart braid")
+        eventually(lambda: a.guest.run("ping -c 1 10.99.0.2", check=False).returncode == 0, "a reply")
+        assert b.guest.run(show_process).stdout == tunnel
+    finally:
+        for service in (a, b):
+            service.guest.run("systemctl stop braid-tun")
+
+
 def test_a_daemon_with_a_faulty_file_is_not_started_again(a):
     a.stop()
     a.guest.write(CONFIG, "prots: [rail1]\n")

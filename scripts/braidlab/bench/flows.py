@@ -89,11 +89,11 @@ class Flow:
             raise LabError(f"{self._source.label} ended early:\n{self._source.log()}")
         self._source.stop()
         self._sink.finish()
-        _check_cables_used(self._transport, self._server, self._before)
+        check_cables_used(self._transport, self._server, self._before)
         return Timeline.parse(self._sink.output())
 
 
-def _check_cables_used(transport: Transport, server: Host, before: dict[str, Traffic]) -> None:
+def check_cables_used(transport: Transport, server: Host, before: dict[str, Traffic]) -> None:
     after = server.traffic()
     carried = {
         nic.device: after[nic.device].total_bytes - before[nic.device].total_bytes for nic in server.nics
@@ -141,7 +141,7 @@ def message_times(transport: Transport, client: Host, server: Host, size: int, c
     before = server.traffic()
     pace: list[Argument] = ["--count", 2 * count, "--pause-us", _PAUSE_BETWEEN_MESSAGES_US]
     times = answer_times(transport, client, server, ["--bytes", size], pace)
-    _check_cables_used(transport, server, before)
+    check_cables_used(transport, server, before)
     return times[count:]
 
 

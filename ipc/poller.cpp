@@ -1,4 +1,4 @@
-#include "daemon/clients/poller.hpp"
+#include "ipc/poller.hpp"
 
 #include <sys/epoll.h>
 
@@ -7,7 +7,7 @@
 
 #include "ipc/failure.hpp"
 
-namespace braid::clients {
+namespace braid::ipc {
 
 Poller::Watch::Watch(Poller& poller, int descriptor, std::uint32_t events, Handler handler)
     : poller_(poller), descriptor_(descriptor), key_(poller.next_key_++) {
@@ -15,7 +15,7 @@ Poller::Watch::Watch(Poller& poller, int descriptor, std::uint32_t events, Handl
     epoll_event event{.events = events, .data = {.u64 = key_}};
     if (::epoll_ctl(poller_.epoll_.get(), EPOLL_CTL_ADD, descriptor_, &event) != 0) {
         poller_.handlers_.erase(key_);
-        throw ipc::Failure::of_system_call("braidd cannot watch a socket");
+        throw Failure::of_system_call("cannot watch a socket");
     }
 }
 
@@ -25,7 +25,7 @@ Poller::Watch::~Watch() {
 }
 
 Poller::Poller() : epoll_(::epoll_create1(EPOLL_CLOEXEC)) {
-    if (!epoll_) throw ipc::Failure::of_system_call("braidd cannot make an epoll descriptor");
+    if (!epoll_) throw Failure::of_system_call("cannot make an epoll descriptor");
 }
 
 bool Poller::dispatch(int timeout_ms) {
@@ -42,4 +42,4 @@ bool Poller::dispatch(int timeout_ms) {
     return true;
 }
 
-}  // namespace braid::clients
+}  // namespace braid::ipc

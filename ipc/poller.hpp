@@ -6,7 +6,7 @@
 
 #include "ipc/descriptor.hpp"
 
-namespace braid::clients {
+namespace braid::ipc {
 
 /// Calls a handler for each descriptor that is ready. Belongs to one thread.
 class Poller {
@@ -16,7 +16,7 @@ public:
     /// Watches a descriptor, which must outlive it. A handler may destroy any watch, even its own.
     class Watch {
     public:
-        /// Throws ipc::Failure.
+        /// Throws Failure.
         Watch(Poller& poller, int descriptor, std::uint32_t events, Handler handler);
         Watch(const Watch&) = delete;
         Watch& operator=(const Watch&) = delete;
@@ -34,10 +34,10 @@ public:
     bool dispatch(int timeout_ms);
 
 private:
-    ipc::Descriptor epoll_;
+    Descriptor epoll_;
     /// Keys are never reused, so an event that outlives its watch finds nothing.
     std::unordered_map<std::uint64_t, Handler> handlers_;
     std::uint64_t next_key_ = 0;
 };
 
-}  // namespace braid::clients
+}  // namespace braid::ipc

@@ -1,0 +1,14 @@
+# What decides, with no I/O.
+tun_policy_dep = declare_dependency(
+  link_with: static_library(
+    'tun_policy', 'ip_address.cpp', 'packet.cpp', 'queue_control.cpp', 'routes.cpp',
+    dependencies: base_dep,
+  ),
+)
+
+tun_dep = declare_dependency(
+  link_with: static_library(
+    'tun', 'inlet.cpp', 'interface.cpp', 'outlet.cpp', 'tunnel.cpp',
+    dependencies: [cli_setup_dep, fmt_dep, ipc_dep, libbraid_dep, dependency('libmnl'), tun_policy_dep],
+  ),
+)

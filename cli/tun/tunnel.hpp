@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "cli/tun/inlet.hpp"
+#include "cli/tun/interface.hpp"
+#include "cli/tun/outlet.hpp"
+#include "cli/tun/routes.hpp"
+#include "cli/tun/waiting_room.hpp"
+
+namespace braid::tun {
+
+/// Joins the interface to every peer that runs a tunnel too. The interface outlives the daemon and the peers.
+class Tunnel {
+public:
+    /// Throws std::runtime_error, as does whatever it runs in the poller.
+    Tunnel(std::span<const InterfaceAddress> addresses, ipc::Poller& poller);
+
+    /// Looks for the daemon, new peers and new addresses. To be called about twice a second.
+    void maintain();
+
+private:
+    struct Door {
+        Door(const Options& options, ipc::Poller& poller, ipc::Poller::Handler on_arrival);
+
+        Listener listener;
+        ipc::Poller::Watch watch;
+    };
+
+    void reach_daemon_and_peers();
+    void lose_daemon(const std::exception& cause);
+    Outlet& outlet_to(const std::string& peer);
+
+    void send_from_interface();
+    bool try_send(const Heading& heading, Packet packet);
+    void retry_waiting();
+
+    void accept_stream();
+    void receive_from(Routes::Speaker speaker);
+    void learn(Routes::Speaker speaker, const std::string& peer, std::span<const std::byte> listing);
+
+    ipc::Poller& poller_;
+    Options options_;
+    Interface interface_;
+    ipc::Poller::Watch interface_watch_;
+    std::vector<IpAddress> own_addresses_;
+
+    std::optional<Door> door_;
+    std::string last_complaint_;
+    std::map<std::string, Outlet> outlets_;
+    std::map<Routes::Speaker, Inlet> inlets_;
+    std::uint64_t accepted_streams_ = 0;
+    Routes routes_;
+    WaitingRoom waiting_;
+};
+
+}  // namespace braid::tun

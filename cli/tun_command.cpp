@@ -1,0 +1,51 @@
+#include "cli/tun_command.hpp"
+
+#include <fmt/core.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
+
+#include <csignal>
+
+#include "cli/console.hpp"
+#include "cli/tun/tunnel.hpp"
+
+namespace braid::cli {
+namespace {
+
+constexpr std::chrono::milliseconds maintenance_interval{500};
+
+ipc::Descriptor stop_signals() {
+    std::signal(SIGPIPE, SIG_IGN);
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (const int signal : {SIGINT, SIGTERM}) sigaddset(&signals, signal);
+    ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    return ipc::Descriptor(::signalfd(-1, &signals, SFD_CLOEXEC));
+}
+
+}  // namespace
+
+void run_tun(std::span<const tun::InterfaceAddress> addresses) {
+    using Clock = std::chrono::steady_clock;
+
+    ipc::Poller poller;
+    bool stopping = false;
+    const ipc::Descriptor signals = stop_signals();
+    const ipc::Poller::Watch watch(poller, signals.get(), EPOLLIN, [&](std::uint32_t) { stopping = true; });
+
+    tun::Tunnel tunnel(addresses, poller);
+    complain(fmt::format("ready: {} has {}", tun::interface_name, addresses.front().to_string()));
+    ::sd_notify(0, "READY=1");
+
+    while (!stopping) {
+        const Clock::time_point due = Clock::now() + maintenance_interval;
+        for (auto left = maintenance_interval; !stopping && left.count() > 0;) {
+            poller.dispatch(static_cast<int>(left.count()));
+            left = std::chrono::ceil<std::chrono::milliseconds>(due - Clock::now());
+        }
+        if (!stopping) tunnel.maintain();
+    }
+}
+
+}  // namespace braid::cli
