@@ -9,7 +9,18 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from braidlab import build, system
-from braidlab.bench import balancing, bonding, cpu, fairness, messages, peak, remote, runner, streams
+from braidlab.bench import (
+    balancing,
+    bonding,
+    cpu,
+    fairness,
+    messages,
+    peak,
+    remote,
+    runner,
+    streams,
+    unmodified,
+)
 from braidlab.bench.chart import chart
 from braidlab.bench.experiment import Experiment
 from braidlab.bench.real_host import real_host
@@ -19,7 +30,14 @@ from braidlab.lab import Lab
 from braidlab.system import LabError
 
 CASES = (
-    bonding.CASES | balancing.CASES | fairness.CASES | cpu.CASES | peak.CASES | messages.CASES | streams.CASES
+    bonding.CASES
+    | balancing.CASES
+    | fairness.CASES
+    | cpu.CASES
+    | peak.CASES
+    | messages.CASES
+    | streams.CASES
+    | unmodified.CASES
 )
 _REMOTE_CASES = list(remote.cases([]))
 
