@@ -9,6 +9,7 @@ else
   )
 endif
 
+subdir('cuda')
 subdir('unit')
 subdir('sim')
 subdir('threads')
