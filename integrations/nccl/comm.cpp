@@ -1,0 +1,123 @@
+#include "comm.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "report.hpp"
+
+namespace braid::nccl {
+namespace {
+
+/// In NCCL's low-latency protocols the GPU polls flags that lie among the data, in lines of up to this size.
+/// Packets end anywhere, so a line is written only once all of it has arrived.
+constexpr std::size_t line_bytes = 128;
+
+/// A long copy gives ring space back as it goes, so that the sender need not pause.
+constexpr std::size_t piece_bytes = 256 * 1024;
+
+bool would_block(ssize_t result) {
+    if (result < 0 && errno != EAGAIN) throw Error();
+    return result < 0;
+}
+
+}  // namespace
+
+Request* Comm::post(std::span<std::byte> buffer) {
+    if (failure_) std::rethrow_exception(failure_);
+    const auto request = std::ranges::find(requests_, Request::State::free, &Request::state);
+    if (request == requests_.end()) return nullptr;
+    *request = {.comm = this, .state = Request::State::queued, .buffer = buffer};
+    return queue_[posted_++ % queue_.size()] = &*request;
+}
+
+bool Comm::advance_to(const Request& request) {
+    if (request.state == Request::State::finished) return true;
+    if (failure_) std::rethrow_exception(failure_);
+    try {
+        while (request.state != Request::State::finished) {
+            if (!advance_oldest()) return false;
+        }
+        return true;
+    } catch (...) {
+        failure_ = std::current_exception();
+        stream_.close();  // So that the other rank fails too, instead of waiting for this one.
+        throw;
+    }
+}
+
+bool Comm::advance_oldest() {
+    Request& oldest = *queue_[finished_ % queue_.size()];
+    const std::size_t moved_before = oldest.moved;
+    if (oldest.state == Request::State::queued && begin_message(oldest))
+        oldest.state = Request::State::moving;
+    if (oldest.state == Request::State::moving && (oldest.buffer.empty() || move_body(oldest))) {
+        oldest.state = Request::State::finished;
+        ++finished_;
+    }
+
+    const bool finished = oldest.state == Request::State::finished;
+    if (finished || oldest.moved > moved_before) {
+        watch_.note_progress();
+    } else {
+        watch_.note_idle();
+    }
+    return finished;
+}
+
+std::optional<std::size_t> Comm::test(Request& request) {
+    if (request.state == Request::State::free) {
+        throw Failure(Result::invalid_argument, "this request was already reported as done");
+    }
+    if (!advance_to(request)) return std::nullopt;
+    request.state = Request::State::free;
+    return request.buffer.size();
+}
+
+bool SendComm::begin_message(Request& request) {
+    return !would_block(braid_begin_message(stream().get(), request.buffer.size(), 0, BRAID_DONTWAIT));
+}
+
+bool SendComm::move_body(Request& request) {
+    const std::span<const std::byte> rest = request.buffer.subspan(request.moved);
+    const ssize_t sent = braid_send(stream().get(), rest.data(), rest.size(), BRAID_DONTWAIT);
+    if (would_block(sent)) return false;
+    request.moved += static_cast<std::size_t>(sent);
+    return request.moved == request.buffer.size();
+}
+
+bool RecvComm::begin_message(Request& request) {
+    std::uint64_t size = 0;
+    const int found = braid_next_message(stream().get(), &size, nullptr, BRAID_DONTWAIT);
+    if (would_block(found)) return false;
+    if (found == 0) {
+        throw Failure(Result::system_error, "the rank on " + stream().peer_name() +
+                                                " closed its connection, and sends no more: see its log");
+    }
+    if (size > request.buffer.size()) {
+        throw Failure(
+            Result::invalid_usage,
+            "the rank on " + stream().peer_name() + " sent " + std::to_string(size) +
+                " bytes to a receive of " + std::to_string(request.buffer.size()) +
+                ": check that all ranks make the same calls, with the same sizes and NCCL settings");
+    }
+    request.buffer = request.buffer.first(size);
+    return true;
+}
+
+bool RecvComm::move_body(Request& request) {
+    while (request.moved < request.buffer.size()) {
+        const std::span<std::byte> rest = request.buffer.subspan(request.moved);
+        const void* data = nullptr;
+        const ssize_t arrived = braid_peek(stream().get(), &data, line_bytes, BRAID_DONTWAIT);
+        if (would_block(arrived)) return false;
+
+        std::size_t size = std::min(static_cast<std::size_t>(arrived), piece_bytes);
+        if (size < rest.size()) size -= size % line_bytes;
+        std::memcpy(rest.data(), data, size);
+        if (braid_release(stream().get(), size) != 0) throw Error();
+        request.moved += size;
+    }
+    return true;
+}
+
+}  // namespace braid::nccl

@@ -1,0 +1,180 @@
+#include "rendezvous.hpp"
+
+#include <strings.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <random>
+#include <utility>
+
+#include "report.hpp"
+
+namespace braid::nccl {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Comms are one-way, so the other direction gets the smallest ring there is.
+constexpr std::uint32_t unused_ring_bytes = 64 * 1024;
+
+constexpr std::size_t max_unidentified_streams = 64;
+
+/// Long, because the rank that is to connect may itself be waiting for a late one.
+constexpr std::chrono::seconds default_accept_timeout = 30min;
+constexpr std::chrono::seconds wait_worth_a_warning = 30s;
+
+/// NCCL has no call that gives up a connect: it just stops asking.
+constexpr std::chrono::seconds attempt_lifetime = 60s;
+
+std::chrono::seconds accept_timeout() {
+    const char* setting = std::getenv("BRAID_NCCL_ACCEPT_TIMEOUT");
+    if (setting == nullptr || *setting == '\0') return default_accept_timeout;
+    const std::string_view text = setting;
+    std::uint32_t seconds = 0;
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), seconds);
+    if (error != std::errc{} || end != text.end()) {
+        throw Failure(Result::invalid_usage, "BRAID_NCCL_ACCEPT_TIMEOUT is \"" + std::string(text) +
+                                                 "\": give whole seconds, or 0 for no limit");
+    }
+    return std::chrono::seconds(seconds);
+}
+
+Options receiving_options() {
+    Options options;
+    options.send_ring_bytes = unused_ring_bytes;
+    return options;
+}
+
+Options sending_options() {
+    Options options;
+    options.recv_ring_bytes = unused_ring_bytes;
+    options.connect_flags = BRAID_DONTWAIT;
+    return options;
+}
+
+Handle handle_for(const Listener& listener) {
+    const auto host = query();
+    std::random_device random;
+    return {.host = host->name,
+            .address = host->address_count > 0 ? host->addresses[0] : "",
+            .service = listener.service(),
+            .token = std::uniform_int_distribution<std::uint64_t>()(random)};
+}
+
+enum class Greeting : std::uint8_t { pending, right, wrong };
+
+Greeting read_greeting(const Stream& stream, std::uint64_t token) {
+    Message message;
+    const int found = braid_next_message(stream.get(), &message.size, &message.tag, BRAID_DONTWAIT);
+    if (found < 0 && errno == EAGAIN) return Greeting::pending;
+    return found == 1 && message.size == 0 && message.tag == token ? Greeting::right : Greeting::wrong;
+}
+
+/// The name, unless it could lead to another host. Machines cloned from one image often share theirs.
+const std::string& host_to_dial(const Handle& handle) {
+    if (handle.address.empty()) return handle.host;
+    const auto is_named = [&](const char* name) { return ::strcasecmp(name, handle.host.c_str()) == 0; };
+    const auto here = query();
+    if (is_named(here->name) || is_named("localhost")) {
+        const bool is_here =
+            std::ranges::count(std::span(here->addresses, here->address_count), handle.address) > 0;
+        return is_here ? handle.host : handle.address;
+    }
+    const auto namesakes =
+        std::ranges::count_if(std::span(here->peers, here->peer_count), is_named, &braid_host::name);
+    return namesakes > 1 ? handle.address : handle.host;
+}
+
+/// Connects that are under way, by token. A thread takes one out while it works on it.
+class Attempts {
+public:
+    /// Never destroyed, since NCCL's threads may still run while the process exits.
+    static Attempts& of_process() {
+        static auto* const attempts = new Attempts;
+        return *attempts;
+    }
+
+    std::optional<Stream> take(std::uint64_t token) {
+        const std::lock_guard lock(mutex_);
+        if (auto found = by_token_.extract(token)) return std::move(found.mapped().stream);
+        const Clock::time_point now = Clock::now();
+        std::erase_if(by_token_, [&](const auto& entry) { return entry.second.expiry < now; });
+        return std::nullopt;
+    }
+
+    void keep(std::uint64_t token, Stream stream) {
+        const std::lock_guard lock(mutex_);
+        by_token_.emplace(token, Attempt{std::move(stream), Clock::now() + attempt_lifetime});
+    }
+
+private:
+    struct Attempt {
+        Stream stream;
+        Clock::time_point expiry;
+    };
+
+    std::mutex mutex_;
+    std::map<std::uint64_t, Attempt> by_token_;
+};
+
+}  // namespace
+
+Acceptor::Acceptor()
+    : timeout_(accept_timeout()), listener_(0, receiving_options()), handle_(handle_for(listener_)) {}
+
+std::optional<Stream> Acceptor::try_accept() {
+    if (std::optional<Stream> arrival = listener_.try_accept()) unidentified_.push_back(std::move(*arrival));
+
+    for (auto stream = unidentified_.begin(); stream != unidentified_.end();) {
+        const Greeting greeting = read_greeting(*stream, handle_.token);
+        if (greeting == Greeting::right) {
+            Stream accepted = std::move(*stream);
+            unidentified_.erase(stream);
+            waiting_since_.reset();
+            return accepted;
+        }
+        if (greeting == Greeting::pending && unidentified_.size() <= max_unidentified_streams) {
+            ++stream;
+            continue;
+        }
+        warn("dropped a stream", ("it came from " + stream->peer_name() + " to service " +
+                                  std::to_string(handle_.service) + ", but not from the rank that is awaited")
+                                     .c_str());
+        stream = unidentified_.erase(stream);
+    }
+    check_patience();
+    return std::nullopt;
+}
+
+/// NCCL does not say which rank is to connect, so only time can show that it died before it did.
+void Acceptor::check_patience() {
+    watch_.note_idle();
+    if (!waiting_since_) waiting_since_ = Clock::now();
+    const auto waited = std::chrono::floor<std::chrono::seconds>(Clock::now() - *waiting_since_);
+    const auto complaint = [&] {
+        return "no rank has connected in " + std::to_string(waited.count()) + " s: see the other ranks' logs";
+    };
+    if (timeout_ > 0s && waited >= timeout_) {
+        throw Failure(Result::system_error, complaint() + ", or raise BRAID_NCCL_ACCEPT_TIMEOUT");
+    }
+    if (waited >= wait_worth_a_warning && !std::exchange(warned_of_wait_, true)) {
+        warn("still waiting", complaint().c_str());
+    }
+}
+
+std::optional<Stream> try_connect(const Handle& handle) {
+    Attempts& attempts = Attempts::of_process();
+    std::optional<Stream> stream = attempts.take(handle.token);
+    if (!stream) stream = Stream::connect(host_to_dial(handle), handle.service, sending_options());
+    if (!stream->try_finish_connect()) {
+        attempts.keep(handle.token, std::move(*stream));
+        return std::nullopt;
+    }
+    stream->begin_message({.size = 0, .tag = handle.token});  // The ring is empty, so this cannot block.
+    return stream;
+}
+
+}  // namespace braid::nccl
