@@ -15,6 +15,9 @@ _PROGRAMS = {
     "braid-example": "examples",
     "braid-bare-loop": "tests/lab",
     "braid-load": "tests/lab",
+    "braid-nccl-load": "tests/lab",
+    "braid-nccl-rank": "tests/lab",
+    "libnccl-net-braid.so": "integrations/nccl",
     "braid-pattern": "tests/lab",
 }
 
