@@ -15,6 +15,7 @@ from braidlab.bench import (
     cpu,
     fairness,
     messages,
+    nccl,
     peak,
     remote,
     runner,
@@ -37,6 +38,7 @@ CASES = (
     | peak.CASES
     | messages.CASES
     | streams.CASES
+    | nccl.CASES
     | unmodified.CASES
 )
 _REMOTE_CASES = list(remote.cases([]))
@@ -124,7 +126,7 @@ def _measure_in_labs(options: argparse.Namespace) -> tuple[list[Json], list[str]
 
     system.require_root()
     if not options.no_build:
-        build.set_up_and_build("braidd", "braid", "braid-load", "braid-bare-loop")
+        build.set_up_and_build("braidd", "braid", "braid-load", "braid-bare-loop", *nccl.PROGRAMS)
     return _measure(options, CASES, cabled)
 
 
