@@ -42,7 +42,7 @@ def iperf3(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
     address = tunnel_ip(server) if tunnelled else server.nics[0].ip
     before = server.traffic()
 
-    serving = server.start(*program, "--server", "--one-off", "--forceflush", "--bind", address)
+    serving = server.start(*program, "--server", "--one-off", "--forceflush")
     wait_until(lambda: "listening" in serving.output(), "iperf3 to listen")
     sending = client.start(
         *program, "--client", address, "--json", "--omit", _WARM_UP_S, "--time", _MEASURED_S
