@@ -6,13 +6,20 @@ if not nvcc.found()
 endif
 
 compiler = meson.get_compiler('cpp')
-cuda_root = run_command('realpath', nvcc.full_path(), check: true).stdout().strip().split('/bin/nvcc')[0]
+fs = import('fs')
+# What is on PATH may be a link or a wrapper, so nvcc is asked where it lives.
+cuda_root = fs.parent(fs.parent(nvcc.full_path()))
+foreach line : run_command(nvcc, '--dryrun', '-E', '-x', 'cu', '/dev/null', check: false).stderr().split('\n')
+  if line.startswith('#$ _HERE_=')
+    cuda_root = fs.parent(line.split('=')[1])
+  endif
+endforeach
 cuda_target = cuda_root / 'targets' / (host_machine.cpu_family() == 'aarch64' ? 'sbsa' : 'x86_64') + '-linux'
 
 # A distribution's toolkit is in the compiler's own folders.
 cuda_include_args = []
 foreach folder : [cuda_target / 'include', cuda_root / 'include']
-  if cuda_root != '/usr' and import('fs').is_dir(folder)
+  if cuda_root != '/usr' and fs.is_dir(folder)
     cuda_include_args += '-isystem' + folder
   endif
 endforeach
@@ -26,8 +33,9 @@ if not cuda_found
 endif
 
 cuda_headers_dep = declare_dependency(compile_args: cuda_include_args)
+dl_dep = compiler.find_library('dl')
 cudart_dep = declare_dependency(
-  dependencies: [cuda_headers_dep, cudart, threads_dep, compiler.find_library('dl'), compiler.find_library('rt')],
+  dependencies: [cuda_headers_dep, cudart, dl_dep, threads_dep, compiler.find_library('rt')],
 )
 
 # Apart, so that the tests can link it with a runtime of their own.

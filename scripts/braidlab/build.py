@@ -14,6 +14,7 @@ _PROGRAMS = {
     "braid": "cli",
     "braid-example": "examples",
     "braid-bare-loop": "tests/lab",
+    "braid-gpu-check": "tests/cuda",
     "braid-load": "tests/lab",
     "braid-nccl-load": "tests/lab",
     "braid-nccl-rank": "tests/lab",

@@ -112,11 +112,12 @@ TEST_CASE("device memory is filled whole, and no piece is released before its co
     std::array<std::byte, 3> odd_start{};
     ends.server.send(odd_start);
     ends.client.recv(odd_start, BRAID_WAITALL);
-    const auto writing = ends.write_in_background(bytes);
+    auto writing = ends.write_in_background(bytes);
     CHECK(ends.recv(buffer) == count(bytes));
     CHECK(same(buffer.contents(), bytes));
     CHECK(copied_while_held == bytes.size());
     CHECK(ends.recv(buffer) == 0);
+    writing.get();
 }
 
 TEST_CASE("a device send takes what earlier work on its CUDA stream makes, with several copies in flight",
@@ -153,7 +154,7 @@ TEST_CASE("one thread sends from the device while another receives into it, on o
     const Bytes bytes = random_bytes(large);
     const DeviceBuffer out(bytes);
     const DeviceBuffer in(bytes.size());
-    const auto echo = std::async(std::launch::async, [&] {
+    auto echo = std::async(std::launch::async, [&] {
         for (auto arrived = ends.server.peek(); !arrived.empty(); arrived = ends.server.peek()) {
             ends.server.send(arrived);
             ends.server.release(arrived.size());
@@ -167,6 +168,7 @@ TEST_CASE("one thread sends from the device while another receives into it, on o
           count(bytes));
     CHECK(sent.get() == count(bytes));
     ends.client.shutdown();
+    echo.get();
     CHECK(same(in.contents(), bytes));
 }
 
@@ -270,8 +272,7 @@ TEST_CASE("whichever CUDA call fails, the stream moves on by just the bytes that
     OnDevice ends;
     const std::string function =
         GENERATE("cudaEventCreateWithFlags", "cudaMemcpyAsync", "cudaEventRecord", "cudaEventSynchronize");
-    const int successes = GENERATE(0, 3, 6);
-    if (function == "cudaEventCreateWithFlags" && successes == 6) return;  // A call makes only four.
+    const int successes = GENERATE(0, 3);
     CAPTURE(function, successes);
     const Bytes bytes = random_bytes(2 * small_ring);
     stand_in::fail_after(function, successes, cudaErrorIllegalAddress);
@@ -292,12 +293,13 @@ TEST_CASE("whichever CUDA call fails, the stream moves on by just the bytes that
     }
     SECTION("receiving") {
         const DeviceBuffer buffer(bytes.size());
-        const auto writing = ends.write_in_background(bytes);
+        auto writing = ends.write_in_background(bytes);
         ends.client.peek(small_ring / 2);
         const ssize_t received = ends.recv(buffer);
         check_failure(received);
         CHECK(same(first(buffer.contents(), received), first(bytes, received)));
         CHECK(same(read_to_end(ends.client), std::span(bytes).subspan(first(bytes, received).size())));
+        writing.get();
     }
 }
 

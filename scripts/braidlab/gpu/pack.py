@@ -1,0 +1,125 @@
+"""A folder that holds the check and all that it runs, for a machine with none of Braid's dependencies.
+
+The daemon and the command, in host/, bring every library, glibc too. The programs in gpu/ share a process
+with the machine's driver and NCCL, so they bring only Braid's libraries.
+"""
+
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from braidlab import build
+from braidlab.system import LabError, run
+
+MOST_BYTES = 60 * 2**20
+GPU_PROGRAM = "braid-gpu-check"
+PLUGIN = "libnccl-net-braid.so"
+
+_DPDK_DRIVERS = ["librte_mempool_ring.so", "librte_net_memif.so"]
+_MODULES = ["__init__.py", "build.py", "process.py", "system.py"]
+
+
+@dataclass(frozen=True)
+class Pack:
+    folder: Path
+
+    @property
+    def host_dir(self) -> Path:
+        return self.folder / "host"
+
+    @property
+    def gpu_dir(self) -> Path:
+        return self.folder / "gpu"
+
+    def exists(self) -> bool:
+        return (self.folder / "gpu-check").is_file() and (self.host_dir / "ld.so").is_file()
+
+    def size_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self.folder.rglob("*") if file.is_file())
+
+    def host_command(self, program: str) -> list[str]:
+        # The loader splits its lists at spaces and colons, which the folder's own path may hold.
+        loader = [str(self.host_dir / "ld.so"), "--inhibit-cache", "--library-path", "$ORIGIN"]
+        drivers = ["--preload", ":".join(_DPDK_DRIVERS)] if program == "braidd" else []
+        return ["env", "-u", "LD_PRELOAD", *loader, *drivers, str(self.host_dir / program)]
+
+
+def _libraries_of(file: Path) -> dict[str, Path]:
+    """By the names that they are loaded under."""
+    listing = run(["ldd", file]).stdout
+    if missing := re.findall(r"(\S+) => not found", listing):
+        raise LabError(f"{file} needs {', '.join(missing)}: run scripts/setup")
+    found = {name: Path(path) for name, path in re.findall(r"(\S+) => (/.*) \(0x", listing)}
+    if loader := re.search(r"^\s*(/\S+) \(0x", listing, re.MULTILINE):
+        found["ld.so"] = Path(loader[1])
+    return found
+
+
+def _copy_stripped(files: dict[str, Path], folder: Path) -> None:
+    folder.mkdir(parents=True)
+    for name, source in files.items():
+        shutil.copy(source, folder / name)
+        if source.resolve().is_relative_to(build.build_dir()):
+            run(["strip", "--strip-unneeded", folder / name])
+
+
+def _pack_host_programs(folder: Path) -> None:
+    files = {name: build.program(name) for name in ("braidd", "braid")}
+    eal_name, eal = next(item for item in _libraries_of(files["braidd"]).items() if "librte_eal" in item[0])
+    code = eal.read_bytes()
+    drivers_dir = re.search(rb"\0(/[ -~]*/pmds-[\d.]+)\0", code)
+    if drivers_dir is None:
+        raise LabError(f"{eal} names no folder of drivers: use the distribution's DPDK")
+    files |= {name: Path(drivers_dir[1].decode()) / name for name in _DPDK_DRIVERS}
+    for file in list(files.values()):
+        files |= _libraries_of(file)
+    _copy_stripped(files, folder)
+
+    # DPDK loads all that it finds in that folder, and no setting stops it. On a machine that has the folder,
+    # it would have ours twice.
+    nowhere = b"/nonexistent".ljust(len(drivers_dir[1]), b"\0")
+    (folder / eal_name).write_bytes(code.replace(drivers_dir[1], nowhere))
+
+
+def _pack_gpu_programs(folder: Path) -> None:
+    program = build.program(GPU_PROGRAM)
+    plugin = build.program(PLUGIN)
+    ours = {name: path for name, path in _libraries_of(program).items() if name.startswith("libbraid")}
+    _copy_stripped({program.name: program, plugin.name: plugin, **ours}, folder)
+
+
+def _pack_script(folder: Path) -> None:
+    scripts = build.SOURCE_DIR / "scripts"
+    shutil.copytree(
+        scripts / "braidlab/gpu", folder / "braidlab/gpu", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for module in _MODULES:
+        shutil.copy(scripts / "braidlab" / module, folder / "braidlab")
+    shutil.copy(scripts / "gpu-check", folder)
+
+
+def require_free(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise LabError(f"{folder} is not an empty folder: remove it, or name another")
+
+
+def make_pack(folder: Path) -> Pack:
+    """From what has been built. A failure leaves the folder empty."""
+    require_free(folder)
+    pack = Pack(folder)
+    try:
+        _pack_host_programs(pack.host_dir)
+        _pack_gpu_programs(pack.gpu_dir)
+        _pack_script(folder)
+        if pack.size_bytes() >= MOST_BYTES:
+            raise LabError(
+                f"the pack would be {pack.size_bytes() >> 20} MiB, and must be under {MOST_BYTES >> 20}"
+            )
+    except BaseException:
+        for part in (pack.host_dir, pack.gpu_dir, folder / "braidlab"):
+            shutil.rmtree(part, ignore_errors=True)
+        if folder.is_dir():
+            (folder / "gpu-check").unlink(missing_ok=True)
+        raise
+    return pack
