@@ -35,11 +35,12 @@ def test_the_build_depends_on_every_library_that_setup_installs():
 def test_they_are_clean_under_lintian_and_each_holds_its_part(packages):
     expected = {
         "braid": [
-            *("bin/braid", "bin/braidd", "system/braid.service", "sysusers.d/braid.conf"),
+            *("bin/braid", "bin/braidd", "system/braid.service", "system/braid-tun.service"),
+            *("sysusers.d/braid.conf"),
             *("man1/braid.1.gz", "man5/braid.yaml.5.gz", "man8/braidd.8.gz"),
             *("bash-completion/completions/braid", "zsh/vendor-completions/_braid"),
         ],
-        "libbraid0": ["libbraid.so.0"],
+        "libbraid0": ["libbraid.so.0", "libnccl-net-braid.so"],
         "libbraid-dev": ["braid/braid.h", "libbraid.so", "pkgconfig/braid.pc", "man3/libbraid.3.gz"],
     }
     assert set(packages) == set(expected)
