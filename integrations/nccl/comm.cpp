@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <thread>
 
 #include "report.hpp"
 
@@ -14,6 +15,20 @@ constexpr std::size_t line_bytes = 128;
 
 /// A long copy gives ring space back as it goes, so that the sender need not pause.
 constexpr std::size_t piece_bytes = 256 * 1024;
+
+/// NCCL spins on `test`, which on a small host takes the CPU that the daemon needs to move these very bytes.
+/// So a thread naps when it has gone round its comms in vain, and one is within a message at least this
+/// large.
+constexpr std::size_t bulk_bytes = 64 * 1024;
+constexpr std::chrono::microseconds nap{50};
+
+/// The first comm that this thread found waiting for bulk data, since anything last moved. Only compared.
+thread_local const Comm* start_of_idle_round = nullptr;
+
+void nap_once_per_round(const Comm& waiting) {
+    if (start_of_idle_round == &waiting) std::this_thread::sleep_for(nap);
+    if (start_of_idle_round == nullptr) start_of_idle_round = &waiting;
+}
 
 bool would_block(ssize_t result) {
     if (result < 0 && errno != EAGAIN) throw Error();
@@ -46,7 +61,7 @@ bool Comm::advance_to(const Request& request) {
 }
 
 bool Comm::advance_oldest() {
-    Request& oldest = *queue_[finished_ % queue_.size()];
+    Request& oldest = oldest_unfinished();
     const std::size_t moved_before = oldest.moved;
     if (oldest.state == Request::State::queued && begin_message(oldest))
         oldest.state = Request::State::moving;
@@ -58,6 +73,7 @@ bool Comm::advance_oldest() {
     const bool finished = oldest.state == Request::State::finished;
     if (finished || oldest.moved > moved_before) {
         watch_.note_progress();
+        start_of_idle_round = nullptr;
     } else {
         watch_.note_idle();
     }
@@ -68,7 +84,13 @@ std::optional<std::size_t> Comm::test(Request& request) {
     if (request.state == Request::State::free) {
         throw Failure(Result::invalid_argument, "this request was already reported as done");
     }
-    if (!advance_to(request)) return std::nullopt;
+    if (!advance_to(request)) {
+        const Request& next = oldest_unfinished();
+        if (next.state == Request::State::moving && next.buffer.size() >= bulk_bytes) {
+            nap_once_per_round(*this);
+        }
+        return std::nullopt;
+    }
     request.state = Request::State::free;
     return request.buffer.size();
 }

@@ -49,6 +49,7 @@ private:
     virtual bool begin_message(Request& request) = 0;
     virtual bool move_body(Request& request) = 0;
 
+    Request& oldest_unfinished() { return *queue_[finished_ % queue_.size()]; }
     bool advance_oldest();
 
     Stream stream_;
