@@ -1,0 +1,156 @@
+#include "collectives/collective.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "collectives/reduce.hpp"
+
+namespace braid::collectives {
+namespace {
+
+/// Then the group's other streams get a turn.
+constexpr int steps_per_turn = 16;
+
+/// The peers that a step's `from` or `to` stands for.
+auto peers_named(Mesh& mesh, Rank rank) {
+    if (rank == every_other) return std::ranges::subrange(mesh.peers.begin(), mesh.peers.end());
+    const auto [first, last] = mesh.peers.equal_range(rank);
+    return std::ranges::subrange(first, last);
+}
+
+}  // namespace
+
+Collective::Collective(Request request, Place place, Pipeline pipeline, Patience patience,
+                       std::shared_ptr<Work> work)
+    : request_(std::move(request)),
+      schedule_(plan(request_, place, pipeline)),
+      patience_(patience),
+      work_(std::move(work)) {}
+
+Call Collective::call_with(std::size_t pair_bytes) const {
+    Call call = request_.call;
+    call.count = pair_bytes / element_bytes(call.type);
+    return call;
+}
+
+std::string Collective::title() const {
+    return request_.call.kind == Kind::all_to_all ? "all_to_all" : describe(request_.call);
+}
+
+Progress Collective::advance(Mesh& mesh) {
+    if (!begun_) begin(mesh);
+    exchange_calls(mesh);
+
+    int steps = 0;
+    while (steps < steps_per_turn && next_step_ < schedule_.size() && try_step(mesh, schedule_[next_step_])) {
+        ++next_step_;
+        ++steps;
+    }
+    if (steps > 0) patience_.renew();
+    if (next_step_ == schedule_.size() && untold_.empty() && unheard_.empty()) return Progress::finished;
+    return steps == steps_per_turn ? Progress::more_to_do : Progress::waiting;
+}
+
+void Collective::begin(const Mesh& mesh) {
+    begun_ = true;
+    patience_.renew();
+    for (const auto& [rank, peer] : mesh.peers) untold_.insert(rank);
+    unheard_ = untold_;
+}
+
+void Collective::exchange_calls(Mesh& mesh) {
+    std::erase_if(untold_, [&](Rank rank) {
+        const bool by_pair = request_.call.kind == Kind::all_to_all;
+        const Call call = by_pair ? call_with(request_.inputs[rank].size()) : request_.call;
+        Link& link = mesh.peers.at(rank).ordered;
+        return link.try_send(Topic::call, bytes_of(call)) || wait_for(rank, link.refused());
+    });
+    std::erase_if(unheard_, [&](Rank rank) { return hear_call(mesh, rank); });
+}
+
+bool Collective::hear_call(Mesh& mesh, Rank rank) {
+    Link& link = mesh.peers.at(rank).ordered;
+    const std::optional<Arrival> arrival = link.peek();
+    if (!arrival) return wait_for(rank, link.drained());
+
+    const bool by_pair = request_.call.kind == Kind::all_to_all;
+    const Call expected = by_pair ? call_with(request_.outputs[rank].size()) : request_.call;
+    const Call called = arrival->topic == Topic::call ? arrival->as<Call>() : Call{};
+    if (called != expected) {
+        throw ipc::Failure(EPROTO, "the ranks' calls differ: " + mesh.name(rank) + " called " +
+                                       describe(called) + " where " + mesh.own_name() + " called " +
+                                       describe(expected));
+    }
+    link.release();
+    return true;
+}
+
+bool Collective::try_step(Mesh& mesh, const Step& step) {
+    if (!find_operands(mesh, step) || !find_results(mesh, step)) return false;
+
+    const std::byte* result = operands_.front();
+    if (operands_.size() > 1) {
+        const Reduction reduction{.type = static_cast<braid_type>(request_.call.type),
+                                  .op = static_cast<braid_op>(request_.call.op),
+                                  .ranks = mesh.place.ranks,
+                                  .carried = step.carried};
+        reduce(reduction, operands_, {results_.front(), step.bytes});
+        result = results_.front();
+    }
+    for (std::byte* place : results_) {
+        if (place != result) std::memmove(place, result, step.bytes);
+    }
+
+    for (auto& [rank, peer] : peers_named(mesh, step.to)) {
+        peer.ordered.commit();
+        if (peer.ordered.refused()) throw RankLost(rank, title());
+    }
+    for (auto& [rank, peer] : peers_named(mesh, step.from)) peer.ordered.release();
+    return true;
+}
+
+bool Collective::find_operands(Mesh& mesh, const Step& step) {
+    operands_.clear();
+    for (auto& [rank, peer] : peers_named(mesh, step.from)) {
+        if (unheard_.contains(rank)) return false;
+        const std::optional<Arrival> arrival = peer.ordered.peek();
+        if (!arrival) return wait_for(rank, peer.ordered.drained());
+        if (arrival->topic != Topic::piece || arrival->body.size() != step.bytes) {
+            throw ipc::Failure(EPROTO, mesh.name(rank) + " sent a piece that does not fit " + title());
+        }
+        operands_.push_back(arrival->body.data());
+    }
+    if (step.input != nullptr) {
+        operands_.insert(step.from == every_other ? operands_.begin() + mesh.place.rank : operands_.end(),
+                         step.input);
+    }
+    return true;
+}
+
+bool Collective::find_results(Mesh& mesh, const Step& step) {
+    results_.clear();
+    if (step.output != nullptr) results_.push_back(step.output);
+    for (auto& [rank, peer] : peers_named(mesh, step.to)) {
+        if (untold_.contains(rank)) return false;
+        const auto space = peer.ordered.reserve(Topic::piece, step.bytes);
+        if (!space) return wait_for(rank, peer.ordered.refused());
+        results_.push_back(space->data());
+    }
+    return true;
+}
+
+/// Always false, as what the caller wanted is not there.
+bool Collective::wait_for(Rank rank, bool in_vain) {
+    if (in_vain) throw RankLost(rank, title());
+    awaited_ = rank;
+    return false;
+}
+
+void Collective::check_patience(const Mesh& mesh, Clock::time_point now) const {
+    if (!begun_ || !patience_.has_run_out(now)) return;
+    throw Stalled(title() + " timed out after " + patience_.to_string() + " on " + mesh.own_name(),
+                  unheard_.empty() ? "it was waiting for " + mesh.name(awaited_)
+                                   : mesh.names({unheard_.begin(), unheard_.end()}) + " did not call it");
+}
+
+}  // namespace braid::collectives

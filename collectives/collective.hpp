@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "collectives/mesh.hpp"
+#include "collectives/work.hpp"
+
+namespace braid::collectives {
+
+enum class Progress : std::uint8_t { waiting, more_to_do, finished };
+
+/// Carries out one collective. It tells every rank what was called, and finishes only once all have said
+/// the same, so a mismatch fails everywhere, and no piece is used before its sender's call has been checked.
+class Collective {
+public:
+    /// Only plans, so any thread may.
+    Collective(Request request, Place place, Pipeline pipeline, Patience patience,
+               std::shared_ptr<Work> work);
+
+    /// Does a bounded amount of work. Throws RankLost or ipc::Failure.
+    Progress advance(Mesh& mesh);
+    /// Throws Stalled.
+    void check_patience(const Mesh& mesh, Clock::time_point now) const;
+
+    [[nodiscard]] Work& work() const { return *work_; }
+
+private:
+    [[nodiscard]] Call call_with(std::size_t pair_bytes) const;
+    [[nodiscard]] std::string title() const;
+
+    void begin(const Mesh& mesh);
+    void exchange_calls(Mesh& mesh);
+    bool hear_call(Mesh& mesh, Rank rank);
+
+    bool try_step(Mesh& mesh, const Step& step);
+    bool find_operands(Mesh& mesh, const Step& step);
+    bool find_results(Mesh& mesh, const Step& step);
+    bool wait_for(Rank rank, bool in_vain);
+
+    Request request_;
+    Schedule schedule_;
+    Patience patience_;
+    std::shared_ptr<Work> work_;
+
+    bool begun_ = false;
+    std::set<Rank> untold_;
+    std::set<Rank> unheard_;
+    std::size_t next_step_ = 0;
+    Rank awaited_ = nobody;
+
+    // The present step's.
+    std::vector<const std::byte*> operands_;
+    std::vector<std::byte*> results_;
+};
+
+}  // namespace braid::collectives

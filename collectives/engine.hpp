@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <set>
+#include <variant>
+
+#include "collectives/collective.hpp"
+#include "collectives/transfers.hpp"
+
+namespace braid::collectives {
+
+using Operation = std::variant<Collective, Send, Receive>;
+
+/// Moves a connected group's operations along. Belongs to the group's thread.
+class Engine {
+public:
+    explicit Engine(Mesh mesh);
+    Engine(const Engine&) = delete;
+    Engine& operator=(const Engine&) = delete;
+
+    /// Takes the new operations, does what can be done, and waits briefly if that is nothing.
+    /// True if `doorbell` is readable. Throws ipc::Failure, and may then only be told to leave.
+    bool turn(std::deque<Operation> added, int doorbell);
+
+    /// Sends what is still owed and, if there is one, the failure that every rank is to report.
+    void leave(const ipc::Failure* failure);
+
+private:
+    bool advance_collectives();
+    bool serve_aside();
+    void on_aside(Rank rank, const Arrival& arrival);
+    void check_patience();
+
+    void linger_until(const std::function<bool()>& done, const std::function<bool()>& serve);
+    [[noreturn]] void explain(const RankLost& lost);
+    [[noreturn]] void explain(const Stalled& stalled);
+
+    Mesh mesh_;
+    std::vector<Link*> links_;
+    std::map<Rank, Outbox> outboxes_;
+    std::deque<Collective> collectives_;
+    Transfers transfers_{mesh_, outboxes_};
+    std::set<Rank> silent_;  ///< Asked whether they are alive, with no answer yet.
+    Clock::time_point next_check_;
+};
+
+}  // namespace braid::collectives

@@ -1,0 +1,152 @@
+#include "collectives/group.hpp"
+
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <cfenv>
+#include <csignal>
+
+namespace braid::collectives {
+namespace {
+
+/// A thread made meanwhile takes none of the program's signals.
+class SignalsBlocked {
+public:
+    SignalsBlocked() {
+        sigset_t all;
+        sigfillset(&all);
+        ::pthread_sigmask(SIG_SETMASK, &all, &before_);
+    }
+    SignalsBlocked(const SignalsBlocked&) = delete;
+    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+    ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+private:
+    sigset_t before_{};
+};
+
+bool has_ended(const std::shared_ptr<Work>& work) {
+    return work->has_ended();
+}
+
+}  // namespace
+
+Group::Group(Place place, const braid_options* options)
+    : place_(place),
+      pipeline_(pipeline_for(place.ranks)),
+      doorbell_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+    if (!doorbell_) throw ipc::Failure::of_system_call("cannot make a group");
+    meeting_ = std::make_unique<Meeting>(place, options);
+    address_ = meeting_->address().to_string();
+    name_ = rank_name(place.rank, meeting_->address().host);
+}
+
+Group::~Group() {
+    {
+        const std::lock_guard lock(mutex_);
+        closing_ = true;
+    }
+    ring();
+    if (thread_.joinable()) thread_.join();
+}
+
+void Group::connect(std::span<const Address> addresses) {
+    std::unique_lock lock(mutex_);
+    const std::unique_ptr<Meeting> meeting = std::move(meeting_);
+    if (!meeting)
+        throw ipc::Failure(EISCONN, "braid_group_connect can be called only once: make a new group");
+    lock.unlock();
+
+    const auto check_abort = [this] {
+        const std::lock_guard looking(mutex_);
+        if (failure_) throw ipc::Failure(*failure_);
+    };
+    auto engine = std::make_unique<Engine>(meeting->join(addresses, Patience(timeout_), check_abort));
+
+    const SignalsBlocked blocked;
+    lock.lock();
+    thread_ = std::thread(&Group::run, this, std::move(engine));
+}
+
+std::shared_ptr<Work> Group::begin(Request request) {
+    const auto work = std::make_shared<Work>();
+    submit(Collective(std::move(request), place_, pipeline_, Patience(timeout_), work), work);
+    return work;
+}
+
+void Group::submit(Operation operation, const std::shared_ptr<Work>& work) {
+    {
+        const std::lock_guard lock(mutex_);
+        if (failure_) throw ipc::Failure(*failure_);
+        if (!thread_.joinable())
+            throw ipc::Failure(ENOTCONN, "the group is not connected: call braid_group_connect");
+        if (open_.size() >= sweep_at_) {
+            std::erase_if(open_, has_ended);
+            sweep_at_ = 2 * open_.size() + 16;
+        }
+        open_.push_back(work);
+        submitted_.push_back(std::move(operation));
+    }
+    ring();
+}
+
+void Group::abort(std::string_view reason) {
+    {
+        const std::lock_guard lock(mutex_);
+        if (failure_) return;
+        failure_.emplace(ECANCELED,
+                         name_ + " aborted the group" + (reason.empty() ? "" : ": ") + std::string(reason));
+    }
+    ring();
+}
+
+void Group::ring() const {
+    ::eventfd_write(doorbell_.get(), 1);
+}
+
+void Group::run(std::unique_ptr<Engine> engine) {
+    ::pthread_setname_np(::pthread_self(), "braid-group");
+    // A rank that flushes denormals, or rounds another way, would get other bits than the rest.
+    std::fesetenv(FE_DFL_ENV);
+
+    std::optional<ipc::Failure> failure;
+    try {
+        serve(*engine);
+    } catch (const ipc::Failure& cause) {
+        failure = cause;
+    } catch (const std::exception& cause) {
+        failure.emplace(EIO, name_ + " failed: " + cause.what());
+    }
+    try {
+        engine->leave(failure ? &*failure : nullptr);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the others see the streams end instead
+    }
+    // Only now may callers hear of it: their buffers are out of use, and the streams drain even if they exit.
+    engine.reset();
+    if (!failure) return;
+
+    const std::lock_guard lock(mutex_);
+    failure_ = failure;
+    submitted_.clear();
+    for (const auto& work : std::exchange(open_, {})) work->fail(*failure);
+}
+
+/// Returns at a close with nothing open. Any other end throws.
+void Group::serve(Engine& engine) {
+    for (bool rung = true;;) {
+        std::deque<Operation> added;
+        if (rung) {
+            eventfd_t count = 0;
+            ::eventfd_read(doorbell_.get(), &count);
+            const std::lock_guard lock(mutex_);
+            if (failure_) throw ipc::Failure(*failure_);
+            if (closing_ && std::ranges::all_of(open_, has_ended)) return;
+            if (closing_) throw ipc::Failure(ECANCELED, name_ + " closed the group with operations open");
+            added.swap(submitted_);
+        }
+        rung = engine.turn(std::move(added), doorbell_.get());
+    }
+}
+
+}  // namespace braid::collectives

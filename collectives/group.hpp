@@ -1,0 +1,65 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <atomic>
+#include <mutex>
+#include <thread>
+
+#include "collectives/engine.hpp"
+#include "collectives/meeting.hpp"
+#include "ipc/descriptor.hpp"
+
+namespace braid::collectives {
+
+/// Hands callers' operations to the group's thread. Any thread may call. Failures throw.
+class Group {
+public:
+    Group(Place place, const braid_options* options);
+    Group(const Group&) = delete;
+    Group& operator=(const Group&) = delete;
+    ~Group();
+
+    [[nodiscard]] Place place() const { return place_; }
+    [[nodiscard]] const std::string& address() const { return address_; }
+    /// A forked child has neither the thread nor the streams.
+    [[nodiscard]] bool inherited() const { return ::getpid() != process_; }
+
+    void set_timeout(std::chrono::milliseconds timeout) { timeout_ = timeout; }
+    void connect(std::span<const Address> addresses);
+
+    std::shared_ptr<Work> begin(Request request);
+    template <class Byte>
+    std::shared_ptr<Work> begin(std::span<Byte> data, Rank rank, std::uint64_t tag) {
+        const auto work = std::make_shared<Work>();
+        submit(Transfer<Byte>{data, rank, tag, Patience(timeout_), work}, work);
+        return work;
+    }
+
+    void abort(std::string_view reason);
+
+private:
+    void submit(Operation operation, const std::shared_ptr<Work>& work);
+    void ring() const;
+    void run(std::unique_ptr<Engine> engine);
+    void serve(Engine& engine);
+
+    Place place_;
+    Pipeline pipeline_;
+    pid_t process_ = ::getpid();
+    std::atomic<std::chrono::milliseconds> timeout_{std::chrono::minutes(30)};
+    ipc::Descriptor doorbell_;
+    std::string address_;
+    std::string name_;
+
+    std::mutex mutex_;                  // Guards all below.
+    std::unique_ptr<Meeting> meeting_;  ///< Until connect.
+    std::deque<Operation> submitted_;
+    std::vector<std::shared_ptr<Work>> open_;  ///< And some that have ended since the last sweep.
+    std::size_t sweep_at_ = 0;
+    std::optional<ipc::Failure> failure_;
+    bool closing_ = false;
+    std::thread thread_;
+};
+
+}  // namespace braid::collectives

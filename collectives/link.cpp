@@ -1,0 +1,81 @@
+#include "collectives/link.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace braid::collectives {
+
+std::optional<Arrival> Link::peek() {
+    if (drained_ || (awaited_ & POLLIN) != 0) return std::nullopt;
+    if (!arriving_) {
+        Message message;
+        const int result = braid_next_message(stream_.get(), &message.size, &message.tag, BRAID_DONTWAIT);
+        if (result < 0) return wait_or_end(POLLIN, drained_);
+        drained_ = result == 0;
+        if (drained_) return std::nullopt;
+        arriving_ = message;
+    }
+    const void* body = nullptr;
+    if (braid_peek(stream_.get(), &body, arriving_->size, BRAID_DONTWAIT) < 0)
+        return wait_or_end(POLLIN, drained_);
+    return Arrival{Topic{arriving_->tag}, {static_cast<const std::byte*>(body), arriving_->size}};
+}
+
+void Link::release() {
+    stream_.release(std::exchange(arriving_, std::nullopt).value().size);
+}
+
+std::optional<std::span<std::byte>> Link::reserve(Topic topic, std::size_t bytes) {
+    if (refused_ || (awaited_ & POLLOUT) != 0) return std::nullopt;
+    if (!leaving_bytes_) {
+        if (braid_begin_message(stream_.get(), bytes, static_cast<std::uint64_t>(topic), BRAID_DONTWAIT) !=
+            0) {
+            return wait_or_end(POLLOUT, refused_);
+        }
+        leaving_bytes_ = bytes;
+    }
+    void* space = nullptr;
+    if (bytes > 0 && braid_reserve(stream_.get(), &space, bytes, BRAID_DONTWAIT) < 0) {
+        return wait_or_end(POLLOUT, refused_);
+    }
+    return std::span(static_cast<std::byte*>(space), bytes);
+}
+
+void Link::commit() {
+    if (braid_commit(stream_.get(), std::exchange(leaving_bytes_, std::nullopt).value()) != 0) {
+        wait_or_end(POLLOUT, refused_);
+    }
+}
+
+bool Link::try_send(Topic topic, std::span<const std::byte> head, std::span<const std::byte> rest) {
+    const auto space = reserve(topic, head.size() + rest.size());
+    if (!space) return false;
+    std::ranges::copy(rest, std::ranges::copy(head, space->begin()).out);
+    commit();
+    return !refused_;
+}
+
+std::nullopt_t Link::wait_or_end(int event, bool& ended) {
+    if (errno == EAGAIN) {
+        awaited_ |= event;
+        return std::nullopt;
+    }
+    ended = true;
+    if (errno != EPIPE) fault_ = braid_last_error();
+    return std::nullopt;
+}
+
+bool poll_links(std::span<Link* const> links, int other, int timeout_ms) {
+    std::vector<pollfd> polled;
+    polled.reserve(links.size() + 1);
+    for (const Link* link : links) polled.push_back(link->awaited());
+    polled.push_back({.fd = other, .events = POLLIN});
+    if (::poll(polled.data(), polled.size(), timeout_ms) < 0 && errno != EINTR) {
+        throw ipc::Failure::of_system_call("cannot wait for the other ranks");
+    }
+    for (std::size_t index = 0; index < links.size(); ++index) links[index]->on_polled(polled[index]);
+    return polled.back().revents != 0;
+}
+
+}  // namespace braid::collectives

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <poll.h>
+
+#include <braid/braid.hpp>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "ipc/failure.hpp"
+
+namespace braid::collectives {
+
+/// A message's tag. docs/protocol.md has their bodies.
+enum class Topic : std::uint64_t {  // NOLINT(performance-enum-size): the width is on the wire
+    hello = 1,
+    call = 2,
+    piece = 3,
+    offer = 4,
+    accept = 5,
+    data = 6,
+    failure = 7,
+    ping = 8,
+    pong = 9,
+};
+
+struct Arrival {
+    Topic topic;
+    std::span<const std::byte> body;  ///< In the receive ring.
+
+    /// The start of the body. Throws ipc::Failure if it is too short.
+    template <class Fixed>
+    [[nodiscard]] Fixed as() const {
+        if (body.size() < sizeof(Fixed))
+            throw ipc::Failure(EPROTO, "a rank sent a message that is too short");
+        Fixed fixed;
+        std::memcpy(&fixed, body.data(), sizeof fixed);
+        return fixed;
+    }
+};
+
+template <class Fixed>
+std::span<const std::byte> bytes_of(const Fixed& fixed) {
+    return std::as_bytes(std::span(&fixed, 1));
+}
+
+/// A stream of whole messages that never blocks. A call that finds nothing notes what it waits for, and is
+/// not tried again until a poll has said that it is worth it.
+class Link {
+public:
+    explicit Link(Stream stream) : stream_(std::move(stream)), descriptor_(stream_.fd()) {}
+
+    /// The same message until it is released.
+    std::optional<Arrival> peek();
+    void release();
+
+    /// Once it has been asked for, the same message must be asked for until it is committed.
+    std::optional<std::span<std::byte>> reserve(Topic topic, std::size_t bytes);
+    void commit();
+    /// Both, for a body in two parts.
+    bool try_send(Topic topic, std::span<const std::byte> head, std::span<const std::byte> rest = {});
+
+    /// Nothing more will come, and `fault` says why, unless the other end closed in good order.
+    [[nodiscard]] bool drained() const { return drained_; }
+    /// Nothing more can be sent.
+    [[nodiscard]] bool refused() const { return refused_; }
+    [[nodiscard]] const std::string& fault() const { return fault_; }
+
+    [[nodiscard]] pollfd awaited() const {
+        return {.fd = awaited_ != 0 ? descriptor_ : -1, .events = static_cast<short>(awaited_)};
+    }
+    void on_polled(const pollfd& polled) {
+        awaited_ &= (polled.revents & (POLLERR | POLLHUP)) != 0 ? 0 : ~polled.revents;
+    }
+
+private:
+    std::nullopt_t wait_or_end(int event, bool& ended);
+
+    Stream stream_;
+    int descriptor_;
+    int awaited_ = 0;
+    std::optional<Message> arriving_;
+    std::optional<std::size_t> leaving_bytes_;
+    bool drained_ = false;
+    bool refused_ = false;
+    std::string fault_;
+};
+
+/// Waits until one of the links, or `other`, is worth trying again. True if `other` is readable.
+bool poll_links(std::span<Link* const> links, int other, int timeout_ms);
+
+}  // namespace braid::collectives

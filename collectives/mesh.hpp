@@ -1,0 +1,74 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "collectives/link.hpp"
+#include "collectives/planner.hpp"
+
+namespace braid::collectives {
+
+/// Every ring's pages are touched in time, so a large group gets smaller ones.
+inline std::uint32_t ring_bytes_for(int ranks) {
+    return (ranks <= 16 ? 4 : 1) * 1024 * 1024;
+}
+
+inline Pipeline pipeline_for(int ranks) {
+    return Pipeline::within(ring_bytes_for(ranks));
+}
+
+/// As in "rank 2 (on node-b)".
+inline std::string rank_name(Rank rank, const std::string& host) {
+    return "rank " + std::to_string(rank) + " (on " + host + ')';
+}
+
+/// The two streams to another rank.
+struct Peer {
+    /// The collectives' calls and pieces, in order. It is read only as this rank gets to them.
+    Link ordered;
+    /// All else. It is always read, so that nothing waits behind a collective that has not been called yet.
+    Link aside;
+};
+
+/// One rank's view of a connected group.
+struct Mesh {
+    Place place;
+    Pipeline pipeline;
+    std::vector<std::string> hosts;  ///< By rank.
+    std::map<Rank, Peer> peers;
+
+    [[nodiscard]] std::string name(Rank rank) const { return rank_name(rank, hosts.at(rank)); }
+    [[nodiscard]] std::string own_name() const { return name(place.rank); }
+
+    /// The first few, and how many more there are.
+    [[nodiscard]] std::string names(const std::vector<Rank>& ranks) const {
+        constexpr std::size_t most_named = 8;
+        std::string text;
+        for (std::size_t index = 0; index < std::min(ranks.size(), most_named); ++index) {
+            text += (index > 0 ? ", " : "") + name(ranks[index]);
+        }
+        return ranks.size() > most_named
+                   ? text + " and " + std::to_string(ranks.size() - most_named) + " more"
+                   : text;
+    }
+};
+
+/// Thrown when an operation needs a rank whose stream has ended. That rank may yet say why.
+struct RankLost : std::exception {
+    RankLost(Rank lost, std::string in) : rank(lost), operation(std::move(in)) {}
+
+    Rank rank;
+    std::string operation;
+};
+
+/// Thrown when an operation's patience has run out. Those that it waited for may be waiting themselves.
+struct Stalled : std::exception {
+    Stalled(std::string where, std::string why)
+        : what_timed_out(std::move(where)), suspicion(std::move(why)) {}
+
+    std::string what_timed_out;
+    std::string suspicion;
+};
+
+}  // namespace braid::collectives

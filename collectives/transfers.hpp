@@ -1,0 +1,81 @@
+#pragma once
+
+#include <deque>
+#include <list>
+#include <map>
+#include <memory>
+
+#include "collectives/mesh.hpp"
+#include "collectives/outbox.hpp"
+#include "collectives/work.hpp"
+
+namespace braid::collectives {
+
+/// A tagged send or receive.
+template <class Byte>
+struct Transfer {
+    std::span<Byte> data;  ///< What has yet to move.
+    Rank rank = nobody;    ///< A receive may have BRAID_ANY_RANK.
+    std::uint64_t tag = 0;
+    Patience patience;
+    std::shared_ptr<Work> work;
+};
+using Send = Transfer<const std::byte>;
+using Receive = Transfer<std::byte>;
+
+/// Matches sends with receives. A send is offered, and its bytes follow once the offer is accepted, so they
+/// never block the stream and are never buffered. Only a small send's come with its offer.
+class Transfers {
+public:
+    Transfers(Mesh& mesh, std::map<Rank, Outbox>& outboxes) : mesh_(mesh), outboxes_(outboxes) {}
+
+    // These throw ipc::Failure if sizes differ, or if a rank breaks the protocol.
+    void add(Send send);
+    void add(Receive receive);
+    void on_offer(Rank rank, const Arrival& arrival);
+    void on_accept(Rank rank, const Arrival& arrival);
+    void on_data(Rank rank, const Arrival& arrival);
+
+    /// Hands the next piece to each stream that can take one. True if any did.
+    bool send_data();
+
+    [[nodiscard]] bool idle() const;
+
+    /// Throws RankLost if an open transfer needs a rank that has gone.
+    void check_ranks() const;
+    /// Throws Stalled.
+    void check_patience(Clock::time_point now) const;
+
+private:
+    struct Offer {
+        std::uint64_t id = 0;
+        std::uint64_t tag = 0;
+        std::uint64_t bytes = 0;
+    };
+    struct Unclaimed {
+        Rank rank;
+        Offer offer;
+        std::vector<std::byte> data;
+    };
+    /// Accepted transfers with one rank. Both ends have them in the same order.
+    struct Moving {
+        std::deque<Send> sends;
+        std::size_t posted_bytes = 0;  ///< Of the first send, in the outbox.
+        std::deque<Receive> receives;
+    };
+
+    void match(Receive receive, Rank rank, const Offer& offer, std::span<const std::byte> data);
+    [[noreturn]] void reject(Rank rank) const;
+    template <class Visit>
+    void visit_open(Visit visit) const;
+
+    Mesh& mesh_;
+    std::map<Rank, Outbox>& outboxes_;
+    std::uint64_t next_id_ = 0;
+    std::map<std::uint64_t, Send> offered_;
+    std::list<Receive> unmatched_;
+    std::list<Unclaimed> unclaimed_;
+    std::map<Rank, Moving> moving_;
+};
+
+}  // namespace braid::collectives

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "collectives/schedule.hpp"
+#include "ipc/failure.hpp"
+
+namespace braid::collectives {
+
+using Clock = std::chrono::steady_clock;
+
+/// How an operation ended. The group's thread ends it, once, and any thread may wait.
+class Work {
+public:
+    void succeed(Rank source = nobody) { end(std::nullopt, source); }
+    /// Does nothing if it has ended.
+    void fail(const ipc::Failure& failure) { end(failure, nobody); }
+
+    /// False if it is still open by then. Throws the failure, if that is how it ended.
+    bool wait(std::optional<std::chrono::milliseconds> limit) {
+        std::unique_lock lock(mutex_);
+        const auto has_ended = [this] { return ended_; };
+        if (limit && !changed_.wait_for(lock, *limit, has_ended)) return false;
+        changed_.wait(lock, has_ended);
+        if (failure_) throw ipc::Failure(*failure_);
+        return true;
+    }
+
+    [[nodiscard]] bool has_ended() const {
+        const std::lock_guard lock(mutex_);
+        return ended_;
+    }
+    [[nodiscard]] Rank source() const {
+        const std::lock_guard lock(mutex_);
+        return source_;
+    }
+
+private:
+    void end(std::optional<ipc::Failure> failure, Rank source) {
+        {
+            const std::lock_guard lock(mutex_);
+            if (std::exchange(ended_, true)) return;
+            failure_ = std::move(failure);
+            source_ = source;
+        }
+        changed_.notify_all();
+    }
+
+    mutable std::mutex mutex_;
+    std::condition_variable changed_;
+    bool ended_ = false;
+    std::optional<ipc::Failure> failure_;
+    Rank source_ = nobody;
+};
+
+/// Runs out when an operation has gone too long without progress.
+class Patience {
+public:
+    /// Zero means for ever.
+    explicit Patience(std::chrono::milliseconds timeout) : timeout_(timeout) {}
+
+    void renew() { since_ = Clock::now(); }
+    [[nodiscard]] bool has_run_out(Clock::time_point now) const {
+        return timeout_.count() > 0 &&
+               std::chrono::floor<std::chrono::milliseconds>(now - since_) >= timeout_;
+    }
+    /// As in "2.5 s".
+    [[nodiscard]] std::string to_string() const {
+        const auto tenths = (timeout_.count() + 99) / 100;
+        return std::to_string(tenths / 10) + (tenths % 10 != 0 ? '.' + std::to_string(tenths % 10) : "") +
+               " s";
+    }
+
+private:
+    std::chrono::milliseconds timeout_;
+    Clock::time_point since_ = Clock::now();
+};
+
+}  // namespace braid::collectives
