@@ -4,6 +4,7 @@ unit_deps = [catch_dep, base_dep, cuda_unit_dep]
 
 subdir('core')
 subdir('client')
+subdir('collectives')
 subdir('config')
 subdir('ports')
 subdir('runtime')
