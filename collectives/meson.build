@@ -26,5 +26,6 @@ install_headers('../include/braid/collectives.h', subdir: 'braid')
 import('pkgconfig').generate(
   name: 'braid-collectives',
   description: 'All-reduce and its family, over Braid',
+  requires: 'braid',
   libraries: ['-L${libdir}', '-lbraid-collectives'],
 )

@@ -18,6 +18,21 @@ int main(void) {
 }
 """
 
+GROUP_PROGRAM = """
+#include <braid/collectives.h>
+#include <stdio.h>
+
+int main(void) {
+    braid_group* group = braid_group_create(0, 1, NULL);
+    const char* address = braid_group_address(group);
+    int input = 42, output = 0;
+    braid_group_connect(group, &address);
+    braid_work_wait(braid_all_reduce(group, &input, &output, 1, BRAID_INT32, BRAID_SUM), -1);
+    printf("%d%s\\n", output, braid_group_last_error());
+    return braid_group_close(group);
+}
+"""
+
 
 @pytest.fixture(scope="module")
 def staged(tmp_path_factory) -> Path:
@@ -41,8 +56,9 @@ def test_the_installed_programs_run_from_any_prefix(staged):
         assert "usage" in run([only(staged, f"bin/{name}"), "--help"]).stdout.lower()
 
 
-def test_the_library_exports_only_braid_symbols_and_needs_neither_dpdk_nor_grpc(staged):
-    library = only(staged, "libbraid.so")
+@pytest.mark.parametrize("file", ["libbraid.so", "libbraid-collectives.so"])
+def test_a_library_exports_only_braid_symbols_and_needs_neither_dpdk_nor_grpc(staged, file):
+    library = only(staged, file)
     symbols = [
         line.split() for line in run(["nm", "--dynamic", "--defined-only", library]).stdout.splitlines()
     ]
@@ -51,14 +67,21 @@ def test_the_library_exports_only_braid_symbols_and_needs_neither_dpdk_nor_grpc(
     assert exported
     assert [name for name in exported if not name.startswith("braid_")] == []
     needed = run(["ldd", library]).stdout
-    assert [name for name in ("librte", "libgrpc", "libprotobuf") if name in needed] == []
+    assert [name for name in ("librte", "libgrpc", "libprotobuf", "not found") if name in needed] == []
 
 
-def test_a_c_program_builds_with_pkg_config_and_reaches_the_daemon(staged, pair, tmp_path):
+@pytest.mark.parametrize(
+    ("package", "text", "output"),
+    [("braid", PROGRAM, "a\n"), ("braid-collectives", GROUP_PROGRAM, "42\n")],
+    ids=["braid", "collectives"],
+)
+def test_a_c_program_builds_with_pkg_config_and_reaches_the_daemon(
+    staged, pair, tmp_path, package, text, output
+):
     search = [f"PKG_CONFIG_PATH={only(staged, 'braid.pc').parent}", f"PKG_CONFIG_SYSROOT_DIR={staged}"]
-    flags = run(["env", *search, "pkg-config", "--cflags", "--libs", "braid"]).stdout.split()
+    flags = run(["env", *search, "pkg-config", "--cflags", "--libs", package]).stdout.split()
     source, program = tmp_path / "main.c", tmp_path / "main"
-    source.write_text(PROGRAM)
+    source.write_text(text)
     run(["cc", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", source, "-o", program, *flags])
     library_path = f"LD_LIBRARY_PATH={only(staged, 'libbraid.so').parent}"
-    assert pair[0].run("env", library_path, program).stdout == "a\n"
+    assert pair[0].run("env", library_path, program).stdout == output

@@ -40,7 +40,7 @@ def test_they_are_clean_under_lintian_and_each_holds_its_part(packages):
             *("man1/braid.1.gz", "man5/braid.yaml.5.gz", "man8/braidd.8.gz"),
             *("bash-completion/completions/braid", "zsh/vendor-completions/_braid"),
         ],
-        "libbraid0": ["libbraid.so.0", "libnccl-net-braid.so"],
+        "libbraid0": ["libbraid.so.0", "libbraid-collectives.so.0", "libnccl-net-braid.so"],
         "libbraid-dev": ["braid/braid.h", "libbraid.so", "pkgconfig/braid.pc", "man3/libbraid.3.gz"],
     }
     assert set(packages) == set(expected)
