@@ -15,6 +15,7 @@ struct braid_group : Group {
 
 struct braid_work {
     std::shared_ptr<Work> state;
+    pid_t process = ::getpid();  ///< A forked child has no thread that would end it.
 };
 
 namespace {
@@ -264,6 +265,7 @@ braid_work* braid_group_recv(braid_group* group, void* data, size_t bytes, int r
 int braid_work_wait(braid_work* work, int timeout_ms) {
     return guarded(-1, [&] {
         require(work != nullptr, EBADF, "the work is NULL");
+        require(work->process == ::getpid(), EBADF, "the work belongs to the parent process");
         if (work->state->wait(timeout_ms < 0 ? std::nullopt
                                              : std::optional(std::chrono::milliseconds(timeout_ms)))) {
             return 0;
@@ -274,7 +276,7 @@ int braid_work_wait(braid_work* work, int timeout_ms) {
 }
 
 int braid_work_source(const braid_work* work) {
-    return work != nullptr ? work->state->source() : nobody;
+    return work != nullptr && work->process == ::getpid() ? work->state->source() : nobody;
 }
 
 void braid_work_free(braid_work* work) {

@@ -58,6 +58,8 @@ std::string describe(const Call& call) {
     text += " (";
     if (reduces(call.kind)) text += std::string(entry_of(op_names, call.op)) + " of ";
     text += std::to_string(call.count) + ' ' + entry_of(type_names, call.type);
+    if (call.kind == Kind::all_to_all)
+        text += " to the other, " + std::to_string(call.count_back) + " from it";
     if (has_root(call.kind)) text += ", root " + std::to_string(call.root);
     return text + ')';
 }

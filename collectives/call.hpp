@@ -28,11 +28,12 @@ struct Call {
     std::uint32_t type = 0;
     std::uint32_t op = 0;
     Rank root = 0;
-    std::uint64_t count = 0;  ///< In an all-to-all, of the elements that go to the rank that is told.
+    std::uint64_t count = 0;       ///< In an all-to-all, of the elements that go to the rank that is told.
+    std::uint64_t count_back = 0;  ///< And of those that are expected from it.
 
     bool operator==(const Call&) const = default;
 };
-static_assert(sizeof(Call) == 24 && std::has_unique_object_representations_v<Call>);
+static_assert(sizeof(Call) == 32 && std::has_unique_object_representations_v<Call>);
 
 /// Zero for a number that is no braid_type.
 std::size_t element_bytes(std::uint32_t type);

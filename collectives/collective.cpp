@@ -27,9 +27,11 @@ Collective::Collective(Request request, Place place, Pipeline pipeline, Patience
       patience_(patience),
       work_(std::move(work)) {}
 
-Call Collective::call_with(std::size_t pair_bytes) const {
+Call Collective::call_for(Rank rank) const {
     Call call = request_.call;
-    call.count = pair_bytes / element_bytes(call.type);
+    if (call.kind != Kind::all_to_all) return call;
+    call.count = request_.inputs[rank].size() / element_bytes(call.type);
+    call.count_back = request_.outputs[rank].size() / element_bytes(call.type);
     return call;
 }
 
@@ -60,8 +62,7 @@ void Collective::begin(const Mesh& mesh) {
 
 void Collective::exchange_calls(Mesh& mesh) {
     std::erase_if(untold_, [&](Rank rank) {
-        const bool by_pair = request_.call.kind == Kind::all_to_all;
-        const Call call = by_pair ? call_with(request_.inputs[rank].size()) : request_.call;
+        const Call call = call_for(rank);
         Link& link = mesh.peers.at(rank).ordered;
         return link.try_send(Topic::call, bytes_of(call)) || wait_for(rank, link.refused());
     });
@@ -73,13 +74,13 @@ bool Collective::hear_call(Mesh& mesh, Rank rank) {
     const std::optional<Arrival> arrival = link.peek();
     if (!arrival) return wait_for(rank, link.drained());
 
-    const bool by_pair = request_.call.kind == Kind::all_to_all;
-    const Call expected = by_pair ? call_with(request_.outputs[rank].size()) : request_.call;
+    Call expected = call_for(rank);
+    if (expected.kind == Kind::all_to_all) std::swap(expected.count, expected.count_back);
     const Call called = arrival->topic == Topic::call ? arrival->as<Call>() : Call{};
     if (called != expected) {
         throw ipc::Failure(EPROTO, "the ranks' calls differ: " + mesh.name(rank) + " called " +
                                        describe(called) + " where " + mesh.own_name() + " called " +
-                                       describe(expected));
+                                       describe(call_for(rank)));
     }
     link.release();
     return true;

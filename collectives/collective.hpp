@@ -11,7 +11,7 @@ namespace braid::collectives {
 enum class Progress : std::uint8_t { waiting, more_to_do, finished };
 
 /// Carries out one collective. It tells every rank what was called, and finishes only once all have said
-/// the same, so a mismatch fails everywhere, and no piece is used before its sender's call has been checked.
+/// the same, so no mismatch goes unseen, and no piece is used before its sender's call has been checked.
 class Collective {
 public:
     /// Only plans, so any thread may.
@@ -26,7 +26,7 @@ public:
     [[nodiscard]] Work& work() const { return *work_; }
 
 private:
-    [[nodiscard]] Call call_with(std::size_t pair_bytes) const;
+    [[nodiscard]] Call call_for(Rank rank) const;
     [[nodiscard]] std::string title() const;
 
     void begin(const Mesh& mesh);

@@ -34,12 +34,20 @@ bool Engine::turn(std::deque<Operation> added, int doorbell) {
         check_patience();
 
         const bool idle = collectives_.empty() && transfers_.idle();
+        idle ? daemon_watch_.note_progress() : daemon_watch_.note_idle(mesh_.daemon.options());
         return poll_links(links_, doorbell, busy ? 0 : idle ? -1 : static_cast<int>(check_every.count()));
     } catch (const RankLost& lost) {
+        require_own_daemon();
         explain(lost);
     } catch (const Stalled& stalled) {
+        require_own_daemon();
         explain(stalled);
     }
+}
+
+/// Without it, every other rank would look lost.
+void Engine::require_own_daemon() const {
+    query(mesh_.daemon.options());
 }
 
 /// True if there is more to do at once.

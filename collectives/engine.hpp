@@ -7,6 +7,7 @@
 
 #include "collectives/collective.hpp"
 #include "collectives/transfers.hpp"
+#include "libclient/aids/daemon_watch.hpp"
 
 namespace braid::collectives {
 
@@ -20,7 +21,8 @@ public:
     Engine& operator=(const Engine&) = delete;
 
     /// Takes the new operations, does what can be done, and waits briefly if that is nothing.
-    /// True if `doorbell` is readable. Throws ipc::Failure, and may then only be told to leave.
+    /// True if `doorbell` is readable. Throws ipc::Failure or braid::Error, and may then only be told to
+    /// leave.
     bool turn(std::deque<Operation> added, int doorbell);
 
     /// Sends what is still owed and, if there is one, the failure that every rank is to report.
@@ -32,6 +34,7 @@ private:
     void on_aside(Rank rank, const Arrival& arrival);
     void check_patience();
 
+    void require_own_daemon() const;
     void linger_until(const std::function<bool()>& done, const std::function<bool()>& serve);
     [[noreturn]] void explain(const RankLost& lost);
     [[noreturn]] void explain(const Stalled& stalled);
@@ -43,6 +46,7 @@ private:
     Transfers transfers_{mesh_, outboxes_};
     std::set<Rank> silent_;  ///< Asked whether they are alive, with no answer yet.
     Clock::time_point next_check_;
+    aids::DaemonWatch daemon_watch_;
 };
 
 }  // namespace braid::collectives

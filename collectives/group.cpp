@@ -53,6 +53,7 @@ Group::~Group() {
 
 void Group::connect(std::span<const Address> addresses) {
     std::unique_lock lock(mutex_);
+    if (failure_) throw ipc::Failure(*failure_);
     const std::unique_ptr<Meeting> meeting = std::move(meeting_);
     if (!meeting)
         throw ipc::Failure(EISCONN, "braid_group_connect can be called only once: make a new group");
@@ -95,6 +96,7 @@ void Group::abort(std::string_view reason) {
     {
         const std::lock_guard lock(mutex_);
         if (failure_) return;
+        meeting_.reset();  // Or the others would wait in its backlog.
         failure_.emplace(ECANCELED,
                          name_ + " aborted the group" + (reason.empty() ? "" : ": ") + std::string(reason));
     }
@@ -115,6 +117,8 @@ void Group::run(std::unique_ptr<Engine> engine) {
         serve(*engine);
     } catch (const ipc::Failure& cause) {
         failure = cause;
+    } catch (const Error& cause) {
+        failure.emplace(ECONNRESET, name_ + " lost its daemon: " + cause.what());
     } catch (const std::exception& cause) {
         failure.emplace(EIO, name_ + " failed: " + cause.what());
     }

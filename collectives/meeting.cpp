@@ -5,6 +5,8 @@
 #include <sstream>
 #include <thread>
 
+#include "libclient/aids/host_to_dial.hpp"
+
 namespace braid::collectives {
 namespace {
 
@@ -17,6 +19,8 @@ constexpr std::string_view address_scheme = "braid-group-1";
 constexpr auto discovery_time = 5s;
 /// A rank that has been and gone may still have its hello on the way.
 constexpr auto last_words_time = 2s;
+/// Longer than streams outlast an outage, by default.
+constexpr auto outage_time = 60s;
 constexpr std::chrono::milliseconds look_every = 100ms;
 
 struct Hello {
@@ -34,7 +38,7 @@ std::uint64_t random_token() {
 
 std::string Address::to_string() const {
     return std::string(address_scheme) + ' ' + std::to_string(token) + ' ' + std::to_string(service) + ' ' +
-           host;
+           (ip.empty() ? "-" : ip) + ' ' + host;
 }
 
 Address Address::parse(std::string_view text, Rank whose) {
@@ -42,7 +46,8 @@ Address Address::parse(std::string_view text, Rank whose) {
     words.imbue(std::locale::classic());
     std::string scheme;
     Address address;
-    words >> scheme >> address.token >> address.service >> std::ws;
+    words >> scheme >> address.token >> address.service >> address.ip >> std::ws;
+    if (address.ip == "-") address.ip.clear();
     if (std::getline(words, address.host) && scheme == address_scheme) return address;
 
     const std::string rank = "rank " + std::to_string(whose);
@@ -55,15 +60,15 @@ Address Address::parse(std::string_view text, Rank whose) {
 
 Meeting::Meeting(Place place, const braid_options* options)
     : place_(place),
-      application_(options != nullptr && options->app != nullptr ? options->app : ""),
-      run_dir_(options != nullptr && options->run_dir != nullptr ? options->run_dir : ""),
-      listener_(0, stream_options()),
-      address_{random_token(), listener_.service(), query(stream_options())->name} {}
+      daemon_{options != nullptr && options->app != nullptr ? options->app : "",
+              options != nullptr && options->run_dir != nullptr ? options->run_dir : ""},
+      listener_(0, stream_options()) {
+    const auto here = query(daemon_.options());
+    address_ = {random_token(), listener_.service(), aids::first_address(*here), here->name};
+}
 
 Options Meeting::stream_options() const {
-    Options options;
-    options.app = application_.c_str();
-    options.run_dir = run_dir_.c_str();
+    Options options = daemon_.options();
     options.send_ring_bytes = options.recv_ring_bytes = ring_bytes_for(place_.ranks);
     return options;
 }
@@ -75,14 +80,10 @@ Mesh Meeting::join(std::span<const Address> addresses, const Patience& patience,
                            "the address of rank " + std::to_string(place_.rank) +
                                " is not this process's: two have that rank, or the list is out of order");
     }
-    Mesh mesh{.place = place_, .pipeline = pipeline_for(place_.ranks)};
+    Mesh mesh{.place = place_, .pipeline = pipeline_for(place_.ranks), .daemon = daemon_};
     for (const Address& address : addresses) mesh.hosts.push_back(address.host);
 
-    Links outgoing;
-    for (int distance = 1; distance < place_.ranks; ++distance) {
-        const Rank rank = (place_.rank + distance) % place_.ranks;
-        outgoing.emplace(rank, connect(mesh, rank, addresses[rank], patience));
-    }
+    Links outgoing = connect_all(mesh, addresses, patience);
     for (auto& [rank, accepted] : accept_all(mesh, outgoing, patience, check_abort)) {
         Link& connected = outgoing.at(rank);
         Link& from_lower_rank = place_.rank < rank ? connected : accepted;
@@ -92,20 +93,34 @@ Mesh Meeting::join(std::span<const Address> addresses, const Patience& patience,
     return mesh;
 }
 
-Link Meeting::connect(const Mesh& mesh, Rank rank, const Address& address, const Patience& patience) {
+/// Tries all before it gives up, since a rank that refuses may itself have given up on the one at fault.
+Meeting::Links Meeting::connect_all(const Mesh& mesh, std::span<const Address> addresses,
+                                    const Patience& patience) {
+    Links links;
     for (const auto give_up = Clock::now() + discovery_time;; std::this_thread::sleep_for(look_every)) {
-        try {
-            Link link(Stream::connect(address.host, address.service, stream_options()));
-            // The ring is empty, so this fails only if the stream has, which the wait for its rank then
-            // shows.
-            link.try_send(Topic::hello, bytes_of(Hello{address.token, place_.rank, place_.ranks}));
-            return link;
-        } catch (const Error& error) {
-            const auto now = Clock::now();
-            if (error.code() == EHOSTUNREACH && now < give_up && !patience.has_run_out(now)) continue;
-            throw ipc::Failure(error.code(),
-                               mesh.own_name() + " cannot reach " + mesh.name(rank) + ": " + error.what());
+        const auto here = query(daemon_.options());
+        std::vector<Rank> failed;
+        std::optional<Error> cause;
+        for (Rank rank = 0; rank < place_.ranks; ++rank) {
+            if (rank == place_.rank || links.contains(rank)) continue;
+            const Address& address = addresses[rank];
+            try {
+                const std::string host = aids::host_to_dial(*here, address.host, address.ip);
+                Link link(Stream::connect(host, address.service, stream_options()));
+                // The ring is empty, so this fails only if the stream has, which the wait for its rank shows.
+                link.try_send(Topic::hello, bytes_of(Hello{address.token, place_.rank, place_.ranks}));
+                links.emplace(rank, std::move(link));
+            } catch (const Error& error) {
+                failed.push_back(rank);
+                if (!cause || cause->code() == ECONNREFUSED) cause = error;
+                if (error.code() == ETIMEDOUT) break;  // Each further one could take as long.
+            }
         }
+        if (!cause) return links;
+        const auto now = Clock::now();
+        if (cause->code() == EHOSTUNREACH && now < give_up && !patience.has_run_out(now)) continue;
+        throw ipc::Failure(cause->code(),
+                           mesh.own_name() + " cannot reach " + mesh.names(failed) + ": " + cause->what());
     }
 }
 
@@ -127,7 +142,7 @@ Meeting::Links Meeting::accept_all(const Mesh& mesh, Links& outgoing, const Pati
                                    const std::function<void()>& check_abort) {
     Links known;
     std::list<Link> strangers;
-    std::map<Rank, Clock::time_point> gone_since;
+    std::map<Rank, Clock::time_point> overdue_since;
     for (;;) {
         while (std::optional<Stream> stream = listener_.try_accept())
             strangers.emplace_back(std::move(*stream));
@@ -143,16 +158,21 @@ Meeting::Links Meeting::accept_all(const Mesh& mesh, Links& outgoing, const Pati
 
         const auto now = Clock::now();
         std::vector<Rank> missing;
+        std::vector<Rank> gone;
+        bool give_up = false;
         std::vector<Link*> watched;
         for (auto& [rank, link] : outgoing) {
             if (known.contains(rank)) continue;
             missing.push_back(rank);
             watched.push_back(&link);
-            if (link.peek() || !link.drained()) continue;
-            if (now - gone_since.try_emplace(rank, now).first->second >= last_words_time) {
-                throw ipc::Failure(ECONNRESET, mesh.name(rank) + " went away while the group was forming");
-            }
+            if (!link.peek() && !link.drained()) continue;
+            // It has finished joining, or gone. Either way its hello is on the way, or will never come.
+            gone.push_back(rank);
+            const auto waited = now - overdue_since.try_emplace(rank, now).first->second;
+            give_up = give_up || waited >= (link.drained() ? last_words_time : outage_time);
         }
+        if (give_up)
+            throw ipc::Failure(ECONNRESET, mesh.names(gone) + " went away while the group was forming");
         if (missing.empty()) return known;
         check_abort();
         if (patience.has_run_out(now)) {

@@ -14,6 +14,7 @@ namespace braid::collectives {
 struct Address {
     std::uint64_t token = 0;  ///< Random, so that a stream meant for another job is not taken for a rank's.
     std::uint16_t service = 0;
+    std::string ip;  ///< Of one of its ports, if it has any.
     std::string host;
 
     [[nodiscard]] std::string to_string() const;
@@ -37,14 +38,13 @@ private:
     using Links = std::map<Rank, Link>;
 
     [[nodiscard]] Options stream_options() const;
-    Link connect(const Mesh& mesh, Rank rank, const Address& address, const Patience& patience);
+    Links connect_all(const Mesh& mesh, std::span<const Address> addresses, const Patience& patience);
     Links accept_all(const Mesh& mesh, Links& outgoing, const Patience& patience,
                      const std::function<void()>& check_abort);
     [[nodiscard]] std::optional<Rank> identify(const Arrival& arrival) const;
 
     Place place_;
-    std::string application_;
-    std::string run_dir_;
+    DaemonChoice daemon_;
     Listener listener_;
     Address address_;
 };

@@ -31,10 +31,25 @@ struct Peer {
     Link aside;
 };
 
+/// Which daemon a rank uses, and as whom.
+struct DaemonChoice {
+    std::string application;
+    std::string run_dir;
+
+    /// They point into this.
+    [[nodiscard]] Options options() const {
+        Options chosen;
+        chosen.app = application.c_str();
+        chosen.run_dir = run_dir.c_str();
+        return chosen;
+    }
+};
+
 /// One rank's view of a connected group.
 struct Mesh {
     Place place;
     Pipeline pipeline;
+    DaemonChoice daemon;
     std::vector<std::string> hosts;  ///< By rank.
     std::map<Rank, Peer> peers;
 

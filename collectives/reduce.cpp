@@ -53,7 +53,8 @@ void combine(Block<Value>& result, const Block<Value>& next, braid_op op) {
 }
 
 /// What the sum over `ranks` is divided by before it is stored. Float16 overflows long before an average
-/// does, so its partial sums travel divided by a power of two, which is exact.
+/// does, so its partial sums travel divided by a power of two, which loses only bits that the average has no
+/// room for.
 int divisor_for(const Reduction& reduction, int ranks) {
     if (reduction.op != BRAID_AVERAGE) return 1;
     if (ranks == reduction.ranks) return ranks;

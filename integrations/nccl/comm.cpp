@@ -1,6 +1,7 @@
 #include "comm.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <thread>
 
@@ -28,6 +29,26 @@ thread_local const Comm* start_of_idle_round = nullptr;
 void nap_once_per_round(const Comm& waiting) {
     if (start_of_idle_round == &waiting) std::this_thread::sleep_for(nap);
     if (start_of_idle_round == nullptr) start_of_idle_round = &waiting;
+}
+
+/// A line's flag is at its end, and vouches for the rest of it. memcpy may store a block's first bytes last.
+void copy_flags_last(std::span<std::byte> to, const std::byte* from) {
+    using Unit [[gnu::vector_size(16), gnu::aligned(1), gnu::may_alias]] = char;
+    std::size_t offset = 0;
+    const auto copy_unit = [&] {
+        *reinterpret_cast<volatile Unit*>(&to[offset]) = *reinterpret_cast<const Unit*>(from + offset);
+        offset += sizeof(Unit);
+    };
+    while (to.size() - offset >= line_bytes) {
+#pragma GCC unroll 8
+        for (std::size_t unit = 1; unit < line_bytes / sizeof(Unit); ++unit) copy_unit();
+#if !defined(__x86_64__)  // Where stores keep their order anyway.
+        std::atomic_thread_fence(std::memory_order_release);
+#endif
+        copy_unit();
+    }
+    while (to.size() - offset >= sizeof(Unit)) copy_unit();
+    std::memcpy(to.data() + offset, from + offset, to.size() - offset);
 }
 
 bool would_block(ssize_t result) {
@@ -135,7 +156,7 @@ bool RecvComm::move_body(Request& request) {
 
         std::size_t size = std::min(static_cast<std::size_t>(arrived), piece_bytes);
         if (size < rest.size()) size -= size % line_bytes;
-        std::memcpy(rest.data(), data, size);
+        copy_flags_last(rest.first(size), static_cast<const std::byte*>(data));
         if (braid_release(stream().get(), size) != 0) throw Error();
         request.moved += size;
     }

@@ -8,7 +8,7 @@
 #include <span>
 
 #include "abi.hpp"
-#include "daemon_watch.hpp"
+#include "libclient/aids/daemon_watch.hpp"
 
 namespace braid::nccl {
 
@@ -58,7 +58,7 @@ private:
     std::size_t posted_ = 0;
     std::size_t finished_ = 0;
     std::exception_ptr failure_;
-    DaemonWatch watch_;
+    aids::DaemonWatch watch_;
 };
 
 /// A send has finished once all of it is in the stream's ring, from where it is delivered even after a close.

@@ -3,8 +3,8 @@ nccl_abi_dep = declare_dependency(include_directories: include_directories('../.
 
 nccl_plugin = shared_library(
   'nccl-net-braid',
-  'comm.cpp', 'daemon_watch.cpp', 'device.cpp', 'handle.cpp', 'plugin.cpp', 'rendezvous.cpp', 'report.cpp',
-  dependencies: [libbraid_dep, threads_dep],
+  'comm.cpp', 'device.cpp', 'handle.cpp', 'plugin.cpp', 'rendezvous.cpp', 'report.cpp',
+  dependencies: [libbraid_dep, nccl_abi_dep, threads_dep],
   cpp_args: '-fno-semantic-interposition',
   # NCCL calls dlclose after its last communicator. Unloading would take libbraid's fork handlers along.
   link_args: ['-Wl,--version-script=' + nccl_plugin_symbols, '-Wl,-z,nodelete'],

@@ -1,7 +1,5 @@
 #include "rendezvous.hpp"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
@@ -10,6 +8,7 @@
 #include <random>
 #include <utility>
 
+#include "libclient/aids/host_to_dial.hpp"
 #include "report.hpp"
 
 namespace braid::nccl {
@@ -59,7 +58,7 @@ Handle handle_for(const Listener& listener) {
     const auto host = query();
     std::random_device random;
     return {.host = host->name,
-            .address = host->address_count > 0 ? host->addresses[0] : "",
+            .address = aids::first_address(*host),
             .service = listener.service(),
             .token = std::uniform_int_distribution<std::uint64_t>()(random)};
 }
@@ -71,21 +70,6 @@ Greeting read_greeting(const Stream& stream, std::uint64_t token) {
     const int found = braid_next_message(stream.get(), &message.size, &message.tag, BRAID_DONTWAIT);
     if (found < 0 && errno == EAGAIN) return Greeting::pending;
     return found == 1 && message.size == 0 && message.tag == token ? Greeting::right : Greeting::wrong;
-}
-
-/// The name, unless it could lead to another host. Machines cloned from one image often share theirs.
-const std::string& host_to_dial(const Handle& handle) {
-    if (handle.address.empty()) return handle.host;
-    const auto is_named = [&](const char* name) { return ::strcasecmp(name, handle.host.c_str()) == 0; };
-    const auto here = query();
-    if (is_named(here->name) || is_named("localhost")) {
-        const bool is_here =
-            std::ranges::count(std::span(here->addresses, here->address_count), handle.address) > 0;
-        return is_here ? handle.host : handle.address;
-    }
-    const auto namesakes =
-        std::ranges::count_if(std::span(here->peers, here->peer_count), is_named, &braid_host::name);
-    return namesakes > 1 ? handle.address : handle.host;
 }
 
 /// Connects that are under way, by token. A thread takes one out while it works on it.
@@ -168,7 +152,10 @@ void Acceptor::check_patience() {
 std::optional<Stream> try_connect(const Handle& handle) {
     Attempts& attempts = Attempts::of_process();
     std::optional<Stream> stream = attempts.take(handle.token);
-    if (!stream) stream = Stream::connect(host_to_dial(handle), handle.service, sending_options());
+    if (!stream) {
+        const std::string host = aids::host_to_dial(*query(), handle.host, handle.address);
+        stream = Stream::connect(host, handle.service, sending_options());
+    }
     if (!stream->try_finish_connect()) {
         attempts.keep(handle.token, std::move(*stream));
         return std::nullopt;

@@ -6,10 +6,12 @@
 #include <list>
 #include <optional>
 
-#include "daemon_watch.hpp"
 #include "handle.hpp"
+#include "libclient/aids/daemon_watch.hpp"
 
 namespace braid::nccl {
+
+using Clock = std::chrono::steady_clock;
 
 class Acceptor {
 public:
@@ -29,7 +31,7 @@ private:
     std::list<Stream> unidentified_;
     std::optional<Clock::time_point> waiting_since_;
     bool warned_of_wait_ = false;
-    DaemonWatch watch_;
+    aids::DaemonWatch watch_;
 };
 
 /// Begins or resumes the attempt for `handle`. It succeeds without waiting for the other rank's accept.

@@ -20,6 +20,7 @@ _PROGRAMS = {
     "braid-nccl-rank": "tests/lab",
     "libnccl-net-braid.so": "integrations/nccl",
     "braid-pattern": "tests/lab",
+    "braid-rank": "tests/lab",
 }
 
 

@@ -3,3 +3,4 @@ executable('braid-load', 'programs/connection.cpp', 'programs/load.cpp', depende
 executable('braid-bare-loop', 'programs/bare_loop.cpp', dependencies: dpdk_dep)
 executable('braid-nccl-load', 'programs/nccl_load.cpp', dependencies: [nccl_abi_dep, dependency('dl')])
 executable('braid-nccl-rank', 'programs/nccl_rank.cpp', dependencies: [nccl_abi_dep, dependency('dl'), threads_dep])
+executable('braid-rank', 'programs/rank.cpp', dependencies: collectives_dep)

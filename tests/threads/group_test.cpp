@@ -1,4 +1,6 @@
 // The collectives' C API. tests/lab has it between hosts, with ranks that die or freeze.
+#include <sys/wait.h>
+
 #include <algorithm>
 #include <array>
 #include <cfenv>
@@ -175,13 +177,13 @@ TEST_CASE("mismatches in which no data would meet are found too") {
         const std::array<void*, 2> buffers{data.data(), data.data()};
         const std::array<std::size_t, 2> none{};
         const std::array<std::size_t, 2> one{1, 0};
-        braid_work* content =
-            braid_all_to_all(ranks[0], buffers.data(), none.data(), buffers.data(), none.data(), BRAID_INT32);
-        check_all({finish(braid_all_to_all(ranks[1], buffers.data(), none.data(), buffers.data(), one.data(),
-                                           BRAID_INT32))},
-                  EPROTO, "rank 0 (on here) called all_to_all (0 int32)");
-        braid_work_free(content);
-        CHECK(finish(braid_barrier(ranks[0])).code == EPROTO);
+        const auto begin = [&](int rank, braid_group* group) {
+            const auto& expected = rank == 1 ? one : none;
+            return braid_all_to_all(group, buffers.data(), none.data(), buffers.data(), expected.data(),
+                                    BRAID_INT32);
+        };
+        check_all(ranks.each(begin), EPROTO,
+                  "rank 1 (on here) called all_to_all (0 int32 to the other, 1 from it)");
     }
     SECTION("a send and its receive differ in size") {
         const auto begin = [&](int rank, braid_group* group) {
@@ -241,7 +243,7 @@ TEST_CASE("a rank that closes or aborts ends the others' waits, and is named") {
     SECTION("the daemon stops") {
         braid_work* waiting = braid_barrier(ranks[0]);
         ranks.daemon.reset();
-        check_all({finish(waiting)}, ECONNRESET, "braidd has stopped");
+        check_all({finish(waiting)}, ECONNRESET, "rank 0 (on here) lost its daemon");
     }
 }
 
@@ -270,7 +272,7 @@ TEST_CASE("a group that cannot form says why") {
     }
     SECTION("a rank has gone") {
         ranks.close(2);
-        check_all(ranks.connect(addresses, 1), ECONNREFUSED, "cannot reach rank 2");
+        for (const Outcome& outcome : ranks.connect(addresses, 2)) CHECK(outcome.says("rank 2"));
     }
     SECTION("a rank goes while the others wait") {
         auto closing = std::async(std::launch::async, [&] {
@@ -280,8 +282,10 @@ TEST_CASE("a group that cannot form says why") {
         CHECK(ranks.connect(addresses, 1).front().says("rank 2"));
     }
     SECTION("an abort") {
-        braid_group_abort(ranks[0], nullptr);
-        check_all(ranks.connect(addresses, 1), ECANCELED, "aborted");
+        braid_group_abort(ranks[1], nullptr);
+        const std::vector<Outcome> outcomes = ranks.connect(addresses, 2);
+        check_all({outcomes[0]}, ECONNREFUSED, "cannot reach rank 1");
+        check_all({outcomes[1]}, ECANCELED, "aborted");
     }
     SECTION("addresses that are not the ranks'") {
         const auto connect_with = [&](const std::string& second) {
@@ -309,6 +313,22 @@ TEST_CASE("stray streams neither join a group nor keep it from forming") {
 
     check_all(ranks.connect(ranks.addresses()), 0, "");
     ranks.all_succeed(barrier);
+}
+
+TEST_CASE("a forked child is refused the group and its works, and does not disturb them") {
+    const Ranks ranks(2);
+    braid_work* open = braid_barrier(ranks[0]);
+    const pid_t child = ::fork();
+    if (child == 0) {
+        ::alarm(20);
+        const bool refused =
+            braid_work_wait(open, -1) == -1 && errno == EBADF && braid_barrier(ranks[0]) == nullptr;
+        ::_exit(refused && braid_group_close(ranks[0]) == 0 ? 0 : 1);
+    }
+    int status = -1;
+    ::waitpid(child, &status, 0);
+    CHECK(status == 0);
+    for (braid_work* work : {braid_barrier(ranks[1]), open}) CHECK(finish(work).code == 0);
 }
 
 TEST_CASE("wrong arguments are refused by name, and leave the group whole") {

@@ -1,0 +1,94 @@
+"""The collectives between hosts, through braid-rank, which checks every element of every round."""
+
+import signal
+
+import pytest
+
+from braidlab import build, faults, topology
+from braidlab.cable import Cable
+from braidlab.system import wait_until
+from braidlab.units import GBIT
+
+
+class Job:
+    """A rank on each of `hosts`, which may repeat."""
+
+    def __init__(self, hosts, folder, timeout_ms=0) -> None:
+        self.folder = folder
+        program = build.program("braid-rank")
+        self.ranks = [
+            host.start(program, rank, len(hosts), folder, timeout_ms) for rank, host in enumerate(hosts)
+        ]
+        self.run_on()
+
+    def run_on(self, rounds=3) -> None:
+        first = self.ranks[0]
+        goal = first.log().count("round") + rounds
+        wait_until(lambda: first.log().count("round") >= goal or not first.running(), "more rounds")
+        assert first.running(), first.output()
+
+    def finish(self) -> None:
+        (self.folder / "stop").touch()
+        assert [(rank.wait(), rank.output()) for rank in self.ranks] == [(0, "")] * len(self.ranks)
+
+    def error_of(self, rank: int) -> str:
+        assert self.ranks[rank].wait(90) == 1
+        return self.ranks[rank].output()
+
+
+@pytest.fixture
+def hosts(lab):
+    hosts = topology.rails(lab, [[Cable(GBIT)] * 2] * 3)
+    topology.start_daemons(hosts, paths=2)
+    return hosts
+
+
+def test_sums_stay_exact_under_loss_corruption_and_a_cut(hosts, tmp_path):
+    a, b, c = hosts
+    job = Job([a, a, b, c, c], tmp_path)
+    with faults.loss(a.nics, 0.02), faults.corruption(c.nics, 0.02):
+        job.run_on()
+    with faults.silent_cut([b.nics[0]]):
+        job.run_on()
+    job.finish()
+
+
+def test_a_killed_rank_is_named_by_ranks_that_are_not_its_neighbours_too(hosts, tmp_path):
+    job = Job([*hosts, *hosts], tmp_path)
+    job.ranks[4].stop(signal.SIGKILL)
+    for rank in (0, 1, 2, 3, 5):
+        assert job.error_of(rank).startswith("lost rank 4 (on b) in all_reduce")
+
+
+def test_a_frozen_rank_is_named_at_the_time_out_and_not_those_that_wait_for_it(hosts, tmp_path):
+    job = Job([*hosts, hosts[0]], tmp_path, timeout_ms=3000)
+    job.ranks[2].send_signal(signal.SIGSTOP)
+    for rank in (0, 1, 3):
+        assert "rank 2 (on c) does not answer" in job.error_of(rank)
+    job.ranks[2].send_signal(signal.SIGCONT)
+    assert job.error_of(2)
+
+
+def test_a_stopped_daemon_is_named_on_every_rank(hosts, tmp_path):
+    job = Job(hosts, tmp_path)
+    hosts[1].stop_daemon()
+    assert all("rank 1 (on b)" in job.error_of(rank) for rank in (0, 2))
+    assert "braidd" in job.error_of(1)
+
+
+@pytest.mark.full
+def test_a_rank_whose_daemon_freezes_says_so_and_needs_no_time_out(hosts, tmp_path):
+    job = Job(hosts, tmp_path)
+    hosts[1].daemon.send_signal(signal.SIGSTOP)
+    try:
+        assert job.error_of(1).startswith("rank 1 (on b) lost its daemon")
+        assert all("lost rank 1 (on b)" in job.error_of(rank) for rank in (0, 2))
+    finally:
+        hosts[1].daemon.send_signal(signal.SIGCONT)
+
+
+def test_hosts_that_share_a_name_form_a_group(lab, tmp_path):
+    hosts = topology.direct(lab, [Cable(GBIT)])
+    for host in hosts:
+        host.start_daemon(name="clone")
+    Job(hosts, tmp_path).finish()
