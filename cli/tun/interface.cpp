@@ -126,13 +126,15 @@ Interface::Interface(std::span<const InterfaceAddress> addresses) {
     configure(addresses);
 }
 
-std::vector<IpAddress> Interface::addresses() {
+std::optional<std::vector<IpAddress>> Interface::addresses() try {
     std::vector<IpAddress> own;
     for (const auto& [interface, present] : host_addresses()) {
         if (interface == interface_name) own.push_back(present.address);
     }
     std::ranges::sort(own);
     return own;
+} catch (const std::runtime_error&) {
+    return std::nullopt;
 }
 
 Packet Interface::read() {

@@ -16,8 +16,8 @@ public:
     explicit Interface(std::span<const InterfaceAddress> addresses);
 
     [[nodiscard]] int descriptor() const { return device_.get(); }
-    /// Those added since the start too, in order.
-    [[nodiscard]] static std::vector<IpAddress> addresses();
+    /// Those added since the start too, in order. Nothing if the kernel cannot say just now.
+    [[nodiscard]] static std::optional<std::vector<IpAddress>> addresses();
 
     /// Empty if none waits. Valid until the next call.
     Packet read();

@@ -48,9 +48,7 @@ void Outlet::connect(std::size_t total) {
                                                   poller_, [this](std::uint32_t) { check_streams(); }));
         }
     } catch (const std::runtime_error& failure) {
-        if (std::exchange(last_complaint_, failure.what()) != failure.what()) {
-            cli::complain(fmt::format("cannot connect to {}: {}", peer_, failure.what()));
-        }
+        complain_once(failure.what());
         disconnect();
     }
 }
@@ -60,6 +58,11 @@ void Outlet::check_streams() {
     for (const auto& way : ways_) {
         std::byte nothing{};
         const bool connected = braid_finish_connect(way->stream.get(), BRAID_DONTWAIT) == 0;
+        if (!connected && errno != EAGAIN) {
+            // A refusal means only that the peer runs no tunnel.
+            if (errno != ECONNREFUSED) complain_once(braid_last_error());
+            return disconnect();
+        }
         const bool quiet = !connected || braid_recv(way->stream.get(), &nothing, 1, BRAID_DONTWAIT) < 0;
         if (!quiet || errno != EAGAIN) return disconnect();
         pending = pending || !connected;
@@ -70,6 +73,11 @@ void Outlet::check_streams() {
     open_ = true;
     last_complaint_.clear();
     on_open_();
+}
+
+void Outlet::complain_once(const std::string& cause) {
+    if (std::exchange(last_complaint_, cause) != cause)
+        cli::complain(fmt::format("cannot connect to {}: {}", peer_, cause));
 }
 
 void Outlet::disconnect() {

@@ -51,6 +51,7 @@ private:
 
     void connect(std::size_t total);
     void check_streams();
+    void complain_once(const std::string& cause);
     void disconnect();
     bool put(Way& way, RecordKind kind, std::span<const std::byte> body, std::optional<Instant> droppable_at);
 

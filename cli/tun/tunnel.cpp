@@ -1,6 +1,7 @@
 #include "cli/tun/tunnel.hpp"
 
 #include <fmt/core.h>
+#include <strings.h>
 #include <sys/epoll.h>
 
 #include <cstdlib>
@@ -39,7 +40,7 @@ Tunnel::Tunnel(std::span<const InterfaceAddress> addresses, ipc::Poller& poller)
 }
 
 void Tunnel::maintain() {
-    own_addresses_ = Interface::addresses();
+    if (auto addresses = Interface::addresses()) own_addresses_ = std::move(*addresses);
     try {
         reach_daemon_and_peers();
     } catch (const Error& error) {
@@ -61,6 +62,13 @@ void Tunnel::reach_daemon_and_peers() {
     });
     for (const braid_host* peer : peers) {
         if (peer->links_up == 0) continue;
+        if (::strcasecmp(peer->name, host->name) == 0) {  // Its name would lead back here.
+            if (!std::exchange(met_namesake_, true)) {
+                cli::complain(
+                    fmt::format("cannot connect to a peer that is also named {}: rename one", peer->name));
+            }
+            continue;
+        }
         Outlet& outlet = outlet_to(peer->name);
         outlet.set_round_trip(Duration(peer->round_trip_ns));
         outlet.connect_if_due(now());

@@ -48,6 +48,7 @@ private:
 
     std::optional<Door> door_;
     std::string last_complaint_;
+    bool met_namesake_ = false;
     std::map<std::string, Outlet> outlets_;
     std::map<Routes::Speaker, Inlet> inlets_;
     std::uint64_t accepted_streams_ = 0;

@@ -211,6 +211,16 @@ def test_two_hosts_with_one_address_are_named(three):
     assert replies(b, tunnel_ip(a)) == 3
 
 
+def test_two_hosts_with_one_name_are_named(lab):
+    a, b, c = hosts = topology.flat(lab, [[Cable(GBIT)]] * 3)
+    for host, name in zip(hosts, ("a", "twin", "twin"), strict=True):
+        host.start_daemon(name=name)
+    wait_until(lambda: sum(bool(peer["paths"]) for peer in a.status()["peers"]) == 2, "both twins")
+    start_tunnel(a).wait_for_log("cannot connect to twin")
+    for twin in (b, c):
+        start_tunnel(twin).wait_for_log("also named twin")
+
+
 def test_a_stream_in_another_format_is_named_and_ended(hosts):
     a, b = hosts
     tunnel = start_tunnel(b)
