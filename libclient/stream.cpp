@@ -102,8 +102,8 @@ ssize_t Stream::send(std::span<const std::byte> data, int flags) {
 }
 
 ssize_t Stream::reserve(void*& space, std::size_t at_least, int flags) {
-    if (at_least > channel_.rings().send / 2) return fail(EMSGSIZE, too_much_asked);
     at_least = outgoing_.within(std::max<std::size_t>(at_least, 1));
+    if (at_least > channel_.rings().send / 2) return fail(EMSGSIZE, too_much_asked);
     if (at_least == 0) return channel_.sending_over() ? fail_sending() : fail_beyond_message();
 
     Patience patience = send_patience(flags);
@@ -202,8 +202,8 @@ ssize_t Stream::recv(std::span<std::byte> buffer, int flags) {
 }
 
 ssize_t Stream::peek(const void*& data, std::size_t at_least, int flags) {
-    if (at_least > channel_.rings().receive / 2) return fail(EMSGSIZE, too_much_asked);
     at_least = incoming_.within(std::max<std::size_t>(at_least, 1));
+    if (at_least > channel_.rings().receive / 2) return fail(EMSGSIZE, too_much_asked);
 
     Patience patience = recv_patience(flags);
     const WaitResult result = channel_.await_data(at_least, patience);

@@ -90,7 +90,7 @@ TEST_CASE_METHOD(Connected, "nothing can be sent outside a message, and a refusa
     void* space = nullptr;
     client.begin_message({.size = 10});
     CHECK(error_of(braid_send(client.get(), data.data(), 11, 0)) == EMSGSIZE);
-    CHECK(client.reserve(100).size() == 10);
+    CHECK(client.reserve(SIZE_MAX).size() == 10);
     CHECK(error_of(braid_commit(client.get(), 11)) == EMSGSIZE);
     CHECK(error_of(braid_begin_message(client.get(), 1, 0, 0)) == EINVAL);
     client.send(std::span(data).first(10));
@@ -101,7 +101,7 @@ TEST_CASE_METHOD(Connected, "nothing can be sent outside a message, and a refusa
 
     REQUIRE(braid_next_message(server.get(), nullptr, nullptr, 0) == 1);
     CHECK(error_of(braid_next_message(server.get(), nullptr, nullptr, 0)) == EINVAL);
-    CHECK(std::ranges::equal(server.peek(100), std::span(data).first(10)));
+    CHECK(std::ranges::equal(server.peek(SIZE_MAX), std::span(data).first(10)));
     CHECK(error_of(braid_release(server.get(), 11)) == EINVAL);
     server.release(10);
     CHECK(server.next_message());
