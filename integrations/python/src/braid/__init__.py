@@ -1,0 +1,1 @@
+"""Reliable streams over all of a host's NICs. The PyTorch backend is `braid.torch`."""

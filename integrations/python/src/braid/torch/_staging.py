@@ -1,0 +1,84 @@
+"""The library works on contiguous host memory. Any other tensor goes through a copy."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+
+class Staging:
+    """One operation's buffers. Each method takes the caller's tensor and gives the address to use for it."""
+
+    __slots__ = ("_buffers", "_returns", "devices")
+
+    def __init__(self) -> None:
+        self._buffers: list[Tensor] = []
+        self._returns: list[tuple[Tensor, Tensor]] = []
+        self.devices: list[torch.device] = []
+
+    def read(self, tensor: Tensor, *, copy: bool = False) -> int:
+        if _is_plain(tensor) and not copy:
+            return self._keep(tensor)
+        return self._keep(self._copy_of(tensor))
+
+    def write(self, tensor: Tensor) -> int:
+        if _is_plain(tensor):
+            return self._keep(tensor)
+        return self._return_to(tensor, self._buffer_for(tensor))
+
+    def update(self, tensor: Tensor) -> int:
+        if _is_plain(tensor):
+            return self._keep(tensor)
+        return self._return_to(tensor, self._copy_of(tensor))
+
+    def await_devices(self) -> None:
+        """Waits for the caller's streams: the inputs are then here, and no kernel still uses an output."""
+        for device in self.devices:
+            torch.cuda.current_stream(device).synchronize()
+
+    def copy_back(self) -> None:
+        """Any thread may call it. The copies have ended when it returns, so every stream sees them."""
+        for tensor, buffer in self._returns:
+            # As with a plain tensor, autograd does not see the write.
+            with torch.inference_mode():
+                if tensor.is_cuda:
+                    with torch.cuda.stream(_return_stream(tensor.device)):
+                        tensor.data.copy_(buffer)
+                else:
+                    tensor.data.copy_(buffer)
+
+    def release(self) -> None:
+        self._buffers.clear()
+        self._returns.clear()
+
+    def _keep(self, buffer: Tensor) -> int:
+        self._buffers.append(buffer)
+        address: int = buffer.data_ptr()
+        return address
+
+    def _return_to(self, tensor: Tensor, buffer: Tensor) -> int:
+        self._returns.append((tensor, buffer))
+        return self._keep(buffer)
+
+    def _copy_of(self, tensor: Tensor) -> Tensor:
+        return self._buffer_for(tensor).copy_(tensor.detach(), non_blocking=True)
+
+    def _buffer_for(self, tensor: Tensor) -> Tensor:
+        if tensor.layout is not torch.strided:
+            raise ValueError(f"Braid takes dense tensors, not {tensor.layout}: call to_dense() first")
+        if not (tensor.is_cpu or tensor.is_cuda):
+            raise ValueError(f"Braid takes CPU and CUDA tensors, and this one is on {tensor.device}")
+        if tensor.is_cuda and tensor.device not in self.devices:
+            self.devices.append(tensor.device)
+        return torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=tensor.is_cuda)
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    dense_on_host = tensor.is_cpu and tensor.layout is torch.strided and tensor.is_contiguous()
+    return bool(dense_on_host and not tensor.is_conj() and not tensor.is_neg())
+
+
+@functools.cache
+def _return_stream(device: torch.device) -> torch.cuda.Stream:
+    """On the caller's stream, a result would wait behind all that was queued since."""
+    return torch.cuda.Stream(device)

@@ -1,0 +1,138 @@
+"""An operation that has begun, as PyTorch sees it."""
+
+import errno
+import math
+import threading
+import time
+from ctypes import get_errno
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+import torch.distributed as dist
+from torch import Tensor
+from torch.futures import Future
+
+from braid.torch import _native
+from braid.torch._staging import Staging
+
+if TYPE_CHECKING:
+    from braid.torch._group import Group
+
+# Python runs signal handlers only between calls into the library.
+_SLICE_MS = 100
+
+
+class Work(dist.Work):  # type: ignore[misc]
+    """No Python runs while the data moves. Whichever thread first sees the end copies staged results back."""
+
+    def __init__(self, group: "Group", staging: Staging, results: list[Tensor]) -> None:
+        super().__init__()
+        self.handles: list[_native.WorkHandle] = []
+        self._group = group
+        self._staging = staging
+        self._results = results
+        self._lock = threading.RLock()
+        self._ended = False
+        self._failure: str | None = None
+        self._future: Future | None = None
+        self._trigger: Future | None = None
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        """`timeout` bounds this wait alone, and the operation goes on. Zero means no bound."""
+        limit_s = timeout.total_seconds() if timeout else 0
+        if not self.await_end(time.monotonic() + limit_s if limit_s > 0 else math.inf):
+            raise dist.DistBackendError(f"Braid: the operation is still open after a wait of {limit_s:g} s")
+        self._group.end_finished_collectives()
+        if self._future is not None:
+            self.complete_future()
+            self._outcome()
+            self._future.wait()
+        self._outcome()
+        return True
+
+    def is_completed(self) -> bool:
+        return self._ended or self._try_to_end(0)
+
+    def is_success(self) -> bool:
+        return self.is_completed() and self._failure is None
+
+    def exception(self) -> Exception | None:
+        return dist.DistBackendError(self._failure) if self.is_completed() and self._failure else None
+
+    def synchronize(self) -> None:
+        self.wait()
+
+    def block_current_stream(self) -> None:
+        self.wait()
+
+    def result(self) -> list[Tensor]:
+        self.wait()
+        return self._results
+
+    def source_rank(self) -> int:
+        self.wait()
+        rank: int = _native.work_source(self.handles[0])
+        return rank
+
+    _source_rank = source_rank
+
+    def get_future(self) -> Future:
+        with self._lock:
+            if self._future is not None:
+                return self._future
+            # DDP would take the argument of set_exception() for the gradient: only an exception that
+            # leaves a callback is an error to C++ too.
+            self._trigger = Future(devices=self._staging.devices)
+            self._future = self._trigger.then(lambda _: self._outcome())
+        if self.is_completed():
+            self.complete_future()
+        else:
+            self._group.complete_later(self)
+        return self._future
+
+    def complete_future(self) -> None:
+        """Waits for the end, then runs the future's callbacks unless another thread has begun to."""
+        self.await_end(math.inf)
+        with self._lock:
+            trigger, self._trigger = self._trigger, None
+        if trigger is not None:
+            trigger.set_result(None)
+
+    def await_end(self, deadline: float) -> bool:
+        while not self._ended:
+            slice_ms = math.ceil(min(max(deadline - time.monotonic(), 0) * 1000, _SLICE_MS))
+            if self._try_to_end(slice_ms):
+                break
+            if slice_ms == 0:
+                return False
+            self._group.require_own()
+        return True
+
+    def _try_to_end(self, timeout_ms: int) -> bool:
+        wait = _native.work_wait if timeout_ms else _native.work_poll
+        failure = None
+        for handle in self.handles:
+            if wait(handle, timeout_ms) != 0:
+                if get_errno() == errno.EAGAIN:
+                    return False
+                failure = failure or self._group.last_failure()
+        with self._lock:
+            if not self._ended:
+                self._failure = failure or self._copy_back()
+                self._ended = True
+                self._staging.release()
+        self._group.forget(self)
+        return True
+
+    def _copy_back(self) -> str | None:
+        """A failure belongs to this operation's waiters, not to the thread that happens to be here."""
+        try:
+            self._staging.copy_back()
+        except RuntimeError as error:
+            return f"Braid: cannot copy the result into its tensor: {error}"
+        return None
+
+    def _outcome(self) -> list[Tensor]:
+        if self._failure is not None:
+            raise dist.DistBackendError(self._failure)
+        return self._results
