@@ -1,0 +1,119 @@
+"""PyTorch programs as ranks on a lab's hosts."""
+
+import functools
+import importlib.util
+import itertools
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from braidlab import build
+from braidlab.host import Host
+from braidlab.process import Process
+from braidlab.system import Argument, LabError
+
+# On a loaded machine, importing PyTorch alone can outlast the lab's usual patience.
+TRAINING_PATIENCE_S = 180.0
+
+_PACKAGE_DIR = build.SOURCE_DIR / "integrations/python"
+_store_ports = itertools.count(29500)
+
+
+@functools.cache
+def python() -> Path:
+    """This interpreter if it has PyTorch, or else the one that `scripts/setup --torch` provides."""
+    if importlib.util.find_spec("torch") is not None:
+        return Path(sys.executable)
+    setup = subprocess.run(
+        [build.SOURCE_DIR / "scripts/setup", "--torch"], stdout=subprocess.PIPE, text=True, check=False
+    )
+    if setup.returncode != 0:
+        raise LabError("scripts/setup --torch failed")
+    return Path(setup.stdout.strip()) / "python"
+
+
+def environment(host: Host) -> dict[str, str]:
+    """What a Python program on `host` needs to use this checkout's package and libraries."""
+    libraries = [build.build_dir() / folder for folder in ("collectives", "libclient")]
+    return {
+        "PYTHONPATH": os.pathsep.join(map(str, (_PACKAGE_DIR / "src", _PACKAGE_DIR))),
+        "LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries)),
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTHONUNBUFFERED": "1",
+        "OMP_NUM_THREADS": "1",
+        "GLOO_SOCKET_IFNAME": host.nics[0].device if host.nics else "lo",
+        # PyTorch looks up the name of every address that it meets, and a lab has no name server.
+        "RES_OPTIONS": "attempts:0",
+    }
+
+
+def start_python(host: Host, *arguments: Argument, variables: Mapping[str, object] | None = None) -> Process:
+    """`variables` add to the environment, or replace parts of it."""
+    settings = [f"{name}={value}" for name, value in {**environment(host), **(variables or {})}.items()]
+    process = host.start("env", *settings, python(), *arguments)
+    process.label = f"Python on {host.name}"
+    return process
+
+
+def _store_address(first: Host) -> str:
+    """Every host must reach it: more than two need a switch, as in `topology.rails`."""
+    return first.nics[0].ip if first.nics else "127.0.0.1"
+
+
+def start_ranks(
+    hosts: Sequence[Host], *arguments: Argument, variables: Mapping[str, object] | None = None
+) -> list[Process]:
+    """Runs `python ARGUMENTS` as rank n on `hosts[n]`, with the variables that torchrun would set.
+
+    A host that is listed several times gets several ranks.
+    """
+    meeting = {"MASTER_ADDR": _store_address(hosts[0]), "MASTER_PORT": next(_store_ports)}
+    ranks = []
+    for rank, host in enumerate(hosts):
+        place = {
+            "RANK": rank,
+            "WORLD_SIZE": len(hosts),
+            "LOCAL_RANK": hosts[:rank].count(host),
+            "LOCAL_WORLD_SIZE": hosts.count(host),
+        }
+        ranks.append(start_python(host, *arguments, variables={**meeting, **place, **(variables or {})}))
+        ranks[-1].label = f"rank {rank} on {host.name}"
+    return ranks
+
+
+def start_torchrun(
+    hosts: Sequence[Host],
+    *arguments: Argument,
+    ranks_per_host: int = 1,
+    variables: Mapping[str, object] | None = None,
+) -> list[Process]:
+    """Runs `torchrun ARGUMENTS` on each host, as one job. A process's output includes its ranks'."""
+    job = [
+        f"--nnodes={len(hosts)}",
+        f"--nproc-per-node={ranks_per_host}",
+        f"--master-addr={_store_address(hosts[0])}",
+        f"--master-port={next(_store_ports)}",
+    ]
+    launchers = []
+    for number, host in enumerate(hosts):
+        torchrun = ["-m", "torch.distributed.run", *job, f"--node-rank={number}"]
+        launchers.append(start_python(host, *torchrun, *arguments, variables=variables))
+        launchers[-1].label = f"torchrun on {host.name}"
+    return launchers
+
+
+def finish_all(processes: Sequence[Process], timeout_s: float = TRAINING_PATIENCE_S) -> None:
+    """Waits for all to succeed. One that fails is reported at once, not after those that wait for it."""
+    deadline = time.monotonic() + timeout_s
+    waiting = list(processes)
+    while waiting:
+        for ended in [process for process in waiting if not process.running()]:
+            ended.finish()
+            waiting.remove(ended)
+        if waiting and time.monotonic() > deadline:
+            logs = "".join(f"\n{process.label}:\n{process.log()}" for process in waiting)
+            raise LabError(f"the job did not end within {timeout_s:g} s:{logs}")
+        time.sleep(0.05)
