@@ -35,6 +35,16 @@ def python() -> Path:
     return Path(setup.stdout.strip()) / "python"
 
 
+def set_up_and_build() -> None:
+    """Adds PyTorch and the collectives to a build that has been configured."""
+    python()
+    # Ninja knows the library only by its whole version, to which Meson has linked this name.
+    library = (build.build_dir() / "collectives/libbraid-collectives.so").resolve()
+    command = [build.SOURCE_DIR / "scripts/build", library.relative_to(build.build_dir())]
+    if subprocess.run(command, check=False).returncode != 0:
+        raise LabError("scripts/build failed")
+
+
 def environment(host: Host) -> dict[str, str]:
     """What a Python program on `host` needs to use this checkout's package and libraries."""
     libraries = [build.build_dir() / folder for folder in ("collectives", "libclient")]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from braidlab import build, system
+from braidlab import build, system, training
 from braidlab.bench import (
     balancing,
     bonding,
@@ -17,6 +17,7 @@ from braidlab.bench import (
     messages,
     nccl,
     peak,
+    pytorch,
     remote,
     runner,
     streams,
@@ -39,6 +40,7 @@ CASES = (
     | messages.CASES
     | streams.CASES
     | nccl.CASES
+    | pytorch.CASES
     | unmodified.CASES
 )
 _REMOTE_CASES = list(remote.cases([]))
@@ -127,6 +129,8 @@ def _measure_in_labs(options: argparse.Namespace) -> tuple[list[Json], list[str]
     system.require_root()
     if not options.no_build:
         build.set_up_and_build("braidd", "braid", "braid-load", "braid-bare-loop", *nccl.PROGRAMS)
+        if any(case in pytorch.CASES for case in options.cases or CASES):
+            training.set_up_and_build()
     return _measure(options, CASES, cabled)
 
 

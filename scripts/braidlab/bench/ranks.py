@@ -1,0 +1,90 @@
+"""Runs a workload as one rank on each host, over Braid or over Gloo."""
+
+import functools
+import itertools
+import json
+import os
+from collections.abc import Sequence
+
+from braidlab import build, training
+from braidlab.bench.flows import check_cables_used
+from braidlab.bench.transports import Tcp, Transport
+from braidlab.host import Host, Json
+from braidlab.system import LabError, wait_until
+
+_job_numbers = itertools.count()
+
+
+class Gloo(Tcp):
+    """Given several NICs, it takes the next one for each operation."""
+
+    def __init__(self, nic_count: int) -> None:
+        """It is given each host's first NICs."""
+        self.name = f"Gloo, {nic_count} NIC{'s' if nic_count > 1 else ''}"
+        self._nic_count = nic_count
+
+    def devices(self, host: Host) -> list[str]:
+        return [nic.device for nic in host.nics[: self._nic_count]]
+
+    def check_cables_used(self, host: Host, bytes_by_device: dict[str, int]) -> None:
+        more_than_handshakes = 50_000
+        if idle := [each for each in self.devices(host) if bytes_by_device[each] < more_than_handshakes]:
+            raise LabError(
+                f"Gloo did not use {', '.join(idle)} of host {host.name}, so it is no fair baseline"
+            )
+
+
+class _RankServer:
+    """The near end of rank_server.py."""
+
+    def __init__(self, host: Host) -> None:
+        fifo = host.directory / "jobs"
+        os.mkfifo(fifo)
+        # Unlike a plain writer, this waits for no reader, and the FIFO keeps a job until there is one.
+        self._jobs = fifo.open("r+b", buffering=0)
+        self._submitted = 0
+        path = os.pathsep.join([training.environment(host)["PYTHONPATH"], str(build.SOURCE_DIR / "scripts")])
+        self._process = training.start_python(
+            host, "-m", "braidlab.bench.rank_server", fifo, variables={"PYTHONPATH": path}
+        )
+
+    def submit(self, job: Json) -> None:
+        self._jobs.write(json.dumps(job).encode() + b"\n")
+        self._submitted += 1
+
+    def result(self) -> Json | None:
+        """Of the latest job, once it has one."""
+        if not self._process.running():
+            raise LabError(f"{self._process.label} ended early:\n{self._process.log()}")
+        lines = self._process.output().split("\n")[:-1]
+        return json.loads(lines[-1]) if len(lines) == self._submitted else None
+
+
+@functools.cache
+def _server_on(host: Host) -> _RankServer:
+    """It lasts as long as the host's lab."""
+    return _RankServer(host)
+
+
+def run_ranks(hosts: Sequence[Host], transport: Transport, workload: str, **arguments: object) -> list[Json]:
+    """Returns what the function `workload` of workloads.py returned on each rank."""
+    gloo = transport if isinstance(transport, Gloo) else None
+    if not gloo:
+        for host, peer in itertools.permutations(hosts, 2):
+            host.wait_for_paths(peer, len(host.nics))
+    before = hosts[-1].traffic()
+    store = hosts[0].directory / f"store-{next(_job_numbers)}"
+    group = {"backend": "gloo" if gloo else "braid", "init_method": store.as_uri(), "world_size": len(hosts)}
+    servers = [_server_on(host) for host in hosts]
+    for rank, (host, server) in enumerate(zip(hosts, servers, strict=True)):
+        variables = {"GLOO_SOCKET_IFNAME": ",".join(gloo.devices(host))} if gloo else {}
+        job = {"workload": workload, "arguments": arguments, "variables": variables}
+        server.submit(job | {"group": group | {"rank": rank}})
+
+    def all_results() -> list[Json] | None:
+        results = [result for server in servers if (result := server.result()) is not None]
+        return results if len(results) == len(servers) else None
+
+    results = wait_until(all_results, f"the ranks of {workload}", training.TRAINING_PATIENCE_S)
+    check_cables_used(transport, hosts[-1], before)
+    return results
