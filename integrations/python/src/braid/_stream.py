@@ -1,0 +1,178 @@
+"""Opening streams, and moving bytes on them."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import ctypes
+import io
+import math
+import select
+import socket
+import sys
+import weakref
+from typing import TYPE_CHECKING, Literal, overload
+
+from braid import _arguments, _files
+from braid._buffer import Pinned
+from braid._handle import Deadline, Handle
+from braid._libbraid import DONTWAIT, calls, text
+from braid._socket import Socket
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer, WriteableBuffer
+
+_DEFAULT_CONNECT_TIMEOUT_S = 30.0
+
+# libbraid copies for as long as the daemon keeps up, and no signal handler runs meanwhile.
+_LONGEST_COPY_BYTES = _arguments.MAX_RING_BYTES
+
+_streams: weakref.WeakValueDictionary[int, Stream] = weakref.WeakValueDictionary()
+
+
+class Stream(Socket):
+    """Made by `braid.connect` and `Listener.accept`."""
+
+    def __init__(self, handle: Handle, timeout: float | None, peer_name: str) -> None:
+        super().__init__(handle, timeout)
+        self._peer_name = peer_name
+
+    @property
+    def peer_name(self) -> str:
+        """The host as given to `connect`, or the name of the one that connected."""
+        return self._peer_name
+
+    def send(self, data: ReadableBuffer, /) -> int:
+        """Waits for room, sends what fits, and returns how many bytes that was."""
+        with Pinned(data) as (address, size):
+            return self._send(address, size, self._deadline())
+
+    def sendall(self, data: ReadableBuffer, /) -> None:
+        """The time-out covers the whole call. After an exception, an unknown part has been sent."""
+        deadline = self._deadline()
+        with Pinned(data) as (address, size):
+            sent = self._send(address, size, deadline)
+            while sent < size:
+                sent += self._send(address + sent, size - sent, deadline)
+
+    def recv(self, bufsize: int, /) -> bytes:
+        """Waits for bytes, and returns at most `bufsize`. Empty at the stream's end."""
+        bufsize = _arguments.integer("bufsize", bufsize, sys.maxsize)
+
+        # Copying from the ring allocates only as much as has arrived.
+        def take(stream: int) -> bytes:
+            if bufsize == 0:
+                return b""
+            start = ctypes.c_void_p()
+            size = min(bufsize, calls().peek(stream, start, 1, DONTWAIT))
+            data = ctypes.string_at(start, size)
+            calls().release(stream, size)
+            return data
+
+        return self._handle.call(take, select.POLLIN, self._deadline())
+
+    def recv_into(self, buffer: WriteableBuffer, nbytes: int = 0) -> int:
+        """Like `recv`, but returns a count. `nbytes` of 0 means the buffer's size."""
+        with Pinned(buffer, writable=True) as (address, size):
+            wanted = min(_arguments.integer("nbytes", nbytes, size) or size, _LONGEST_COPY_BYTES)
+            received: int = self._handle.call(
+                lambda stream: calls().recv(stream, address, wanted, DONTWAIT),
+                select.POLLIN,
+                self._deadline(),
+            )
+            return received
+
+    def shutdown(self, how: int = socket.SHUT_WR, /) -> None:
+        """Ends sending: the peer reads the rest, and then the stream's end."""
+        if how != socket.SHUT_WR:
+            raise ValueError("only sending can be shut down: pass socket.SHUT_WR, or call close()")
+        self._handle.call(calls().shutdown, select.POLLOUT, Deadline(0))
+
+    @overload
+    def makefile(self, mode: Literal["rb"]) -> io.BufferedReader: ...
+    @overload
+    def makefile(self, mode: Literal["wb"]) -> io.BufferedWriter: ...
+    @overload
+    def makefile(self, mode: Literal["rwb"]) -> io.BufferedRWPair: ...
+    @overload
+    def makefile(
+        self,
+        mode: Literal["r", "w", "rw"] = "r",
+        *,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+    ) -> io.TextIOWrapper: ...
+    def makefile(
+        self,
+        mode: str = "r",
+        *,
+        encoding: str | None = None,
+        errors: str | None = None,
+        newline: str | None = None,
+    ) -> io.IOBase:
+        """A file that needs no flush. It works until the stream is closed, and does not close the stream."""
+        self._handle.require_usable()
+        return _files.open_file(self, mode, encoding, errors, newline)
+
+    def _send(self, address: int, size: int, deadline: Deadline) -> int:
+        size = min(size, _LONGEST_COPY_BYTES)
+        sent: int = self._handle.call(
+            lambda stream: calls().send(stream, address, size, DONTWAIT), select.POLLOUT, deadline
+        )
+        return sent
+
+
+def adopt(pointer: int, timeout: float | None) -> Stream:
+    stream = Stream(Handle(pointer), timeout, text(calls().peer_name(pointer)))
+    _streams[id(stream)] = stream
+    return stream
+
+
+def connect(
+    host: str,
+    service: int,
+    *,
+    timeout: float | None = None,
+    app: str | None = None,
+    run_dir: _arguments.RunDir | None = None,
+    send_ring_bytes: int | None = None,
+    recv_ring_bytes: int | None = None,
+) -> Stream:
+    """`host` is a peer's name or address, this host's name or "localhost".
+
+    `timeout` bounds the connect, which otherwise gets 30 s, and then stays as the stream's.
+    """
+    name = _arguments.string("host", host)
+    service = _arguments.service(service)
+    timeout = _arguments.timeout(timeout)
+    if timeout == 0:
+        raise ValueError("a connect must wait: give a timeout above 0, and call setblocking(False) after it")
+    patience_s = timeout or _DEFAULT_CONNECT_TIMEOUT_S
+    options = _arguments.options(
+        app=app, run_dir=run_dir, send_ring_bytes=send_ring_bytes, recv_ring_bytes=recv_ring_bytes
+    )
+    options.connect_flags = DONTWAIT
+    options.connect_timeout_ms = math.ceil(min(patience_s * 1000, _arguments.MAX_UINT32))
+
+    stream = adopt(calls().connect(name, service, options), timeout)
+    try:
+        stream._handle.call(
+            lambda pending: calls().finish_connect(pending, DONTWAIT), select.POLLOUT, Deadline(patience_s)
+        )
+    except BaseException:
+        stream.close()
+        raise
+    return stream
+
+
+@atexit.register
+def _end_open_streams() -> None:
+    """Python may never collect them, and the daemon resets a stream whose process just goes away.
+
+    A close would raise in the daemon threads that are still receiving.
+    """
+    for reference in _streams.valuerefs():  # A snapshot: those threads may also be accepting.
+        if (stream := reference()) is not None:
+            with contextlib.suppress(OSError):
+                stream.shutdown()
