@@ -1,0 +1,94 @@
+"""The PyTorch backend between hosts. The programs that the ranks run are in ranks/."""
+
+import signal
+from pathlib import Path
+
+import pytest
+
+from braidlab import faults, topology, training
+from braidlab.cable import Cable
+from braidlab.system import wait_until
+from braidlab.training import TRAINING_PATIENCE_S
+from braidlab.units import GBIT
+
+RANKS = Path(__file__).parent / "ranks"
+CHECKS = [
+    *("all_reduce", "reduce", "reduce_scatter", "all_gather", "broadcast", "gather_and_scatter"),
+    *("all_to_all", "barrier", "send_and_receive", "objects", "subgroups", "non_contiguous"),
+    *("every_type_and_operation", "identical_bits", "many_open_operations", "progress_without_the_gil"),
+    "refusals",
+]
+
+
+def running_hosts(lab, count):
+    hosts = topology.rails(lab, [[Cable(GBIT)] * 3] * count)
+    topology.start_daemons(hosts, paths=3)
+    return hosts
+
+
+def printed(rank):
+    """What it printed as "name: text"."""
+    return dict(line.split(": ", 1) for line in rank.output().splitlines())
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_every_collective_agrees_with_gloo(lab, size):
+    ranks = training.start_ranks(running_hosts(lab, size), RANKS / "agreement.py", *CHECKS)
+    training.finish_all(ranks)
+    assert all(printed(rank) == dict.fromkeys(CHECKS, "passed") for rank in ranks)
+
+
+@pytest.mark.skipif(not Path("/dev/nvidiactl").exists(), reason="this machine has no NVIDIA GPU")
+def test_cuda_tensors_agree_with_gloo(pair):
+    ranks = training.start_ranks(pair, RANKS / "agreement.py", "cuda")
+    training.finish_all(ranks)
+    assert all(printed(rank) == {"cuda": "passed"} for rank in ranks)
+
+
+def test_ddp_fsdp2_and_checkpoints_reach_gloos_weights_though_cables_are_pulled(lab, tmp_path):
+    a, b = hosts = running_hosts(lab, 2)
+    launchers = training.start_torchrun(hosts, RANKS / "same_weights.py", tmp_path, ranks_per_host=2)
+
+    def pull_during(event, nic):
+        def ready():
+            assert launchers[0].running(), launchers[0].log()
+            return f"ready for {event}" in launchers[0].log()
+
+        wait_until(ready, f"the run with {event}", TRAINING_PATIENCE_S)
+        return faults.silent_cut([nic])
+
+    # Gloo and the store use the first rail.
+    with pull_during("ddp", a.nics[1]):
+        (tmp_path / "ddp").touch()
+        with pull_during("fsdp", b.nics[2]):
+            (tmp_path / "fsdp").touch()
+            training.finish_all(launchers)
+            assert len(a.working_paths(b)) == 1
+    assert [launcher.output().count("same weights") for launcher in launchers] == [2, 2]
+
+
+def test_mismatches_time_outs_and_a_death_raise_errors_that_name_the_rank(lab):
+    mishaps = ["other_size", "other_call", "absent_from_subgroup", "interrupted", "killed_in_backward"]
+    ranks = training.start_ranks(running_hosts(lab, 3), RANKS / "mishaps.py", *mishaps)
+    assert [rank.wait(TRAINING_PATIENCE_S) for rank in ranks] == [0, -signal.SIGKILL, 0], ranks[0].log()
+
+    first, _, last = errors = list(map(printed, ranks))
+    for error in errors:
+        assert "rank 1 (on b) called all_reduce (8 float32" in error["other_size"]
+        assert "rank 2 (on c) called broadcast" in error["other_call"]
+    assert "rank 1 [global rank 2] (on c)" in first["absent_from_subgroup"]
+    assert first["interrupted"] == "KeyboardInterrupt()"
+    assert all("lost rank 1 (on b)" in error["killed_in_backward"] for error in (first, last))
+
+
+def test_a_rank_that_exits_without_destroying_its_group_still_delivers(lab):
+    ranks = training.start_ranks(running_hosts(lab, 3), RANKS / "mishaps.py", "exit_at_once")
+    training.finish_all(ranks)
+    assert [printed(rank) for rank in ranks] == [{"sum": "500000.0"}] * 3
+
+
+def test_without_a_daemon_the_error_says_to_start_one(lab):
+    host, _ = topology.direct(lab, [Cable(GBIT)])
+    [rank] = training.start_ranks([host], RANKS / "mishaps.py")
+    assert rank.wait(TRAINING_PATIENCE_S) == 1
+    assert "braidd" in rank.log().splitlines()[-1]
