@@ -74,7 +74,7 @@ def test_mismatches_time_outs_and_a_death_raise_errors_that_name_the_rank(lab):
 
     first, _, last = errors = list(map(printed, ranks))
     for error in errors:
-        assert "rank 1 (on b) called all_reduce (8 float32" in error["other_size"]
+        assert "rank 1 (on b) called all_reduce (sum of 8 float32)" in error["other_size"]
         assert "rank 2 (on c) called broadcast" in error["other_call"]
     assert "rank 1 [global rank 2] (on c)" in first["absent_from_subgroup"]
     assert first["interrupted"] == "KeyboardInterrupt()"

@@ -1,4 +1,4 @@
-"""A braid_group's life: it forms, keeps its open operations' tensors alive, and closes by exit at the latest."""
+"""A braid_group's life: it forms, keeps open operations' tensors alive, and closes by exit at the latest."""
 
 import atexit
 import ctypes
