@@ -14,7 +14,10 @@ using Operands = std::span<const std::byte* const>;
 
 /// Stays in the first-level cache. Loops run over all of it, since a fixed length makes the best vector code.
 template <class Value>
-struct alignas(64) Block : std::array<Value, 2048 / sizeof(Value)> {};
+struct alignas(64) Block : std::array<Value, 512 / sizeof(Value)> {};
+
+constexpr std::size_t cache_line_bytes = 64;
+constexpr std::size_t prefetch_distance_bytes = 2048;
 
 template <class Value, class Function>
 void update(Block<Value>& result, const Block<Value>& next, Function function) {
@@ -94,7 +97,17 @@ void reduce_as(const Reduction& reduction, Operands operands, std::span<std::byt
 
     constexpr std::size_t block_bytes = result.size() * Type::stored_bytes;
     for (std::size_t offset = 0; offset < output.size(); offset += block_bytes) {
-        reduce_block(offset, std::min(block_bytes, output.size() - offset) / Type::stored_bytes);
+        // A block reads one buffer after another, so their cache misses would not overlap by themselves.
+        const std::size_t ahead = offset + prefetch_distance_bytes;
+        for (std::size_t at = ahead; at < std::min(ahead + block_bytes, output.size()); at += cache_line_bytes) {
+            for (const std::byte* operand : operands) __builtin_prefetch(operand + at);
+            __builtin_prefetch(&output[at], 1);
+        }
+        if (const std::size_t left = output.size() - offset; left >= block_bytes) {
+            reduce_block(offset, result.size());
+        } else {
+            reduce_block(offset, left / Type::stored_bytes);
+        }
     }
 }
 
