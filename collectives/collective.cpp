@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "collectives/reduce.hpp"
 
@@ -25,7 +26,14 @@ Collective::Collective(Request request, Place place, Pipeline pipeline, Patience
     : request_(std::move(request)),
       schedule_(plan(request_, place, pipeline)),
       patience_(patience),
-      work_(std::move(work)) {}
+      work_(std::move(work)),
+      sending_steps_(schedule_.size()) {
+    for (Rank rank = 0; rank < place.ranks; ++rank) {
+        if (rank != place.rank) untold_.insert(rank);
+    }
+    unheard_ = untold_;
+    while (sending_steps_ > 0 && schedule_[sending_steps_ - 1].to == nobody) --sending_steps_;
+}
 
 Call Collective::call_for(Rank rank) const {
     Call call = request_.call;
@@ -40,8 +48,9 @@ std::string Collective::title() const {
 }
 
 Progress Collective::advance(Mesh& mesh) {
-    if (!begun_) begin(mesh);
-    exchange_calls(mesh);
+    if (!std::exchange(begun_, true)) patience_.renew();
+    tell_call(mesh);
+    std::erase_if(unheard_, [&](Rank rank) { return hear_call(mesh, rank); });
 
     int steps = 0;
     while (steps < steps_per_turn && next_step_ < schedule_.size() && try_step(mesh, schedule_[next_step_])) {
@@ -53,20 +62,37 @@ Progress Collective::advance(Mesh& mesh) {
     return steps == steps_per_turn ? Progress::more_to_do : Progress::waiting;
 }
 
-void Collective::begin(const Mesh& mesh) {
-    begun_ = true;
-    patience_.renew();
-    for (const auto& [rank, peer] : mesh.peers) untold_.insert(rank);
-    unheard_ = untold_;
+bool Collective::start_behind(const Collective& before, Mesh& mesh) {
+    if (!before.has_sent_all()) return false;
+    try {
+        for (int steps = 0; steps < steps_per_turn; ++steps, ++next_step_) {
+            if (next_step_ == schedule_.size() || !before.is_independent_of(schedule_[next_step_]))
+                return false;
+            tell_call(mesh);
+            if (!try_step(mesh, schedule_[next_step_])) return false;
+        }
+        return true;
+    } catch (const RankLost&) {
+        return false;  // It will be found again, and `before` may yet succeed.
+    }
 }
 
-void Collective::exchange_calls(Mesh& mesh) {
+/// Whether a later collective's step only sends, and nothing that this one writes.
+bool Collective::is_independent_of(const Step& step) const {
+    const std::less<const std::byte*> before;
+    const auto overlaps = [&](std::span<std::byte> output) {
+        return before(step.input, output.data() + output.size()) &&
+               before(output.data(), step.input + step.bytes);
+    };
+    return step.from == nobody && step.output == nullptr && std::ranges::none_of(request_.outputs, overlaps);
+}
+
+void Collective::tell_call(Mesh& mesh) {
     std::erase_if(untold_, [&](Rank rank) {
         const Call call = call_for(rank);
         Link& link = mesh.peers.at(rank).ordered;
         return link.try_send(Topic::call, bytes_of(call)) || wait_for(rank, link.refused());
     });
-    std::erase_if(unheard_, [&](Rank rank) { return hear_call(mesh, rank); });
 }
 
 bool Collective::hear_call(Mesh& mesh, Rank rank) {

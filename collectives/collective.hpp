@@ -20,6 +20,9 @@ public:
 
     /// Does a bounded amount of work. Throws RankLost or ipc::Failure.
     Progress advance(Mesh& mesh);
+    /// Sends the first pieces once `before` has only to receive, so that the wire is not idle between the
+    /// two. True if there is more to do at once.
+    bool start_behind(const Collective& before, Mesh& mesh);
     /// Throws Stalled.
     void check_patience(const Mesh& mesh, Clock::time_point now) const;
 
@@ -29,8 +32,9 @@ private:
     [[nodiscard]] Call call_for(Rank rank) const;
     [[nodiscard]] std::string title() const;
 
-    void begin(const Mesh& mesh);
-    void exchange_calls(Mesh& mesh);
+    [[nodiscard]] bool has_sent_all() const { return untold_.empty() && next_step_ >= sending_steps_; }
+    [[nodiscard]] bool is_independent_of(const Step& step) const;
+    void tell_call(Mesh& mesh);
     bool hear_call(Mesh& mesh, Rank rank);
 
     bool try_step(Mesh& mesh, const Step& step);
@@ -47,6 +51,7 @@ private:
     std::set<Rank> untold_;
     std::set<Rank> unheard_;
     std::size_t next_step_ = 0;
+    std::size_t sending_steps_ = 0;  ///< Up to the last that sends.
     Rank awaited_ = nobody;
 
     // The present step's.

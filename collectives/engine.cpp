@@ -54,7 +54,11 @@ void Engine::require_own_daemon() const {
 bool Engine::advance_collectives() {
     if (collectives_.empty()) return false;
     const Progress progress = collectives_.front().advance(mesh_);
-    if (progress != Progress::finished) return progress == Progress::more_to_do;
+    if (progress != Progress::finished) {
+        const bool next_is_busy =
+            collectives_.size() > 1 && collectives_[1].start_behind(collectives_[0], mesh_);
+        return progress == Progress::more_to_do || next_is_busy;
+    }
     collectives_.front().work().succeed();
     collectives_.pop_front();
     return !collectives_.empty();

@@ -99,7 +99,8 @@ void reduce_as(const Reduction& reduction, Operands operands, std::span<std::byt
     for (std::size_t offset = 0; offset < output.size(); offset += block_bytes) {
         // A block reads one buffer after another, so their cache misses would not overlap by themselves.
         const std::size_t ahead = offset + prefetch_distance_bytes;
-        for (std::size_t at = ahead; at < std::min(ahead + block_bytes, output.size()); at += cache_line_bytes) {
+        for (std::size_t at = ahead; at < std::min(ahead + block_bytes, output.size());
+             at += cache_line_bytes) {
             for (const std::byte* operand : operands) __builtin_prefetch(operand + at);
             __builtin_prefetch(&output[at], 1);
         }

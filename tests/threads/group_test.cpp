@@ -101,6 +101,22 @@ TEST_CASE("each collective takes its buffers as documented, and many may be open
     }
 }
 
+TEST_CASE("an open collective's result is the input of the next, although others start early") {
+    const Ranks ranks(GENERATE(2, 3));
+    const std::size_t count = GENERATE(as<std::size_t>(), 10, 700'001);
+    std::vector<Floats> twice(ranks.size(), Floats(count, 1));
+    std::vector<Floats> once(ranks.size(), Floats(count, 2));
+    std::vector<braid_work*> works;
+    for (int rank = 0; rank < ranks.size(); ++rank) {
+        for (Floats* values : {&twice[rank], &twice[rank], &once[rank]})
+            works.push_back(sum_in_place(ranks[rank], *values));
+    }
+    for (braid_work* work : works) REQUIRE(finish(work).message.empty());
+    const auto size = static_cast<float>(ranks.size());
+    for (int rank = 0; rank < ranks.size(); ++rank)
+        CHECK((twice[rank] == Floats(count, size * size) && once[rank] == Floats(count, 2 * size)));
+}
+
 TEST_CASE("a barrier ends on no rank before all have called it") {
     const Ranks ranks(3);
     braid_work* first = braid_barrier(ranks[0]);
