@@ -1,3 +1,4 @@
+subdir('crypto')
 subdir('wire')
 subdir('transport')
 subdir('engine')

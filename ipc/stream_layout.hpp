@@ -60,6 +60,8 @@ enum class StreamError : std::uint32_t {  // NOLINT(performance-enum-size): the 
     daemon_stopped = 10,
     bad_position = 11,  ///< The client stored an impossible position.
     peer_misbehaved = 12,
+    key_mismatch = 13,      ///< The two daemons share no cluster key.
+    version_mismatch = 14,  ///< Or no version of the wire format.
 };
 
 /// Bits of StreamHeader::client_flags. Never cleared.

@@ -36,6 +36,15 @@ Explanation explain(ipc::StreamError error) {
         case bad_position:
             return {EPROTO, "this process overwrote the stream's shared memory: look for a stray write"};
         case peer_misbehaved: return {EPROTO, "that host's braidd broke the protocol: see its log"};
+        case key_mismatch:
+            return {EACCES,
+                    "key mismatch, as that host and this one share no cluster key: see \"braid status\", and "
+                    "give both the same key_file"};
+        case version_mismatch:
+            return {
+                EPROTONOSUPPORT,
+                "that host's braidd speaks another protocol version: install the same version of Braid on "
+                "both"};
         case none: break;
     }
     return {EIO, "failed for a reason that this libbraid does not know: upgrade it"};

@@ -32,6 +32,12 @@ sched::CoreScaler scaler_for(const Settings& settings, std::size_t lane_count) {
     return {settings.cores, std::move(lanes), settings.worker_nodes};
 }
 
+std::string_view reason_for_leaving(StreamError why) {
+    if (why == StreamError::timed_out) return "no path to it worked within peer_timeout";
+    if (why == StreamError::key_mismatch) return "it has none of this host's keys any more";
+    return "its daemon stopped or began anew";
+}
+
 }  // namespace
 
 Core::Access::Access(Core& core, Effects& scratch) : core_(core), scratch_(scratch) {
@@ -57,7 +63,8 @@ Core::Core(Settings settings, std::size_t ports, Surroundings& surroundings)
                   .seed = settings.seed,
                   .lanes = ports,
                   .listed_peers = std::move(settings.listed_peers),
-                  .peer_timeout = settings.peer_timeout},
+                  .peer_timeout = settings.peer_timeout,
+                  .keys = std::move(settings.keys)},
                  *this),
       ports_(ports + 1) {
     const auto [calling, called] = directory_.associate_with_self(static_cast<LaneIndex>(ports));
@@ -200,9 +207,7 @@ void Core::on_ended(const std::shared_ptr<Peer>& peer, StreamError why) {
         streams_.touch(*entry);
     }
     log(association->streams.empty() ? Severity::info : Severity::warning,
-        fmt::format("peer {} left: {} (streams lost: {})", peer->name,
-                    why == StreamError::timed_out ? "no path to it worked within peer_timeout"
-                                                  : "its daemon stopped or began anew",
+        fmt::format("peer {} left: {} (streams lost: {})", peer->name, reason_for_leaving(why),
                     association->streams.size()));
     tell_lanes(association);
 }
@@ -247,6 +252,13 @@ void Core::choose_all_paths() {
     for (const auto& [daemon, entry] : directory_.entries()) {
         if (entry.established) on_changed(entry.established);
     }
+}
+
+void Core::log(Severity severity, std::string text) {
+    if (!log_budget_.take(now_)) return;
+    if (const std::uint64_t left_out = log_budget_.take_left_out())
+        text += fmt::format(" (after {} lines that were left out, as they came too fast)", left_out);
+    effects_.log.push_back({severity, std::move(text)});
 }
 
 void Core::log_new_warnings() {

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <set>
 
+#include "daemon/engine/log_budget.hpp"
 #include "daemon/engine/settings.hpp"
 #include "daemon/engine/stream_table.hpp"
 
@@ -47,6 +48,7 @@ public:
     Mailboxes& mailboxes() { return mailboxes_; }
     transport::Directory& directory() { return directory_; }
     [[nodiscard]] const std::vector<PortStatus>& ports() const { return ports_; }
+    [[nodiscard]] bool keyed() const { return directory_.gate().keyed(); }
     [[nodiscard]] bool stopped() const { return stopped_; }
     [[nodiscard]] bool is_loopback(LaneIndex lane) const { return lane + 1U == ports_.size(); }
     [[nodiscard]] Instant now() const { return now_; }
@@ -91,7 +93,7 @@ private:
     bool try_connect(const PendingConnect& pending);
     void try_pending_connects();
     void log_new_warnings();
-    void log(Severity severity, std::string text) { effects_.log.push_back({severity, std::move(text)}); }
+    void log(Severity severity, std::string text);
 
     std::mutex mutex_;
     Surroundings& surroundings_;
@@ -105,6 +107,7 @@ private:
     std::shared_ptr<Association> loopback_;
     std::vector<PendingConnect> pending_connects_;
     std::set<std::string> logged_warnings_;
+    LogBudget log_budget_;
     Instant now_{};
     Instant next_tick_{};
     bool stopped_ = false;

@@ -14,14 +14,20 @@ lb::PathEstimate estimate_of(const transport::PathReport& path, Instant now) {
             .packet_payload = path.packet_payload};
 }
 
-template <class Body>
-void send_packet(Port& port, const Neighbour& to, const wire::Header& header, const Body& body,
-                 PortCounters& counters) {
-    const std::span<std::byte> datagram = port.append(to, wire::envelope_bytes + wire::size_of(body));
-    wire::write(body, wire::body_of(datagram));
-    wire::seal(header, datagram);
+std::span<std::byte> append(Port& port, const Neighbour& to, std::size_t size, PortCounters& counters) {
     ++counters.tx_packets;
-    counters.tx_bytes += datagram.size();
+    counters.tx_bytes += size;
+    return port.append(to, size);
+}
+
+std::size_t envelope_bytes(const Addressing& addressing) {
+    return addressing.cipher ? wire::sealed_envelope_bytes : wire::envelope_bytes;
+}
+
+void send_greeting(Port& port, const transport::OutgoingGreeting& greeting, PortCounters& counters) {
+    const auto datagram = append(port, greeting.to, wire::envelope_bytes + greeting.body.size(), counters);
+    std::ranges::copy(greeting.body, wire::body_of(datagram).begin());
+    wire::seal(greeting.header, datagram);
 }
 
 }  // namespace
@@ -30,8 +36,7 @@ Departures::Packet& Departures::add_packet(const Route& route) {
     assert(room_ > 0);
     --room_;
     Packet& packet = packets_.emplace_back();
-    packet.to = route.neighbour;
-    packet.header = route.header;
+    packet.addressing = route.addressing;
     return packet;
 }
 
@@ -44,14 +49,14 @@ void Departures::add_greeting(transport::OutgoingGreeting greeting) {
 void Departures::add_signals(Route& route, const wire::GrantFrame& grant, Instant now) {
     while (room_ > 0 && route.path.has_signal(now)) {
         Packet& packet = add_packet(route);
-        packet.header.number = route.path.send_signal(packet.frames, grant, now);
+        packet.addressing.header.number = route.path.send_signal(packet.frames, grant, now);
     }
 }
 
 void Departures::add_goodbye(Route& route) {
     Packet& packet = add_packet(route);
     packet.frames.goodbye = true;
-    packet.header.number = route.path.send_unreliably(wire::envelope_bytes + wire::size_of(packet.frames));
+    packet.addressing.header.number = route.path.send_unreliably(route.path.size_with(packet.frames));
 }
 
 Departures::Turn Departures::take_turn(Route& route, StreamTable& streams, sched::PortGrants& shares,
@@ -76,7 +81,7 @@ Departures::Turn Departures::take_turn(Route& route, StreamTable& streams, sched
         run.data.congested = path.congested();
         run.data.ends_burst = &run == &runs_.back();
         const Bytes payload = run.data.payload.size();
-        shares.on_data(route.outward, payload + wire::data_overhead_bytes * path.packets_for(payload),
+        shares.on_data(route.outward, payload + path.data_overhead_bytes() * path.packets_for(payload),
                        backlogged, path.congested(), now);
     }
     return turn;
@@ -106,8 +111,9 @@ void Departures::add_news(Route& route, Instant now) {
         Packet& packet = add_packet(route);
         const std::uint64_t revision = entry.stream.announce(packet.frames.stream.emplace(
             wire::StreamFrame{.stream = entry.id, .terms = Fairness::terms_for(entry)}));
-        packet.header.number = route.path.send({Cargo::Kind::stream_state, entry.id, {revision, revision}},
-                                               wire::envelope_bytes + wire::size_of(packet.frames), now);
+        packet.addressing.header.number =
+            route.path.send({Cargo::Kind::stream_state, entry.id, {revision, revision}},
+                            route.path.size_with(packet.frames), now);
     }
 }
 
@@ -144,40 +150,53 @@ void Departures::add_data(Route& route, StreamEntry& entry, Range range, bool wa
     if (range.empty()) return;
     assert(room_ >= route.path.packets_for(range.size()));
     room_ -= route.path.packets_for(range.size());
-    runs_.push_back({.to = route.neighbour,
-                     .header = route.header,
+    runs_.push_back({.addressing = route.addressing,
                      .data = {.stream = entry.id,
                               .offset = {range.begin},
                               .payload = {entry.stream.memory().send.at(range.begin), range.size()},
                               .push = range.end == entry.stream.written()},
                      .packet_payload = route.path.packet_payload()});
-    runs_.back().header.number = route.path.send_data(entry.id, range, now);
+    runs_.back().addressing.header.number = route.path.send_data(entry.id, range, now);
 }
 
-void Departures::send_run(Port& port, Run run, PortCounters& counters) {
+void Departures::send_packet(Port& port, const Packet& packet, PortCounters& counters) {
+    const auto& [to, header, cipher] = packet.addressing;
+    const auto datagram =
+        append(port, to, envelope_bytes(packet.addressing) + wire::size_of(packet.frames), counters);
+    if (cipher) {
+        cipher->seal(header, packet.frames, datagram);
+    } else {
+        wire::write(packet.frames, wire::body_of(datagram));
+        wire::seal(header, datagram);
+    }
+}
+
+void Departures::send_run(Port& port, const Run& run, PortCounters& counters) {
+    const std::size_t overhead = envelope_bytes(run.addressing) + wire::data_heading_bytes;
+    wire::Header header = run.addressing.header;
     wire::DataFrame frame = run.data;
-    for (std::span<const std::byte> rest = run.data.payload; !rest.empty(); ++run.header.number.value) {
+    for (std::span<const std::byte> rest = run.data.payload; !rest.empty(); ++header.number.value) {
         frame.payload = rest.first(std::min(rest.size(), run.packet_payload));
         rest = rest.subspan(frame.payload.size());
         frame.push = run.data.push && rest.empty();
         frame.ends_burst = run.data.ends_burst && rest.empty();
         prefetch(rest.first(std::min(rest.size(), run.packet_payload)));
 
-        const std::span<std::byte> datagram =
-            port.append(run.to, wire::data_overhead_bytes + frame.payload.size());
-        wire::write_data_packet(run.header, frame, datagram);
+        const auto datagram = append(port, run.addressing.to, overhead + frame.payload.size(), counters);
+        if (run.addressing.cipher) {
+            run.addressing.cipher->seal(header, frame, datagram);
+        } else {
+            wire::write_data_packet(header, frame, datagram);
+        }
         frame.offset.value += frame.payload.size();
-        ++counters.tx_packets;
-        counters.tx_bytes += datagram.size();
     }
 }
 
 bool Departures::send(Port* port, PortCounters& counters) {
     if (greetings_.empty() && packets_.empty() && runs_.empty()) return false;
     if (port) {
-        for (const auto& [to, header, greeting] : greetings_)
-            send_packet(*port, to, header, greeting, counters);
-        for (const auto& [to, header, frames] : packets_) send_packet(*port, to, header, frames, counters);
+        for (const auto& greeting : greetings_) send_greeting(*port, greeting, counters);
+        for (const Packet& packet : packets_) send_packet(*port, packet, counters);
         for (const Run& run : runs_) send_run(*port, run, counters);
         port->flush();
     }

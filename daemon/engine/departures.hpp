@@ -36,15 +36,13 @@ public:
 
 private:
     struct Packet {
-        Neighbour to;
-        wire::Header header;
+        Addressing addressing;
         wire::Frames frames;
     };
 
     /// Consecutive bytes of one stream, in packets with consecutive numbers.
     struct Run {
-        Neighbour to;
-        wire::Header header;
+        Addressing addressing;
         wire::DataFrame data;  ///< `push` and `ends_burst` are the last packet's.
         std::size_t packet_payload = 0;
     };
@@ -54,7 +52,8 @@ private:
         bool was_lost;
     };
 
-    static void send_run(Port& port, Run run, PortCounters& counters);
+    static void send_packet(Port& port, const Packet& packet, PortCounters& counters);
+    static void send_run(Port& port, const Run& run, PortCounters& counters);
 
     Packet& add_packet(const Route& route);
     [[nodiscard]] Turn why_stop(const Route& route, Instant now) const;

@@ -53,6 +53,10 @@ void Engine::set_cores(sched::CoreRange range) {
     locked(*core_, [&] { core_->crew().set_range(range); });
 }
 
+void Engine::replace_keys(const std::vector<Secret>& keys) {
+    locked(*core_, [&] { core_->directory().replace_keys(keys); });
+}
+
 void Engine::stop() {
     locked(*core_, [&] { core_->stop(); });
 }

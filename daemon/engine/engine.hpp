@@ -27,6 +27,10 @@ public:
     void set_rules(sched::Rules rules);
     void set_cores(sched::CoreRange range);
 
+    /// Only for an engine that began with keys, and never to none. Streams go on, but for those of peers that
+    /// show none of the new keys within the peer time-out.
+    void replace_keys(const std::vector<Secret>& keys);
+
     /// Fails every stream with `daemon_stopped`, and has the workers' next steps tell the peers.
     void stop();
     /// True while a stream that its client has closed still has bytes to deliver.

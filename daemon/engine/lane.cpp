@@ -30,7 +30,8 @@ bool worth_rescuing(const Route& route, Instant now) {
 
 }  // namespace
 
-Lane::Lane(Core& core, Port& port, LaneIndex index, Instant now) : core_(core), port_(port), index_(index) {
+Lane::Lane(Core& core, Port& port, LaneIndex index, Instant now)
+    : core_(core), port_(port), index_(index), keyed_(core.keyed() && !core.is_loopback(index)) {
     refresh(now);
 }
 
@@ -51,9 +52,9 @@ void Lane::claim(Instant now, ReadClock read_clock) {
     port_retry_at_ = now + port_backoff_;
 
     const Core::Access core(core_, effects_);
-    core->on_port_counters(index_, counters_);
     arrivals_.claim(core->streams());
     apply_control(now);
+    core->on_port_counters(index_, counters_);
     read_mail();
     if (core->stopped()) {
         say_goodbye();
@@ -106,44 +107,76 @@ void Lane::refresh(Instant now) {
 }
 
 void Lane::receive(std::span<const Datagram> burst, Instant now) {
+    Bytes burst_bytes = 0;
+    for (const Datagram& datagram : burst) burst_bytes += datagram.payload.size();
+    counters_.rx_packets += burst.size();
+    counters_.rx_bytes += burst_bytes;
+    if (keyed_ && decrypted_.size() < burst_bytes) decrypted_.resize(burst_bytes);
+
+    std::span<std::byte> room = decrypted_;
     for (const Datagram& datagram : burst) {
-        ++counters_.rx_packets;
-        counters_.rx_bytes += datagram.payload.size();
-        if (const auto packet = wire::verify(datagram.payload); !packet) {
-            ++counters_.rx_corrupt;
-        } else if (!take_in(*packet, datagram, now)) {
-            ++counters_.rx_ignored;
-        }
+        const std::size_t size = datagram.payload.size();
+        const bool sealed = keyed_ && size >= wire::sealed_envelope_bytes &&
+                            wire::read_header(datagram.payload).kind == wire::PacketKind::sealed_frames;
+        const std::span<std::byte> body = room.first(sealed ? size - wire::sealed_envelope_bytes : 0);
+        room = room.subspan(body.size());
+        const Fate fate = sealed ? take_in_sealed(datagram, body, now) : take_in_plain(datagram, now);
+        if (fate == Fate::corrupt) ++counters_.rx_corrupt;
+        if (fate == Fate::ignored) ++counters_.rx_ignored;
     }
     moved_ = !burst.empty() || port_.relayed();
     // A port drops frames that are not ours, so a burst may be short although more are waiting.
     full_bursts_ = burst.size() < max_burst / 4 ? 0 : full_bursts_ + 1;
 }
 
-bool Lane::take_in(const wire::Packet& packet, const Datagram& datagram, Instant now) {
-    using enum wire::PacketKind;
-    const wire::Header& header = packet.header;
-    if (header.kind == hello || header.kind == initiate || header.kind == respond) {
-        auto greeting = wire::parse_greeting(packet.body);
-        if (greeting) greetings_.push_back({datagram.source, header, std::move(*greeting)});
-        return greeting.has_value();
-    }
+Lane::Fate Lane::take_in_plain(const Datagram& datagram, Instant now) {
+    const std::optional<wire::Packet> packet = wire::verify(datagram.payload);
+    if (!packet) return Fate::corrupt;
+    const wire::PacketKind kind = packet->header.kind;
+    if (kind == wire::PacketKind::frames && !keyed_) return take_in_frames(*packet, datagram, now);
+    if (!wire::is_plain_greeting(kind) && kind != wire::PacketKind::sealed_greeting) return Fate::ignored;
+    greetings_.push_back({datagram.source, *packet});
+    return Fate::taken;
+}
 
+Lane::Fate Lane::take_in_sealed(const Datagram& datagram, std::span<std::byte> body, Instant now) {
+    const wire::Header header = wire::read_header(datagram.payload);
+    bool genuine = false;
+    if (const Route* route = routes_.find(route_key(header.association, header.source_lane))) {
+        genuine = route->addressing.cipher->open(header.number, datagram.payload, body);
+    } else if (const auto keys = session_keys(header.association)) {
+        // Only a genuine packet may open a path, or complete a handshake.
+        genuine =
+            wire::PathCipher(*keys, index_, header.source_lane).open(header.number, datagram.payload, body);
+    } else {
+        return Fate::ignored;
+    }
+    return genuine ? take_in_frames({header, body}, datagram, now) : Fate::corrupt;
+}
+
+std::optional<crypto::SessionKeys> Lane::session_keys(AssociationId association) {
+    const Core::Access core(core_, effects_);
+    return core->directory().session_keys(association);
+}
+
+Lane::Fate Lane::take_in_frames(const wire::Packet& packet, const Datagram& datagram, Instant now) {
+    const wire::Header& header = packet.header;
     wire::Frames& body = heard_frames_;
     body.clear();
-    if (header.kind != frames || header.version != wire::current_version ||
-        header.destination_lane != index_ || !wire::parse_frames(packet.body, body)) {
-        return false;
+    if (header.version != wire::current_version || header.destination_lane != index_ ||
+        header.number.value >= wire::max_ordinal || !wire::parse_frames(packet.body, body)) {
+        return Fate::ignored;
     }
     Route* route = route_of(header, datagram.source);
     const Bytes size = datagram.payload.size();
-    if (!route) return false;
+    if (!route) return Fate::ignored;
     const bool after_gap = header.number > route->path.newest_received() + 1;
-    if (!route->path.receive(header.number, body, size, datagram.congestion_marked, now)) return false;
+    if (!route->path.receive(header.number, body, size, datagram.congestion_marked, now))
+        return Fate::ignored;
     if (after_gap) inward_grants_.on_gap();
 
     routes_.touch(*route);
-    if (header.number == route->path.newest_received()) route->neighbour = datagram.source;
+    if (header.number == route->path.newest_received()) route->addressing.to = datagram.source;
     if (body.data) {
         arrivals_.add(*route->association, *body.data);
         bulk_until_ = body.data->backlogged ? now + bulk_memory : now;
@@ -151,7 +184,7 @@ bool Lane::take_in(const wire::Packet& packet, const Datagram& datagram, Instant
     }
     if (body.stream) controls_.push_back({route, body.stream});
     if (body.goodbye) controls_.push_back({route});
-    return true;
+    return Fate::taken;
 }
 
 Route* Lane::route_of(const wire::Header& header, const Neighbour& source) {
@@ -159,7 +192,7 @@ Route* Lane::route_of(const wire::Header& header, const Neighbour& source) {
     const Core::Access core(core_, effects_);
     const transport::LanePair lanes{index_, header.source_lane};
     const auto association = core->admit_path(header.association, lanes, source);
-    return association ? &update_route(association, association->peer->links.at(lanes)) : nullptr;
+    return association ? update_route(association, association->peer->links.at(lanes)) : nullptr;
 }
 
 void Lane::apply_control(Instant now) {
@@ -174,8 +207,9 @@ void Lane::apply_control(Instant now) {
             core_.streams().on_frame(route->association, *stream);
         }
     }
-    for (const auto& [source, header, greeting] : greetings_)
-        core_.directory().on_greeting(index_, source, header, greeting, now);
+    for (const auto& [source, packet] : greetings_) {
+        if (!core_.directory().on_greeting(index_, source, packet, now)) ++counters_.rx_ignored;
+    }
     controls_.clear();
     greetings_.clear();
 }
@@ -198,8 +232,10 @@ void Lane::read_mail() {
         if (Route* route = routes_.find(key)) routes_.touch(*route);
     }
     const std::size_t greetings = std::min(mail.greetings.size(), departures_.room());
-    for (auto& greeting : std::span(mail.greetings).first(greetings))
-        departures_.add_greeting(std::move(greeting));
+    for (auto& greeting : std::span(mail.greetings).first(greetings)) {
+        if (ip_udp_header_bytes + wire::envelope_bytes + greeting.body.size() <= state_.mtu)
+            departures_.add_greeting(std::move(greeting));
+    }
     mail.greetings.erase(mail.greetings.begin(),
                          mail.greetings.begin() + static_cast<std::ptrdiff_t>(greetings));
     mail.changed.clear();
@@ -208,20 +244,29 @@ void Lane::read_mail() {
     mail.full.store(greetings > 0 && !mail.greetings.empty(), std::memory_order_relaxed);
 }
 
-Route& Lane::update_route(const std::shared_ptr<Association>& association, transport::Link& link) {
+Route* Lane::update_route(const std::shared_ptr<Association>& association, transport::Link& link) {
     const transport::Peer& peer = *association->peer;
     const RouteKey key = route_key(peer.our_association, link.lanes.remote);
     Route* route = routes_.find(key);
     if (!route) {
+        if (std::exchange(link.had_route, true)) return nullptr;
         route = &routes_.add(key);
         route->association = association;
         route->link = &link;
-        route->header = {.source_lane = index_,
-                         .destination_lane = link.lanes.remote,
-                         .association = peer.their_association};
+        route->addressing.header = {
+            .kind = keyed_ ? wire::PacketKind::sealed_frames : wire::PacketKind::frames,
+            .source_lane = index_,
+            .destination_lane = link.lanes.remote,
+            .association = peer.their_association};
+        const std::optional<crypto::SessionKeys>& keys = peer.exchange.session_keys();
+        assert(keys.has_value() == keyed_);
+        if (keys) {
+            route->addressing.cipher = std::make_shared<wire::PathCipher>(*keys, index_, link.lanes.remote);
+            route->path.set_envelope_bytes(wire::sealed_envelope_bytes);
+        }
         route->inward.peer = route->outward.peer = static_cast<std::uint64_t>(peer.daemon);
     }
-    if (link.report.state != Health::up) route->neighbour = link.neighbour;
+    if (link.report.state != Health::up) route->addressing.to = link.neighbour;
     if (core_.is_loopback(index_)) {
         route->path.set_limits(state_.mtu, state_.link_speed);
     } else {
@@ -232,7 +277,7 @@ Route& Lane::update_route(const std::shared_ptr<Association>& association, trans
     route->path.set_chosen(link.chosen);
     route->path.set_drained(core_.ports()[index_].drained);
     routes_.touch(*route);
-    return *route;
+    return route;
 }
 
 void Lane::remove_route(RouteKey key) {

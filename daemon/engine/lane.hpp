@@ -23,10 +23,11 @@ public:
     [[nodiscard]] bool in_bulk(Instant now) const { return now < bulk_until_; }
 
 private:
+    enum class Fate : std::uint8_t { taken, corrupt, ignored };
+
     struct HeardGreeting {
         Neighbour source;
-        wire::Header header;
-        wire::Greeting greeting;
+        wire::Packet packet;
     };
 
     struct HeardControl {
@@ -36,13 +37,16 @@ private:
 
     void refresh(Instant now);
     void receive(std::span<const Datagram> burst, Instant now);
-    bool take_in(const wire::Packet& packet, const Datagram& datagram, Instant now);
+    Fate take_in_plain(const Datagram& datagram, Instant now);
+    Fate take_in_sealed(const Datagram& datagram, std::span<std::byte> body, Instant now);
+    Fate take_in_frames(const wire::Packet& packet, const Datagram& datagram, Instant now);
+    std::optional<crypto::SessionKeys> session_keys(AssociationId association);
     Route* route_of(const wire::Header& header, const Neighbour& source);
 
     // These hold the lock.
     void apply_control(Instant now);
     void read_mail();
-    Route& update_route(const std::shared_ptr<Association>& association, transport::Link& link);
+    Route* update_route(const std::shared_ptr<Association>& association, transport::Link& link);
     void remove_route(RouteKey key);
     void advance(Route& route, bool caught_up, Instant now);
     void plan_departures(Instant now);
@@ -52,6 +56,7 @@ private:
     Core& core_;
     Port& port_;
     LaneIndex index_;
+    bool keyed_;  ///< The loopback lane never is.
     Effects effects_;
 
     PortState state_;
@@ -70,6 +75,7 @@ private:
     bool moved_ = false;
     Instant bulk_until_{};
 
+    std::vector<std::byte> decrypted_;  ///< The bodies of one burst.
     wire::Frames heard_frames_;
     std::vector<HeardGreeting> greetings_;
     std::vector<HeardControl> controls_;

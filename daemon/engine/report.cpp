@@ -1,6 +1,6 @@
 #include "daemon/engine/report.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "daemon/engine/limits.hpp"
 #include "daemon/transport/host_lookup.hpp"
@@ -14,6 +14,8 @@ using Health = transport::PathHealth::State;
 
 /// A restarted daemon overlaps with its old self until that is seen to be silent.
 constexpr Duration restart_overlap = 1500ms;
+/// Anyone can claim to be a daemon of another version.
+constexpr std::size_t most_named_versions = 16;
 
 PathState state_of(const Link& link, const PortStatus& port) {
     if (port.drained || link.report.drained) return PathState::drained;
@@ -189,6 +191,31 @@ void warn_of_blocked_lanes(const Peer& peer, std::span<const PortStatus> ports,
     }
 }
 
+std::string to_text(wire::KeyId id) {
+    return fmt::format("{:08x}", static_cast<std::uint32_t>(id));
+}
+
+std::vector<std::string> key_ids_of(const transport::Gate& gate) {
+    std::vector<std::string> ids;
+    for (const wire::ClusterKey& key : gate.keys()) ids.push_back(to_text(key.id));
+    return ids;
+}
+
+std::string describe_keys(const std::vector<std::string>& ids) {
+    return ids.empty() ? "no key" : fmt::format("key {}", fmt::join(ids, " and "));
+}
+
+void warn_of_strangers(const transport::Gate& gate, std::vector<std::string>& warnings) {
+    for (const auto& [name, stranger] : gate.strangers()) {
+        std::vector<std::string> theirs(stranger.keys.size());
+        std::ranges::transform(stranger.keys, theirs.begin(), to_text);
+        warnings.push_back(fmt::format(
+            "key mismatch: {} ({}) has {}, and this host has {}; if they belong to one cluster, give both "
+            "the same key_file",
+            name, stranger.address.to_string(), describe_keys(theirs), describe_keys(key_ids_of(gate))));
+    }
+}
+
 }  // namespace
 
 std::string describe_path(const PortState& port, const Peer& peer, const Link& link) {
@@ -199,8 +226,16 @@ std::vector<std::string> find_warnings(const transport::Directory& directory,
                                        std::span<const PortStatus> ports, Instant now) {
     std::vector<std::string> warnings;
     std::vector<std::string_view> names{directory.name()};
+    warn_of_strangers(directory.gate(), warnings);
+    if (directory.entries().size() >= transport::Directory::max_daemons) {
+        warnings.push_back(
+            fmt::format("{} daemons are known, which is the limit, so further ones are refused; separate the "
+                        "clusters with keys",
+                        transport::Directory::max_daemons));
+    }
+    std::size_t other_versions = 0;
     for (const auto& [daemon, entry] : directory.entries()) {
-        if (entry.candidate && !entry.candidate->compatible) {
+        if (entry.candidate && !entry.candidate->compatible && ++other_versions <= most_named_versions) {
             warnings.push_back(
                 fmt::format("{} speaks no protocol version that this daemon does; install the same "
                             "version of Braid on both",
@@ -239,7 +274,8 @@ HostStatus report_status(Core& core) {
                       .ports = report_ports(core),
                       .cores = report_cores(core),
                       .applications = report_applications(core),
-                      .warnings = find_warnings(core.directory(), core.ports(), core.now())};
+                      .warnings = find_warnings(core.directory(), core.ports(), core.now()),
+                      .key_ids = key_ids_of(core.directory().gate())};
     for (const auto& [daemon, entry] : core.directory().entries()) {
         if (!entry.established) continue;
         const Association& association = core.association_of(*entry.established);

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "daemon/engine/mailboxes.hpp"
+#include "daemon/wire/path_cipher.hpp"
 #include "sched/port_grants.hpp"
 
 namespace braid::engine {
@@ -11,14 +12,20 @@ namespace braid::engine {
 struct Route;
 using RouteTimers = std::multimap<Instant, Route*>;
 
+/// All that is needed to send a packet on a path. A copy may outlive the path.
+struct Addressing {
+    Neighbour to;
+    wire::Header header;
+    std::shared_ptr<wire::PathCipher> cipher;  ///< Null without a key.
+};
+
 /// A path with what its lane needs to run it. `association` and `link` lead to shared state, which needs
 /// the engine's lock; the rest is the lane's own.
 struct Route {
     transport::Path path;
     std::shared_ptr<Association> association;
     transport::Link* link = nullptr;
-    wire::Header header;
-    Neighbour neighbour;
+    Addressing addressing;
     sched::PortGrants::Sender inward;
     sched::PortGrants::Sender outward;
 

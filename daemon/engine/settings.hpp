@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/address.hpp"
+#include "base/secret.hpp"
 #include "base/time.hpp"
 #include "sched/rules.hpp"
 
@@ -15,6 +16,7 @@ struct Settings {
     std::uint64_t seed = 0;                 ///< Random at each start: the daemon's identity comes from it.
     std::vector<Ipv4Address> listed_peers;  ///< Greeted one by one, where broadcast does not reach.
     Duration peer_timeout = 30s;            ///< Streams fail after this long with no path at all.
+    std::vector<Secret> keys;               ///< Up to `max_cluster_keys`. With none, the cluster is open.
     sched::CoreRange cores;
     sched::Rules rules;
     /// NUMA nodes, by port and by worker. A lane goes to a worker on its node where one is active. Empty: all

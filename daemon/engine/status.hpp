@@ -25,8 +25,8 @@ struct PortCounters {
     Bytes rx_bytes = 0;
     std::uint64_t tx_packets = 0;
     std::uint64_t rx_packets = 0;
-    std::uint64_t rx_corrupt = 0;  ///< Failed the checksum.
-    std::uint64_t rx_ignored = 0;  ///< Malformed, repeated, or of no known association.
+    std::uint64_t rx_corrupt = 0;  ///< Failed the checksum or, with a key, the tag.
+    std::uint64_t rx_ignored = 0;  ///< Malformed, repeated, of no known association, or without our key.
 
     PortCounters& operator+=(const PortCounters& other) {
         tx_bytes += other.tx_bytes;
@@ -112,6 +112,7 @@ struct HostStatus {
     CoreStatus cores;
     std::vector<ApplicationStatus> applications;  ///< Those with a stream or a rule.
     std::vector<std::string> warnings;            ///< What is wrong now, such as two daemons with one name.
+    std::vector<std::string> key_ids;  ///< Eight hexadecimal digits each. With none, the cluster is open.
 };
 
 }  // namespace braid::engine

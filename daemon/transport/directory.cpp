@@ -8,17 +8,25 @@ namespace {
 using Phase = Peer::Phase;
 using wire::PacketKind;
 
-constexpr std::size_t max_daemons = 4096;
 constexpr std::size_t most_departed = 256;
 /// The daemon with the lower id begins. The other does only if that seems not to happen.
 constexpr Duration deference = 300ms;
 constexpr Duration response_lifetime = 2s;
 constexpr Duration candidate_lifetime = 5s;
 
+/// A daemon numbers all its sealed greetings in one series. One that is overtaken is lost, and sent again.
+bool take_if_fresh(Directory::Entry& entry, PacketKind kind, LanePair lanes, PacketNumber number) {
+    PacketNumber& newest = kind == PacketKind::hello ? entry.newest_hello[lanes] : entry.newest_handshake;
+    if (number <= newest) return false;
+    newest = number;
+    return true;
+}
+
 }  // namespace
 
 Directory::Directory(Setup setup, Listener& listener)
     : listener_(listener),
+      gate_(setup.keys),
       listed_peers_(std::move(setup.listed_peers)),
       peer_timeout_(setup.peer_timeout),
       random_(setup.seed),
@@ -35,9 +43,7 @@ void Directory::describe_lane(LaneIndex lane, const wire::LaneDescription& descr
 
 void Directory::say_hello(LaneIndex lane) {
     if (self_.lanes[lane].queue != 0) return;
-    OutgoingGreeting hello{
-        .to = everyone, .header = {.kind = PacketKind::hello, .source_lane = lane}, .greeting = self_};
-    listener_.send(hello);
+    send_hello(everyone, {.local = lane}, false);
 
     std::set<Ipv4Address> addresses(listed_peers_.begin(), listed_peers_.end());
     for (const auto& [daemon, entry] : entries_) {
@@ -47,29 +53,41 @@ void Directory::say_hello(LaneIndex lane) {
     // One list is often copied to every host.
     for (const wire::LaneDescription& ours : self_.lanes) addresses.erase(ours.address);
     addresses.erase(Ipv4Address{});
-    hello.greeting.answer_wanted = true;
-    for (const Ipv4Address address : addresses) {
-        hello.to = {.address = address};
-        listener_.send(hello);
-    }
+    for (const Ipv4Address address : addresses) send_hello({.address = address}, {.local = lane}, true);
 }
 
-void Directory::on_greeting(LaneIndex lane, const Neighbour& source, const wire::Header& header,
-                            const wire::Greeting& greeting, Instant now) {
-    const bool is_hello = header.kind == PacketKind::hello;
-    if (greeting.sender == self_.sender || header.source_lane >= greeting.lanes.size()) return;
-    if (!is_hello && greeting.receiver != self_.sender) return;
-    if (entries_.size() >= max_daemons && !entries_.contains(greeting.sender)) return;
+bool Directory::on_greeting(LaneIndex lane, const Neighbour& source, const wire::Packet& packet,
+                            Instant now) {
+    const LanePair lanes{lane, packet.header.source_lane};
+    const Gate::Verdict verdict = gate_.admit(packet, source.address, now);
+    if (verdict.answer_stranger) send_hello(source, lanes, false);
+    if (!verdict.admitted) return false;
+    const wire::Sealed& heard = *verdict.admitted;
+    const wire::Greeting& greeting = heard.greeting;
+    if (greeting.sender == self_.sender) return true;
+    if (lanes.remote >= greeting.lanes.size()) return false;
+    if (heard.kind != PacketKind::hello && greeting.receiver != self_.sender) return false;
+    if (entries_.size() >= max_daemons && !entries_.contains(greeting.sender)) return false;
 
     Entry& entry = entries_[greeting.sender];
+    if (gate_.keyed() && !take_if_fresh(entry, heard.kind, lanes, packet.header.number)) return false;
+    entry.key = verdict.key;
+    entry.key_held_at = now;
+    take_in(entry, lanes, source, packet.header.association, heard, now);
+    return true;
+}
+
+void Directory::take_in(Entry& entry, LanePair lanes, const Neighbour& source, AssociationId addressed_to,
+                        const wire::Sealed& heard, Instant now) {
+    const wire::Greeting& greeting = heard.greeting;
+    const bool is_hello = heard.kind == PacketKind::hello;
     const bool repeated = entry.established && greeting.association == entry.established->their_association;
-    const bool begins_anew = header.kind == PacketKind::initiate && !repeated;
+    const bool begins_anew = heard.kind == PacketKind::initiate && !repeated;
     if (!entry.candidate && (!entry.established || begins_anew)) {
         entry.candidate = std::make_shared<Peer>();
         entry.candidate->phase_began_at = now;
     }
     const std::shared_ptr<Peer> peer = entry.candidate ? entry.candidate : entry.established;
-    const LanePair lanes{lane, header.source_lane};
     const bool new_link = !peer->links.contains(lanes);
     note(peer, lanes, source, greeting, now);
     const Link& link = peer->links.at(lanes);
@@ -77,12 +95,13 @@ void Directory::on_greeting(LaneIndex lane, const Neighbour& source, const wire:
     if (is_hello && (new_link || greeting.answer_wanted)) greet(*peer, link, PacketKind::hello);
     if (!entry.candidate || !peer->compatible) return;
     if (is_hello && peer->phase == Phase::heard && self_.sender < peer->daemon && !entry.established) {
-        enter(peer, Phase::initiating, now);
-        initiate(*peer);
+        begin_handshake(entry, now);
+        greet_on_next_link(*peer, PacketKind::initiate);
     } else if (begins_anew) {
-        on_initiate(entry, greeting, link, now);
-    } else if (header.kind == PacketKind::respond && peer->phase == Phase::initiating &&
-               header.association == peer->our_association) {
+        on_initiate(entry, heard, link, now);
+    } else if (heard.kind == PacketKind::respond && peer->phase == Phase::initiating &&
+               addressed_to == peer->our_association &&
+               (!gate_.keyed() || peer->exchange.finish(heard.handshake))) {
         peer->their_association = greeting.association;
         establish(entry, now);
     }
@@ -117,23 +136,37 @@ void Directory::note(const std::shared_ptr<Peer>& peer, LanePair lanes, const Ne
     if (changed && peer->phase == Phase::established) listener_.on_changed(peer);
 }
 
-void Directory::on_initiate(Entry& entry, const wire::Greeting& greeting, const Link& link, Instant now) {
+void Directory::on_initiate(Entry& entry, const wire::Sealed& heard, const Link& link, Instant now) {
     Peer& peer = *entry.candidate;
+    const AssociationId theirs = heard.greeting.association;
     if (peer.phase == Phase::initiating && self_.sender < peer.daemon) return;
-    if (peer.phase != Phase::responding || peer.their_association != greeting.association) {
+    if (peer.phase != Phase::responding || peer.their_association != theirs) {
+        if (const wire::ClusterKey* key = gate_.find(entry.key)) {
+            auto exchange = KeyExchange::respond(*key, {peer.daemon, self_.sender, theirs}, heard.handshake);
+            if (!exchange) return;
+            peer.exchange = std::move(*exchange);
+        }
         enter(entry.candidate, Phase::responding, now);
-        peer.their_association = greeting.association;
+        peer.their_association = theirs;
     }
     greet(peer, link, PacketKind::respond);
 }
 
-void Directory::initiate(Peer& peer) {
+void Directory::begin_handshake(Entry& entry, Instant now) {
+    Peer& peer = *entry.candidate;
+    enter(entry.candidate, Phase::initiating, now);
+    const wire::ClusterKey* key = gate_.find(entry.key);
+    peer.exchange =
+        key ? KeyExchange::initiate(*key, {self_.sender, peer.daemon, peer.our_association}) : KeyExchange{};
+}
+
+void Directory::greet_on_next_link(Peer& peer, PacketKind kind) {
     // A link on which we hear may not carry our own packets, so each attempt takes the next.
     std::vector<const Link*> links;
     for (const auto& [lanes, link] : peer.links) {
         if (self_.lanes[lanes.local].queue == 0 && link.neighbour.queue == 0) links.push_back(&link);
     }
-    if (!links.empty()) greet(peer, *links[peer.attempts++ % links.size()], PacketKind::initiate);
+    if (!links.empty()) greet(peer, *links[peer.attempts++ % links.size()], kind, kind == PacketKind::hello);
 }
 
 void Directory::enter(const std::shared_ptr<Peer>& peer, Phase phase, Instant now) {
@@ -168,22 +201,42 @@ std::shared_ptr<Peer> Directory::confirm(AssociationId association, Instant now)
     return peer->phase == Phase::established ? peer : nullptr;
 }
 
-void Directory::greet(const Peer& peer, const Link& link, PacketKind kind) {
-    OutgoingGreeting outgoing{
-        .to = link.neighbour,
-        .header = {.kind = kind, .source_lane = link.lanes.local, .destination_lane = link.lanes.remote},
-        .greeting = self_};
-    if (kind != PacketKind::hello) {
-        outgoing.greeting.receiver = peer.daemon;
-        outgoing.greeting.association = peer.our_association;
+std::optional<crypto::SessionKeys> Directory::session_keys(AssociationId association) const {
+    const auto found = associations_.find(association);
+    return found == associations_.end() ? std::nullopt : found->second->exchange.session_keys();
+}
+
+void Directory::greet(const Peer& peer, const Link& link, PacketKind kind, bool answer_wanted) {
+    if (kind == PacketKind::hello) {
+        send_hello(link.neighbour, link.lanes, answer_wanted);
+        return;
     }
-    if (kind == PacketKind::respond) outgoing.header.association = peer.their_association;
-    listener_.send(std::move(outgoing));
+    wire::Sealed contents{kind, peer.exchange.message(), self_};
+    contents.greeting.receiver = peer.daemon;
+    contents.greeting.association = peer.our_association;
+    const wire::Header header{
+        .source_lane = link.lanes.local,
+        .destination_lane = link.lanes.remote,
+        .association = kind == PacketKind::respond ? peer.their_association : AssociationId{}};
+    send(link.neighbour, header, contents, peer.exchange.key());
+}
+
+void Directory::send_hello(const Neighbour& to, LanePair lanes, bool answer_wanted) {
+    wire::Sealed hello{.greeting = self_};
+    hello.greeting.answer_wanted = answer_wanted;
+    send(to, {.source_lane = lanes.local, .destination_lane = lanes.remote}, hello, {});
+}
+
+void Directory::send(const Neighbour& to, const wire::Header& header, const wire::Sealed& contents,
+                     wire::KeyId key) {
+    for (OutgoingGreeting& packet : gate_.wrap(to, header, contents, key)) listener_.send(std::move(packet));
 }
 
 void Directory::tick(Instant now) {
+    gate_.forget_silent_strangers(now);
     for (auto& [daemon, entry] : entries_) {
         if (entry.candidate) tick_candidate(entry, now);
+        if (entry.established && gate_.keyed()) check_key(entry, now);
         const std::shared_ptr<Peer> peer = entry.established;
         if (!peer) continue;
         if (peer->reachable()) {
@@ -207,10 +260,21 @@ void Directory::tick_candidate(Entry& entry, Instant now) {
         entry.candidate.reset();
         return;
     }
-    if (unanswered || (peer->phase == Phase::heard && peer->compatible && in_phase >= deference)) {
-        enter(peer, Phase::initiating, now);
+    const bool deferred = peer->phase == Phase::heard && peer->compatible && in_phase >= deference;
+    // Either side may have dropped the key that this attempt began with.
+    const bool stale = peer->phase == Phase::initiating && gate_.keyed() && in_phase >= response_lifetime;
+    if (unanswered || deferred || stale) begin_handshake(entry, now);
+    if (peer->phase == Phase::initiating) greet_on_next_link(*peer, PacketKind::initiate);
+}
+
+void Directory::check_key(Entry& entry, Instant now) {
+    if (gate_.find(entry.key)) {
+        entry.key_held_at = now;
+    } else if (now - entry.key_held_at < peer_timeout_) {
+        greet_on_next_link(*entry.established, PacketKind::hello);
+    } else {
+        end(std::shared_ptr(entry.established), ipc::StreamError::key_mismatch);
     }
-    if (peer->phase == Phase::initiating) initiate(*peer);
 }
 
 /// A silent peer has been replaced if a newer, working one has its name and one of its addresses.

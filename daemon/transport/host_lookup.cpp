@@ -27,8 +27,13 @@ HostLookup look_up(const Directory& directory, std::string_view host) {
             if (found.peer) return {.error = ipc::StreamError::ambiguous_host};
             found = {.peer = peer};
         } else if (!found.peer) {
-            found.error = ipc::StreamError::host_unreachable;
+            found.error =
+                peer->compatible ? ipc::StreamError::host_unreachable : ipc::StreamError::version_mismatch;
         }
+    }
+    for (const auto& [name, stranger] : directory.gate().strangers()) {
+        if (!found.peer && (named(name) || address == stranger.address))
+            found.error = ipc::StreamError::key_mismatch;
     }
     return found;
 }

@@ -196,7 +196,8 @@ bool Path::has_signal(Instant now) const {
 PacketNumber Path::send_signal(wire::Frames& frames, const wire::GrantFrame& grant, Instant now) {
     if (now >= mtu_probe_due_at()) {
         const std::size_t size = mtu_.take_probe() - ip_udp_header_bytes;
-        frames.ping = {.drained = drained_here_, .padding = size - wire::ping_overhead_bytes};
+        frames.ping = {.drained = drained_here_,
+                       .padding = size - envelope_bytes_ - wire::frame_header_bytes};
         // The answer to a small packet behind it shows at once whether the probe was lost.
         ping_wanted_ = true;
         return send({.kind = Cargo::Kind::mtu_probe}, size, now);
@@ -207,7 +208,7 @@ PacketNumber Path::send_signal(wire::Frames& frames, const wire::GrantFrame& gra
     }
     if (now >= ping_due_at()) frames.ping = {.drained = drained_here_};
     ping_wanted_ = false;
-    const Bytes size = wire::envelope_bytes + wire::size_of(frames);
+    const Bytes size = size_with(frames);
     return frames.ping ? send({}, size, now) : send_unreliably(size);
 }
 
@@ -223,20 +224,20 @@ std::size_t Path::packets_allowed(Instant now) const {
 }
 
 std::size_t Path::packet_payload() const {
-    return mtu_.mtu() - ip_udp_header_bytes - wire::data_overhead_bytes;
+    return mtu_.mtu() - ip_udp_header_bytes - data_overhead_bytes();
 }
 
 PacketNumber Path::send_data(StreamId stream, Range range, Instant now) {
     begin_sending(now);
-    pacer_.on_sent(range.size() + wire::data_overhead_bytes * packets_for(range.size()), pace_, now);
+    pacer_.on_sent(range.size() + data_overhead_bytes() * packets_for(range.size()), pace_, now);
     data_at_ = now;
 
     const PacketNumber first = next_number_;
     const Bytes full = packet_payload();
-    const Duration full_transmission = (wire::data_overhead_bytes + full) / congestion_.capacity();
+    const Duration full_transmission = (data_overhead_bytes() + full) / congestion_.capacity();
     while (!range.empty()) {
         const Range piece{range.begin, std::min(range.end, range.begin + full)};
-        const Bytes size = wire::data_overhead_bytes + piece.size();
+        const Bytes size = data_overhead_bytes() + piece.size();
         add_to_flight({Cargo::Kind::data, stream, piece}, size,
                       piece.size() == full ? full_transmission : size / congestion_.capacity(), now);
         range.begin = piece.end;

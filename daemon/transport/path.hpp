@@ -42,6 +42,7 @@ public:
     /// A path that is not chosen only answers.
     void set_chosen(bool chosen) { chosen_ = chosen; }
     void set_limits(std::size_t mtu, Rate link_speed);
+    void set_envelope_bytes(std::size_t bytes) { envelope_bytes_ = bytes; }
     void set_drained(bool drained);
     void set_share(std::optional<Rate> share) { congestion_.set_share(share); }
     void on_port_down();
@@ -75,6 +76,12 @@ public:
     /// How many full packets may leave now.
     [[nodiscard]] std::size_t packets_allowed(Instant now) const;
     [[nodiscard]] std::size_t packet_payload() const;
+    [[nodiscard]] std::size_t data_overhead_bytes() const {
+        return envelope_bytes_ + wire::data_heading_bytes;
+    }
+    [[nodiscard]] std::size_t size_with(const wire::Frames& frames) const {
+        return envelope_bytes_ + wire::size_of(frames);
+    }
     [[nodiscard]] std::size_t packets_for(Bytes payload) const {
         return (payload + packet_payload() - 1) / packet_payload();
     }
@@ -111,6 +118,7 @@ private:
     bool drained_there_ = false;
     bool ping_wanted_ = false;
     Rate link_speed_;
+    std::size_t envelope_bytes_ = wire::envelope_bytes;
 
     Receipts receipts_;
     PacketNumber newest_ping_;

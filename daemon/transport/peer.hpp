@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/address.hpp"
+#include "daemon/transport/key_exchange.hpp"
 #include "daemon/transport/path.hpp"
-#include "daemon/wire/greeting.hpp"
 
 namespace braid::transport {
 
@@ -25,6 +25,7 @@ struct Link {
     bool chosen = false;
 
     // Written by the local lane.
+    bool had_route = false;  ///< A second would use the same packet numbers, and with them the same nonces.
     PathReport report;
     bool blocked = false;  ///< Its window or its port is full, so nobody should leave bytes to it.
     bool waiting = false;  ///< It has found nothing to send, and must be told when there is.
@@ -57,6 +58,7 @@ struct Peer {
     bool initiator = false;
     AssociationId our_association{};
     AssociationId their_association{};
+    KeyExchange exchange;
     std::size_t attempts = 0;
     Instant reachable_at{};
 

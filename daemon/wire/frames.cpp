@@ -11,9 +11,6 @@ namespace {
 
 enum class FrameType : std::uint8_t { data = 1, stream = 2, ping = 3, grant = 4, ack = 5, goodbye = 6 };
 
-/// Keeps sums of offsets and of packet numbers far from wrapping.
-constexpr std::uint64_t max_ordinal = std::uint64_t{1} << 62;
-
 template <class... Bools>
 std::uint8_t pack(Bools... flags) {
     unsigned packed = 0;
@@ -70,8 +67,7 @@ std::uint8_t flags_of(const DataFrame& frame) {
 }
 
 void write_frame(Writer& writer, const DataFrame& frame) {
-    begin(writer, FrameType::data, flags_of(frame), frame);
-    writer.write(frame.stream, frame.offset.value);
+    writer.copy(heading_of(frame));
     writer.copy(frame.payload);
 }
 
@@ -182,6 +178,14 @@ void write(const Frames& frames, std::span<std::byte> body) {
     if (frames.grant) write_frame(writer, *frames.grant);
     if (frames.ack) write_frame(writer, *frames.ack);
     if (frames.goodbye) writer.write(FrameType::goodbye, std::uint8_t{0}, std::uint16_t{0});
+}
+
+std::array<std::byte, data_heading_bytes> heading_of(const DataFrame& frame) {
+    std::array<std::byte, data_heading_bytes> heading{};
+    Writer writer(heading);
+    begin(writer, FrameType::data, flags_of(frame), frame);
+    writer.write(frame.stream, frame.offset.value);
+    return heading;
 }
 
 void write_data_packet(const Header& header, const DataFrame& frame, std::span<std::byte> datagram) {

@@ -12,8 +12,8 @@
 namespace braid::wire {
 
 inline constexpr std::size_t frame_header_bytes = 4;
-inline constexpr std::size_t data_overhead_bytes = envelope_bytes + frame_header_bytes + 16;
-inline constexpr std::size_t ping_overhead_bytes = envelope_bytes + frame_header_bytes;
+inline constexpr std::size_t data_heading_bytes = frame_header_bytes + 16;
+inline constexpr std::size_t data_overhead_bytes = envelope_bytes + data_heading_bytes;
 
 struct DataFrame {
     StreamId stream{};
@@ -103,6 +103,9 @@ struct Frames {
 
 std::size_t size_of(const Frames& frames);
 void write(const Frames& frames, std::span<std::byte> body);
+
+/// What comes before the frame's payload.
+std::array<std::byte, data_heading_bytes> heading_of(const DataFrame& frame);
 
 /// A whole packet with this frame alone. Its payload is read once, for the copy and the checksum together.
 void write_data_packet(const Header& header, const DataFrame& frame, std::span<std::byte> datagram);

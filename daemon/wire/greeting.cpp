@@ -11,12 +11,12 @@ constexpr std::size_t fixed_bytes = 29;
 constexpr std::size_t lane_bytes = 11;
 constexpr std::uint8_t answer_wanted_flag = 1;
 
-/// Names end up in logs and on terminals.
-bool printable(const std::string& name) {
-    return std::ranges::none_of(name, [](unsigned char letter) { return letter < 0x20 || letter == 0x7f; });
-}
-
 }  // namespace
+
+bool is_valid_name(std::string_view name) {
+    return !name.empty() && name.size() <= max_name_bytes &&
+           std::ranges::all_of(name, [](char letter) { return letter >= ' ' && letter <= '~'; });
+}
 
 Range lanes_of_port(std::span<const LaneDescription> lanes, LaneIndex lane) {
     Range port{lane - std::uint64_t{lanes[lane].queue}, lane + 1U};
@@ -58,7 +58,7 @@ std::optional<Greeting> parse_greeting(std::span<const std::byte> body) {
     };
     const std::size_t name_bytes = reader.read<std::uint8_t>();
     const std::size_t lanes = reader.read<std::uint8_t>();
-    if (name_bytes == 0 || name_bytes > max_name_bytes || lanes > max_lanes) return std::nullopt;
+    if (lanes > max_lanes) return std::nullopt;
     for (const std::byte letter : reader.take(name_bytes)) greeting.name += static_cast<char>(letter);
     for (std::size_t lane = 0; lane < lanes; ++lane) {
         greeting.lanes.push_back({.address = {reader.read<std::uint32_t>()},
@@ -69,7 +69,7 @@ std::optional<Greeting> parse_greeting(std::span<const std::byte> body) {
         const bool follows_on = lane > 0 && queue == greeting.lanes[lane - 1].queue + 1U;
         if (queue != 0 && (!follows_on || queue >= max_lanes_per_port)) return std::nullopt;
     }
-    if (reader.overrun() || !printable(greeting.name)) return std::nullopt;
+    if (reader.overrun() || !is_valid_name(greeting.name)) return std::nullopt;
     return greeting;
 }
 

@@ -18,6 +18,9 @@ inline constexpr std::size_t max_name_bytes = 63;
 inline constexpr std::size_t max_lanes = 32;
 inline constexpr std::size_t max_lanes_per_port = 8;
 
+/// Only printable ASCII, since names end up in logs, on terminals and in JSON.
+bool is_valid_name(std::string_view name);
+
 struct LaneDescription {
     Ipv4Address address;
     std::uint16_t mtu = 0;

@@ -12,28 +12,31 @@ std::uint32_t checksum_of(std::span<const std::byte> datagram) {
 
 }  // namespace
 
+Header read_header(std::span<const std::byte> datagram) {
+    Reader reader(datagram.first<header_bytes>());
+    return {.version = reader.read<std::uint8_t>(),
+            .kind = reader.read<PacketKind>(),
+            .source_lane = reader.read<LaneIndex>(),
+            .destination_lane = reader.read<LaneIndex>(),
+            .association = reader.read<AssociationId>(),
+            .number = {reader.read<std::uint64_t>()}};
+}
+
+void write_header(const Header& header, std::span<std::byte> datagram) {
+    Writer(datagram).write(header.version, header.kind, header.source_lane, header.destination_lane,
+                           header.association, header.number.value);
+}
+
 std::optional<Packet> verify(std::span<const std::byte> datagram) {
     if (datagram.size() < envelope_bytes) return std::nullopt;
-    Reader reader(datagram);
     if (Reader(datagram.last(checksum_bytes)).read<std::uint32_t>() != checksum_of(datagram))
         return std::nullopt;
-    return Packet{
-        .header = {.version = reader.read<std::uint8_t>(),
-                   .kind = reader.read<PacketKind>(),
-                   .source_lane = reader.read<LaneIndex>(),
-                   .destination_lane = reader.read<LaneIndex>(),
-                   .association = reader.read<AssociationId>(),
-                   .number = {reader.read<std::uint64_t>()}},
-        .body = reader.take(datagram.size() - envelope_bytes),
-    };
+    return Packet{read_header(datagram), datagram.subspan(header_bytes, datagram.size() - envelope_bytes)};
 }
 
 void seal(const Header& header, std::span<std::byte> datagram) {
-    Writer writer(datagram);
-    writer.write(header.version, header.kind, header.source_lane, header.destination_lane, header.association,
-                 header.number.value);
-    writer.take(datagram.size() - envelope_bytes);
-    writer.write(checksum_of(datagram));
+    write_header(header, datagram);
+    Writer(datagram.last(checksum_bytes)).write(checksum_of(datagram));
 }
 
 }  // namespace braid::wire

@@ -19,7 +19,16 @@ enum class PacketKind : std::uint8_t {
     initiate = 2,  ///< Likewise.
     respond = 3,   ///< Likewise.
     frames = 4,
+    sealed_greeting = 5,  ///< With a key, in place of the first three.
+    sealed_frames = 6,    ///< With a key, in place of `frames`. A tag stands in for the checksum.
 };
+
+constexpr bool is_plain_greeting(PacketKind kind) {
+    return kind == PacketKind::hello || kind == PacketKind::initiate || kind == PacketKind::respond;
+}
+
+/// Keeps sums of offsets and of packet numbers far from wrapping.
+inline constexpr std::uint64_t max_ordinal = std::uint64_t{1} << 62;
 
 struct Header {
     std::uint8_t version = current_version;
@@ -36,6 +45,10 @@ struct Packet {
     Header header;
     std::span<const std::byte> body;
 };
+
+/// Unchecked. The datagram must be long enough.
+Header read_header(std::span<const std::byte> datagram);
+void write_header(const Header& header, std::span<std::byte> datagram);
 
 /// Empty if the datagram is too short or fails its checksum.
 std::optional<Packet> verify(std::span<const std::byte> datagram);

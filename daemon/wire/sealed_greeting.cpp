@@ -1,0 +1,83 @@
+#include "daemon/wire/sealed_greeting.hpp"
+
+#include <algorithm>
+
+#include "daemon/crypto/aes_gcm.hpp"
+#include "daemon/wire/fields.hpp"
+
+namespace braid::wire {
+namespace {
+
+constexpr std::size_t fixed_label_bytes = 9;
+
+KeyId id_of(const Secret& secret) {
+    return KeyId{std::max(Reader(crypto::derive(secret, "braid key id").bytes).read<std::uint32_t>(), 1U)};
+}
+
+/// Every greeting has a key of its own, so hosts need not share out nonces.
+crypto::AesGcm cipher_for(const ClusterKey& key, std::span<const std::byte> salt) {
+    return crypto::AesGcm(crypto::derive(key.for_greetings, "braid greeting", salt).bytes);
+}
+
+std::vector<std::byte> associated_data(const Header& header, std::span<const std::byte> label) {
+    std::vector<std::byte> data(header_bytes + label.size());
+    write_header(header, data);
+    std::ranges::copy(label, data.begin() + header_bytes);
+    return data;
+}
+
+}  // namespace
+
+ClusterKey::ClusterKey(const Secret& secret)
+    : id(id_of(secret)),
+      for_greetings(crypto::derive(secret, "braid greetings")),
+      for_handshakes(crypto::derive(secret, "braid handshakes")) {}
+
+std::vector<std::byte> seal_greeting(const Header& header, const Sealed& contents, const ClusterKey& key,
+                                     KeyId other_key, const Salt& salt) {
+    std::vector<std::byte> plain(2 + contents.handshake.size() + size_of(contents.greeting));
+    Writer inner(plain);
+    inner.write(contents.kind, static_cast<std::uint8_t>(contents.handshake.size()));
+    inner.copy(contents.handshake);
+    write(contents.greeting, inner.take(size_of(contents.greeting)));
+
+    const std::string& name = contents.greeting.name;
+    const std::size_t label_bytes = fixed_label_bytes + name.size();
+    std::vector<std::byte> body(label_bytes + salt.size() + plain.size() + crypto::tag_bytes);
+    Writer outer(body);
+    outer.write(key.id, other_key, static_cast<std::uint8_t>(name.size()));
+    outer.copy(std::as_bytes(std::span(name)));
+    outer.copy(salt);
+    cipher_for(key, salt).seal(0, associated_data(header, std::span(body).first(label_bytes)), {plain},
+                               outer.take(plain.size() + crypto::tag_bytes));
+    return body;
+}
+
+std::optional<Label> parse_label(std::span<const std::byte> body) {
+    Reader reader(body);
+    Label label{.key = reader.read<KeyId>(), .other_key = reader.read<KeyId>()};
+    for (const std::byte letter : reader.take(reader.read<std::uint8_t>()))
+        label.name += static_cast<char>(letter);
+    if (reader.left() < sizeof(Salt) + crypto::tag_bytes || !is_valid_name(label.name)) return std::nullopt;
+    return label;
+}
+
+std::optional<Sealed> open_greeting(const Packet& packet, const ClusterKey& key) {
+    const std::optional<Label> label = parse_label(packet.body);
+    if (!label) return std::nullopt;
+    Reader outer(packet.body);
+    const std::vector<std::byte> associated =
+        associated_data(packet.header, outer.take(fixed_label_bytes + label->name.size()));
+    crypto::AesGcm cipher = cipher_for(key, outer.take(sizeof(Salt)));
+    std::vector<std::byte> plain(outer.left() - crypto::tag_bytes);
+    if (!cipher.open(0, associated, outer.take(outer.left()), plain)) return std::nullopt;
+
+    Reader inner(plain);
+    const auto kind = inner.read<PacketKind>();
+    const std::span<const std::byte> handshake = inner.take(inner.read<std::uint8_t>());
+    std::optional<Greeting> greeting = parse_greeting(inner.take(inner.left()));
+    if (!greeting || !is_plain_greeting(kind)) return std::nullopt;
+    return Sealed{kind, {handshake.begin(), handshake.end()}, std::move(*greeting)};
+}
+
+}  // namespace braid::wire

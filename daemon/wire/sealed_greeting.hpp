@@ -1,0 +1,43 @@
+// A greeting between daemons that have a key. Like a plain one, its layout holds for every version.
+#pragma once
+
+#include "daemon/crypto/primitives.hpp"
+#include "daemon/wire/greeting.hpp"
+
+namespace braid::wire {
+
+/// Tells keys apart, and gives nothing of them away. Never zero.
+enum class KeyId : std::uint32_t {};
+
+/// What is derived from one of the cluster's keys.
+struct ClusterKey {
+    explicit ClusterKey(const Secret& secret);
+
+    KeyId id;
+    Secret for_greetings;
+    Secret for_handshakes;
+};
+
+/// In the clear, so that a daemon without the key can name the sender. Until opened, it is hearsay.
+struct Label {
+    KeyId key{};        ///< That sealed this greeting.
+    KeyId other_key{};  ///< Zero if the sender has only one.
+    std::string name;
+};
+
+struct Sealed {
+    PacketKind kind = PacketKind::hello;
+    std::vector<std::byte> handshake;  ///< A Noise message, except in a hello.
+    Greeting greeting;
+};
+
+using Salt = std::array<std::byte, 16>;
+
+/// The body of a packet with `header`. `salt` must be new and random.
+std::vector<std::byte> seal_greeting(const Header& header, const Sealed& contents, const ClusterKey& key,
+                                     KeyId other_key, const Salt& salt);
+
+std::optional<Label> parse_label(std::span<const std::byte> body);
+std::optional<Sealed> open_greeting(const Packet& packet, const ClusterKey& key);
+
+}  // namespace braid::wire
