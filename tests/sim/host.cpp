@@ -68,6 +68,12 @@ void Host::log(engine::Severity /*severity*/, std::string_view message) {
     log_.emplace_back(message);
 }
 
+bool Host::warns_of(std::string_view text) const {
+    return std::ranges::any_of(status().warnings, [&](const std::string& warning) {
+        return warning.find(text) != std::string::npos;
+    });
+}
+
 std::size_t Host::log_lines_with(std::string_view text) const {
     return std::ranges::count_if(
         log_, [&](const std::string& line) { return line.find(text) != std::string::npos; });

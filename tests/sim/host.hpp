@@ -36,6 +36,7 @@ public:
     [[nodiscard]] engine::HostStatus status() const { return engine_->status(); }
     Nic& nic(std::size_t index) { return *nics_.at(index); }
     [[nodiscard]] std::size_t nic_count() const { return nics_.size(); }
+    [[nodiscard]] bool warns_of(std::string_view text) const;
     [[nodiscard]] std::size_t log_lines_with(std::string_view text) const;
     [[nodiscard]] std::uint64_t steps() const { return steps_; }
 

@@ -17,6 +17,7 @@ void Wire::carry(Timeline& time, Frame frame, const std::function<void(Frame)>& 
         count += happened ? 1 : 0;
         return happened;
     };
+    if (tap) tap(frame);
     const std::size_t ip_bytes = frame.payload.size() + ip_udp_header_bytes;
     const Bytes size = ip_bytes + ethernet_header_bytes;
     const Bytes ahead = queued(time.now());

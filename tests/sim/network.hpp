@@ -48,6 +48,7 @@ struct Wire {
     Faults faults;
     WireCounts counts;
     Instant busy_until{};
+    std::function<void(const Frame&)> tap;  ///< Sees every frame that is offered.
 
     [[nodiscard]] Bytes queued(Instant now) const { return rate * (busy_until - now); }
     /// Calls `arrive` for each copy of the frame that comes out, when it does.

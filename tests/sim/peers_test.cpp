@@ -22,12 +22,6 @@ struct TwoCables : Cluster {
     }
 };
 
-bool warns_of(Host& host, std::string_view text) {
-    return std::ranges::any_of(host.status().warnings, [&](const std::string& warning) {
-        return warning.find(text) != std::string::npos;
-    });
-}
-
 }  // namespace
 
 TEST_CASE_METHOD(TwoCables, "a host is found by its name in any case, and by each of its addresses") {
@@ -120,7 +114,7 @@ TEST_CASE("two live daemons with one name are never merged") {
     cluster.run_for(3s);
     CHECK(by_name->error() == StreamError::ambiguous_host);
     for (const std::size_t host : {0, 1, 2})
-        CHECK(warns_of(cluster[host], "two live daemons have the name host-1"));
+        CHECK(cluster[host].warns_of("two live daemons have the name host-1"));
 
     const auto by_address = cluster[0].connect("10.0.0.3", 9);
     cluster.run_for(10ms);
@@ -185,7 +179,7 @@ TEST_CASE("ports of different MTU use the smaller, with a warning") {
     cluster.start();
     CHECK(cluster.transfer(cluster.open(0, 1), mebibyte));
     CHECK(cluster[0].status().peers.at(0).paths.at(0).mtu == 1500);
-    CHECK(warns_of(cluster[0], "runs at MTU 1500"));
+    CHECK(cluster[0].warns_of("runs at MTU 1500"));
 }
 
 TEST_CASE("a switch that drops jumbo frames is found out, even in mid-stream, and so is its repair") {
@@ -202,7 +196,7 @@ TEST_CASE("a switch that drops jumbo frames is found out, even in mid-stream, an
     CHECK(narrow.counts.too_large > 0);
     CHECK(mtu() <= works);
     CHECK(mtu() >= (works == 1500 ? works : works - 64));
-    CHECK(warns_of(cluster[0], "larger packets are dropped"));
+    CHECK(cluster[0].warns_of("larger packets are dropped"));
 
     narrow.faults = {};
     cluster.run_for(11s);
