@@ -1,4 +1,4 @@
-// What a client and the daemon say to each other. Part of the client ABI: see docs/client-abi.md.
+// What a client and the daemon say to each other. Part of the client ABI: see docs/protocol.md.
 #pragma once
 
 #include <algorithm>
