@@ -1,4 +1,4 @@
-"""scripts/lab, scripts/demo and scripts/bench, run as a user runs them."""
+"""scripts/lab, scripts/demo, scripts/bench and scripts/soak, run as a user runs them."""
 
 import json
 import re
@@ -125,3 +125,12 @@ def test_the_benchmark_prints_json_alone_with_both_sides_figures():
     (row,) = json.loads(run(command, timeout_s=120).stdout)
     assert (row["case"], row["unit"], row["baseline_name"]) == ("bond-1500", "share", "MPTCP")
     assert row["ratio"] == pytest.approx(row["braid"] / row["baseline"])
+
+
+@pytest.mark.full
+def test_a_short_soak_passes_and_shows_the_effect_of_every_mishap():
+    output = run([SCRIPTS / "soak", "--minutes", 0, "--seed", 1, "--no-build"], timeout_s=600).stdout
+    effects = dict(re.findall(r"^([a-z ]+): \d+ times, ([1-9]\d*) ", output, re.MULTILINE))
+    on_cables = {"silent cuts", "pulled cables", "slowed cables", "loss", "corruption"}
+    assert set(effects) >= on_cables | {"client kills", "braid rate"}, output
+    assert len(re.findall(r"memory .* descriptors", output)) == 3

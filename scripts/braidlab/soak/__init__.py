@@ -1,0 +1,1 @@
+"""The soak: checked traffic between three hosts, under random faults."""
