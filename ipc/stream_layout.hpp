@@ -62,6 +62,7 @@ enum class StreamError : std::uint32_t {  // NOLINT(performance-enum-size): the 
     peer_misbehaved = 12,
     key_mismatch = 13,      ///< The two daemons share no cluster key.
     version_mismatch = 14,  ///< Or no version of the wire format.
+    out_of_memory = 15,     ///< Its rings would have passed its user's share of memory.
 };
 
 /// Bits of StreamHeader::client_flags. Never cleared.

@@ -45,6 +45,10 @@ Explanation explain(ipc::StreamError error) {
                 EPROTONOSUPPORT,
                 "that host's braidd speaks another protocol version: install the same version of Braid on "
                 "both"};
+        case out_of_memory:
+            return {EDQUOT,
+                    "this user has reached the limit of memory in rings: close some streams, or ask for "
+                    "smaller rings"};
         case none: break;
     }
     return {EIO, "failed for a reason that this libbraid does not know: upgrade it"};

@@ -11,11 +11,16 @@ namespace braid::clients {
 
 /// Lives as long as the process's connection, or any of its listeners and streams.
 struct ClientProcess {
-    ClientProcess(std::uint32_t user_id, Charge quota, Doorbells& doorbells, ipc::Descriptor doorbell)
-        : user(user_id), charge(std::move(quota)), bell(doorbells, std::move(doorbell)) {}
+    ClientProcess(std::uint32_t user_id, Charge quota, Charge descriptors, Doorbells& doorbells,
+                  ipc::Descriptor doorbell)
+        : user(user_id),
+          charge(std::move(quota)),
+          descriptor_charge(std::move(descriptors)),
+          bell(doorbells, std::move(doorbell)) {}
 
     std::uint32_t user;
     Charge charge;
+    Charge descriptor_charge;
     Doorbells::Bell bell;
 };
 

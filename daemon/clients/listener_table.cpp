@@ -7,13 +7,12 @@
 
 namespace braid::clients {
 
-bool ListenerTable::Listener::backlog_has_room() {
+void ListenerTable::Listener::forget_accepted() {
     while (!backlog.empty()) {
-        const auto oldest = backlog.front().lock();
+        const auto oldest = backlog.front().stream.lock();
         if (oldest && !oldest->accepted()) break;
         backlog.pop_front();
     }
-    return backlog.size() < backlog_limit;
 }
 
 void ListenerTable::Listener::send_offers() {
@@ -33,11 +32,12 @@ ipc::Parcel ListenerTable::listen(Service service, std::size_t backlog_limit, co
     }
 
     Charge charge = quotas_.charge(terms.process->user, Resource::listeners);
+    Charge descriptor = quotas_.charge(terms.process->user, Resource::descriptors);
     SocketPair sockets = make_socket_pair(SOCK_SEQPACKET, ipc::narrow_buffer_bytes);
     ipc::plug(sockets.client_end.get());  // For good: a listener is never writable.
 
-    std::unique_ptr<Listener> listener(
-        new Listener{terms, backlog_limit, std::move(charge), std::move(sockets.daemon_end)});
+    std::unique_ptr<Listener> listener(new Listener{terms, backlog_limit, std::move(charge),
+                                                    std::move(descriptor), std::move(sockets.daemon_end)});
     listener->watch.emplace(poller_, listener->socket.get(), EPOLLRDHUP | EPOLLOUT | EPOLLET,
                             [this, service](std::uint32_t events) { on_socket_event(service, events); });
     listeners_.emplace(service, std::move(listener));
@@ -47,11 +47,15 @@ ipc::Parcel ListenerTable::listen(Service service, std::size_t backlog_limit, co
 void ListenerTable::offer(const engine::IncomingStream& incoming) {
     Listener* listener = find_open(incoming.service);
     if (listener == nullptr) return streams_.refuse(incoming, ipc::StreamError::no_listener);
-    if (!listener->backlog_has_room()) return streams_.refuse(incoming, ipc::StreamError::backlog_full);
+    listener->forget_accepted();
+    if (listener->backlog.size() >= listener->backlog_limit)
+        return streams_.refuse(incoming, ipc::StreamError::backlog_full);
 
     try {
+        Charge descriptors = quotas_.charge(listener->terms.process->user, Resource::descriptors,
+                                            std::tuple_size_v<decltype(ipc::Parcel::descriptors)>);
         StreamTable::NewStream accepted = streams_.accept(incoming, listener->terms);
-        listener->backlog.push_back(accepted.stream);
+        listener->backlog.push_back({accepted.stream, std::move(descriptors)});
         listener->unsent.push_back(std::move(accepted.parcel));
     } catch (const std::exception&) {
         return streams_.refuse(incoming, ipc::StreamError::peer_out_of_resources);
@@ -79,7 +83,9 @@ Service ListenerTable::pick_free_service() {
 
 void ListenerTable::on_socket_event(Service service, std::uint32_t events) {
     if (events == EPOLLOUT) {
-        listeners_.at(service)->send_offers();
+        Listener& listener = *listeners_.at(service);
+        listener.forget_accepted();
+        listener.send_offers();
     } else {
         listeners_.erase(service);
     }

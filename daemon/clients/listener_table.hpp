@@ -26,16 +26,22 @@ public:
 private:
     static constexpr Service first_picked_service = 32768;
 
+    struct Waiting {
+        std::weak_ptr<const SharedStream> stream;
+        Charge descriptors;  ///< Those of its offer, which count against the daemon even on their way.
+    };
+
     struct Listener {
         StreamTerms terms;
         std::size_t backlog_limit = 0;
         Charge charge;
+        Charge descriptor_charge;
         ipc::Descriptor socket;
-        std::deque<std::weak_ptr<const SharedStream>> backlog;  ///< Oldest first.
+        std::deque<Waiting> backlog;     ///< Oldest first.
         std::deque<ipc::Parcel> unsent;  ///< Those of the backlog for which the socket had no room.
         std::optional<ipc::Poller::Watch> watch;
 
-        bool backlog_has_room();
+        void forget_accepted();
         void send_offers();
     };
 

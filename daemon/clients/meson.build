@@ -3,7 +3,7 @@ clients_dep = declare_dependency(
   dependencies: clients_deps,
   link_with: static_library(
     'clients',
-    'client_server.cpp', 'descriptors.cpp', 'doorbells.cpp', 'event_loop.cpp', 'host_records.cpp',
+    'capacity.cpp', 'client_server.cpp', 'descriptors.cpp', 'doorbells.cpp', 'event_loop.cpp', 'host_records.cpp',
     'listener_table.cpp', 'node_preference.cpp', 'quotas.cpp', 'reception.cpp',
     'shared_stream.cpp', 'stream_table.cpp',
     dependencies: [clients_deps, numa_dep],

@@ -1,12 +1,15 @@
 #include "daemon/clients/reception.hpp"
 
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include <limits>
 #include <span>
 #include <thread>
+#include <utility>
 
 #include "daemon/clients/descriptors.hpp"
 #include "daemon/clients/host_records.hpp"
@@ -15,9 +18,13 @@
 namespace braid::clients {
 namespace {
 
+/// Its connection, and both ends of its doorbell.
+constexpr std::uint64_t descriptors_per_process = 3;
+
 ipc::Descriptor listen_at(const std::filesystem::path& path) {
     ::unlink(path.c_str());
     ipc::Descriptor socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (socket) refuse_descriptors(socket.get());
     const ipc::DaemonAddress address(path.parent_path());
     if (!socket || !address || ::bind(socket.get(), address.get(), address.size()) != 0 ||
         ::chmod(path.c_str(), 0666) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
@@ -30,6 +37,11 @@ ipc::Descriptor listen_at(const std::filesystem::path& path) {
 
 ipc::Descriptor any_descriptor(int original) {
     return ipc::Descriptor(::fcntl(original, F_DUPFD_CLOEXEC, 0));
+}
+
+bool has_unread_reply(int socket) {
+    int bytes = 0;
+    return ::ioctl(socket, SIOCOUTQ, &bytes) == 0 && std::cmp_greater_equal(bytes, sizeof(ipc::Reply));
 }
 
 ipc::Parcel refusal(const std::exception& cause) {
@@ -99,12 +111,15 @@ void Reception::admit(ipc::Descriptor& socket) {
         throw ipc::Failure::of_system_call("braidd cannot tell who this process is");
     }
     Charge charge = services_.quotas.charge(credentials.uid, Resource::processes);
+    Charge descriptors =
+        services_.quotas.charge(credentials.uid, Resource::descriptors, descriptors_per_process);
     SocketPair doorbell = make_socket_pair(SOCK_STREAM, ipc::wide_buffer_bytes);
 
     std::list<Connection> fresh(1);
     const auto connection = fresh.begin();
-    connection->process = std::make_shared<ClientProcess>(
-        credentials.uid, std::move(charge), services_.doorbells, std::move(doorbell.daemon_end));
+    connection->process =
+        std::make_shared<ClientProcess>(credentials.uid, std::move(charge), std::move(descriptors),
+                                        services_.doorbells, std::move(doorbell.daemon_end));
     connection->doorbell = std::move(doorbell.client_end);
     connection->watch.emplace(services_.poller, socket.get(), EPOLLIN,
                               [this, connection](std::uint32_t) { on_request(connection); });
@@ -118,16 +133,26 @@ void Reception::on_request(std::list<Connection>::iterator connection) {
     const ssize_t size = ::recv(connection->socket.get(), &request, sizeof request, MSG_DONTWAIT | MSG_TRUNC);
     if (size < 0 && errno == EAGAIN) return;
 
+    // A client reads each reply before it asks again. The descriptors in unread ones count against a limit
+    // of the daemon's, at which the kernel would let it pass none to anybody.
+    if (has_unread_reply(connection->socket.get())) {
+        connections_.erase(connection);
+        return;
+    }
+
     const bool understood = size == sizeof request && request.preamble.magic == ipc::Preamble::braid_magic &&
                             request.preamble.version == ipc::abi_version;
     ipc::Parcel parcel;
     try {
-        if (!understood) throw ipc::Failure(EPROTO, "braidd does not understand this client");
+        if (!understood) {
+            throw ipc::Failure(
+                EPROTO, "braidd speaks client version " + std::to_string(ipc::abi_version) +
+                            ", and this request does not: install libbraid and braidd from one release");
+        }
         parcel = answer(*connection, request);
     } catch (const std::exception& cause) {
         parcel = refusal(cause);
     }
-    // A client waits for each reply, so one whose socket is full has broken the protocol.
     if (!ipc::send_parcel(connection->socket.get(), parcel) || !understood) connections_.erase(connection);
 }
 

@@ -1,20 +1,42 @@
 #include "daemon/clients/shared_stream.hpp"
 
+#include <sys/mman.h>
+
 #include <memory>
 
 #include "ipc/unix_socket.hpp"
 
 namespace braid::clients {
+namespace {
+
+/// See ipc::StreamMapping.
+constexpr std::uint64_t mappings_per_stream = 3;
+/// The header's page, and each ring's last, which is partly used.
+constexpr Bytes first_memory_bytes = 12 * kibibyte;
+
+}  // namespace
+
+StreamCharges::StreamCharges(Quotas& quotas, std::uint32_t user, ipc::RingSizes rings)
+    : stream(quotas.charge(user, Resource::streams)),
+      ring_bytes(quotas.charge(user, Resource::ring_bytes, rings.send + rings.receive)),
+      descriptor(quotas.charge(user, Resource::descriptors)),
+      mappings(quotas.charge(user, Resource::mappings, mappings_per_stream)),
+      memory(quotas.charge(user, Resource::memory_bytes, first_memory_bytes)) {
+    // Given back at once. A stream that could not fill its rings is refused now, rather than failed later.
+    quotas.charge(user, Resource::memory_bytes, rings.send + rings.receive);
+}
 
 SharedStream::SharedStream(ipc::Descriptor socket, int file, ipc::RingSizes rings,
-                           const NodePreference& nodes, Charge stream, Charge ring_bytes)
-    : stream_charge_(std::move(stream)),
-      ring_charge_(std::move(ring_bytes)),
-      socket_(std::move(socket)),
-      mapping_(file, rings) {
+                           const NodePreference& nodes, StreamCharges charges)
+    : charges_(std::move(charges)), socket_(std::move(socket)), mapping_(file, rings) {
     nodes.apply_to(mapping_.whole());
     // The socket must turn readable with the first byte, even if the client has made no call by then.
     std::construct_at(&mapping_.header())->receive.written.wake_beyond(0);
+}
+
+SharedStream::~SharedStream() {
+    // A client that kept the file would keep pages that the daemon has paid for, beyond any quota.
+    if (released_) ::madvise(mapping_.whole().data(), mapping_.whole().size(), MADV_REMOVE);
 }
 
 bool SharedStream::accepted() const {

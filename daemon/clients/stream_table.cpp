@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 
+#include "daemon/clients/capacity.hpp"
 #include "daemon/clients/descriptors.hpp"
 
 namespace braid::clients {
@@ -22,14 +23,12 @@ StreamTable::NewStream StreamTable::accept(const engine::IncomingStream& incomin
 
 StreamTable::NewStream StreamTable::open(std::string_view peer, Service service, const StreamTerms& terms,
                                          const HandToEngine& hand_to_engine) {
-    const std::uint32_t user = terms.process->user;
-    Charge stream_charge = quotas_.charge(user, Resource::streams);
-    Charge ring_charge = quotas_.charge(user, Resource::ring_bytes, terms.rings.send + terms.rings.receive);
+    StreamCharges charges(quotas_, terms.process->user, terms.rings);
+    require_address_space(2 * ipc::stream_file_bytes(terms.rings));
     SocketPair sockets = make_socket_pair(SOCK_STREAM, ipc::narrow_buffer_bytes);
     ipc::Descriptor file = make_sealed_file(ipc::stream_file_bytes(terms.rings));
-    const auto stream =
-        std::make_shared<SharedStream>(std::move(sockets.daemon_end), file.get(), terms.rings, ring_nodes_,
-                                       std::move(stream_charge), std::move(ring_charge));
+    const auto stream = std::make_shared<SharedStream>(std::move(sockets.daemon_end), file.get(), terms.rings,
+                                                       ring_nodes_, std::move(charges));
 
     // The entry joins the table only once it is watched. From then on, a failure closes the client's end,
     // and the watch cleans up.
@@ -53,6 +52,7 @@ StreamTable::NewStream StreamTable::open(std::string_view peer, Service service,
 }
 
 void StreamTable::release(std::list<Entry>::iterator entry) {
+    entry->stream->on_released();
     if (const std::optional<StreamHandle> handle = entry->handle) {
         entry->process->bell.remove(*handle);
         service_.release(*handle);

@@ -61,7 +61,9 @@ void WorkerThread::run(const std::stop_token& stop) {
         bool rang = false;
         if (duties_.doorbells && now >= doorbells_due) {
             rang = duties_.doorbells->poll_doorbells();
-            doorbells_due = now + doorbell_interval;
+            // A client that rings without pause for thousands of streams must leave time for the packets.
+            const Duration spent = rang ? read_clock() - now : 0ns;
+            doorbells_due = now + std::max(doorbell_interval, 2 * spent);
         }
         if (duties_.worker.step(now, read_clock) || rang) {
             last_work = read_clock();

@@ -48,11 +48,19 @@ bool Stream::read_client() {
         fail(StreamError::bad_position, StreamError::reset);
         return true;
     }
+    if (!reach(send_.written(), memory_.send, send_ring_used_)) return true;
     const bool renew =
         receive_.needs_credit() && receive_.consumed() > receive_.renew_beyond(memory_.receive.size);
     if (renew) receive_.renew_credit(memory_.receive.size);
     if (renew || send_.ended() != was_ended) ++revision_;
     return renew || before != std::tuple(send_.written(), send_.ended(), receive_.consumed());
+}
+
+bool Stream::reach(std::uint64_t position, const RingMemory& ring, Bytes& used) {
+    const Bytes needed = std::min<Bytes>(position, ring.size);
+    if (needed <= used || end_->take_memory(needed - std::exchange(used, needed))) return true;
+    fail(StreamError::out_of_memory, StreamError::reset);
+    return false;
 }
 
 void Stream::ask_for_doorbell() {
@@ -156,7 +164,7 @@ void Stream::on_announcement(std::uint64_t revision, bool delivered) {
 bool Stream::admit(Range range, bool push) {
     if (!receive_.permits(range)) fail(StreamError::peer_misbehaved, StreamError::reset);
     if (push) pushed_up_to_ = std::max(pushed_up_to_, range.end);
-    return live();
+    return live() && reach(range.end, memory_.receive, receive_ring_used_);
 }
 
 Range Stream::claim_arrival(Range range) {

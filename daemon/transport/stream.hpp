@@ -81,6 +81,8 @@ private:
     [[nodiscard]] bool may_announce() const {
         return failed() ? reset_reason_ != ipc::StreamError::none : end_ != nullptr;
     }
+    /// Fails the stream, and returns false, unless `ring` may be used up to `position`.
+    bool reach(std::uint64_t position, const RingMemory& ring, Bytes& used);
     /// True if the reader, or the writer, is to be woken now.
     bool publish_received(bool insistent);
     bool publish_delivered(bool insistent);
@@ -91,6 +93,8 @@ private:
     StreamMemory memory_;
     SendHalf send_;
     ReceiveHalf receive_;
+    Bytes send_ring_used_ = 0;
+    Bytes receive_ring_used_ = 0;
 
     bool open_ = false;
     bool released_ = false;

@@ -29,6 +29,10 @@ public:
 
     [[nodiscard]] virtual StreamMemory memory() = 0;
 
+    /// That many more bytes of the rings are used for the first time. False fails the stream. This alone is
+    /// called with the engine's lock held.
+    [[nodiscard]] virtual bool take_memory(Bytes /*bytes*/) { return true; }
+
     /// Ring the doorbell of whoever waited on `receive.written`, or on `send.consumed`. Neither may block.
     /// A change of the header's flags or error ends both waits.
     virtual void wake_reader() = 0;

@@ -1,0 +1,114 @@
+#include "daemon/clients/quotas.hpp"
+
+#include <fstream>
+#include <list>
+
+#include "ipc/failure.hpp"
+#include "tests/catch.hpp"
+#include "tests/unit/client/fixtures.hpp"
+
+namespace braid::client_test {
+namespace {
+
+using clients::Resource;
+
+/// Returns how many the user got.
+std::size_t take_all(clients::Quotas& quotas, std::uint32_t user, Resource resource,
+                     std::list<clients::Charge>& held) {
+    const std::size_t before = held.size();
+    try {
+        while (held.size() < 100'000) held.push_back(quotas.charge(user, resource));
+    } catch (const ipc::Failure& failure) {
+        CHECK(failure.code() == EDQUOT);
+    }
+    return held.size() - before;
+}
+
+void write_file(const std::filesystem::path& path, std::string_view text) {
+    std::filesystem::create_directories(path.parent_path());
+    std::ofstream(path) << text;
+}
+
+}  // namespace
+
+TEST_CASE("a quota on what all users share leaves some for the next user") {
+    clients::Quotas quotas({.streams = 10, .shared_mappings = 1024});
+    std::list<clients::Charge> held;
+    CHECK(take_all(quotas, 1, Resource::streams, held) == 10);
+    CHECK(take_all(quotas, 2, Resource::streams, held) == 10);
+
+    CHECK(take_all(quotas, 1, Resource::mappings, held) == 768);
+    CHECK(take_all(quotas, 2, Resource::mappings, held) == 192);
+    CHECK(take_all(quotas, 3, Resource::mappings, held) == 48);
+    held.clear();
+    CHECK(take_all(quotas, 3, Resource::mappings, held) == 768);
+}
+
+TEST_CASE("the quota on mappings names the kernel's setting") {
+    const RunDirectory directory;
+    const Options options = directory.options();
+    const LoopbackDaemon daemon(directory, {.shared_mappings = 8});
+    Listener listener(1, options);
+    const Stream client = Stream::connect("here", 1, options);
+    CHECK(error_of(braid_connect("here", 1, &options)) == EDQUOT);
+    CHECK(last_error_says("limit of 6 of braidd's memory mappings"));
+    CHECK(last_error_says("vm.max_map_count"));
+}
+
+TEST_CASE("streams in a backlog count towards their listener's quota") {
+    const RunDirectory directory;
+    const Options options = directory.options();
+    const LoopbackDaemon daemon(directory, {.streams = 3});
+    const Listener listener(1, options);
+    const Stream client = Stream::connect("here", 1, options);
+    CHECK(error_of(braid_connect("here", 1, &options)) == ECONNREFUSED);
+    CHECK(last_error_says("quota"));
+}
+
+TEST_CASE("the quota on memory counts the pages that bytes have reached") {
+    const RunDirectory directory;
+    Options options = directory.options();
+    options.send_ring_bytes = options.recv_ring_bytes = mebibyte;
+    const LoopbackDaemon daemon(directory, {.shared_memory_bytes = 4 * mebibyte});
+    Listener listener(1, options);
+    std::vector<Stream> ends;
+    for (int index = 0; index < 4; ++index) {  // Their rings add up to 16 MiB, and the user may have 3.
+        ends.push_back(Stream::connect("here", 1, options));
+        ends.push_back(listener.accept());
+    }
+    auto data = random_bytes(mebibyte);
+    const auto pass_a_ring = [&] {
+        ends[0].send(data);
+        CHECK(ends[1].recv(data, BRAID_WAITALL) == data.size());
+    };
+    pass_a_ring();
+    CHECK(error_of(braid_connect("here", 1, &options)) == EDQUOT);
+    CHECK(last_error_says("limit of 3145728 bytes of memory"));
+
+    // Three quarters of a MiB fit into the send ring, but not once more into the receive ring.
+    const bool at_sender = GENERATE(true, false);
+    ends[2].commit(std::min<std::size_t>(ends[2].reserve().size(), at_sender ? mebibyte : 768 * kibibyte));
+    const auto last_error_of = [&](const Stream& end) {
+        ssize_t got = 1;
+        while (got > 0) got = braid_recv(end.get(), data.data(), data.size(), 0);
+        return error_of(got);
+    };
+    CHECK(last_error_of(ends[at_sender ? 3 : 2]) == ECONNRESET);
+    CHECK(last_error_of(ends[at_sender ? 2 : 3]) == EDQUOT);
+    CHECK(last_error_says("limit of memory"));
+
+    pass_a_ring();
+    ends.clear();
+    CHECK(eventually([&] { return braid_close(braid_connect("here", 1, &options)) == 0; }));
+}
+
+TEST_CASE("the quota on memory follows the tightest control group above the daemon") {
+    const RunDirectory root;
+    CHECK(clients::memory_for_clients(root.path()) > 64 * mebibyte);
+    write_file(root.path() / "proc/self/cgroup", "1:cpu:/other\n0::/system.slice/braid.service\n");
+    write_file(root.path() / "sys/fs/cgroup/system.slice/braid.service/memory.max", "max\n");
+    write_file(root.path() / "sys/fs/cgroup/system.slice/memory.max", "2000000\n");
+    CHECK(clients::memory_for_clients(root.path()) == 1'000'000);
+}
+
+}  // namespace braid::client_test
