@@ -14,7 +14,7 @@ from braidlab.lab import Lab
 from braidlab.units import GBIT
 from drivers import Drivers
 
-pytest.register_assert_rewrite("exposition", "traffic")
+pytest.register_assert_rewrite("clients", "exposition", "traffic")
 
 _LOG_TAIL_LINES = 40
 _open_labs: list[Lab] = []
