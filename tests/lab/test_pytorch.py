@@ -16,7 +16,7 @@ CHECKS = [
     *("all_reduce", "reduce", "reduce_scatter", "all_gather", "broadcast", "gather_and_scatter"),
     *("all_to_all", "barrier", "send_and_receive", "objects", "subgroups", "non_contiguous"),
     *("every_type_and_operation", "identical_bits", "many_open_operations", "progress_without_the_gil"),
-    "refusals",
+    *("results_in_order", "transfers_in_a_callback", "refusals"),
 ]
 
 

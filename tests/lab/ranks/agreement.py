@@ -229,6 +229,26 @@ def many_open_operations():
     same([future.wait()[0] for future in reversed(futures)], expected[::-1])
 
 
+def results_in_order():
+    strided = torch.zeros(100_000, 2)[:, 0]
+    sources = [torch.full((100_000,), 1.0), torch.full((100_000,), 2.0)]
+    dist.broadcast(sources[0] if RANK == 0 else strided, 0, async_op=True)
+    dist.broadcast(sources[1] if RANK == 0 else strided, 0)
+    assert RANK == 0 or torch.equal(strided, sources[1])
+
+
+def transfers_in_a_callback():
+    received = torch.zeros(1)
+
+    def exchange(_):
+        arrival = dist.irecv(received, (RANK - 1) % SIZE).get_future()
+        dist.send(torch.ones(1), (RANK + 1) % SIZE)
+        arrival.wait()
+
+    dist.all_reduce(torch.ones(1_000_000), async_op=True).get_future().then(exchange).wait()
+    assert received.item() == 1
+
+
 def progress_without_the_gil():
     tensor = whole_numbers(3_000_000)
     expected = reduced_by_gloo(tensor, ReduceOp.SUM)

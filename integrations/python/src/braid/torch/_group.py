@@ -26,6 +26,7 @@ from braid.torch._work import Work
 # What is open at a close gets this long. An unmatched receive would otherwise hold up the exit.
 _CLOSING_GRACE_S = 5.0
 _FEWEST_TRANSFERS_TO_SWEEP = 16
+_COMPLETER = "braid-futures"
 
 Arguments = tuple[object, ...]
 
@@ -124,10 +125,13 @@ class Group:
         self._collectives.pop(work, None)
         self._transfers.pop(work, None)
 
-    def end_finished_collectives(self) -> None:
+    def end_finished_collectives(self, before: Work | None = None) -> None:
         """Those that nobody waits for get their results too. They finish in order."""
-        for work in list(self._collectives):
-            if not work.is_completed():
+        works = list(self._collectives)
+        if before is not None and before not in works:
+            return
+        for work in works:
+            if work is before or not work.is_completed():
                 return
 
     def _end_finished_transfers(self) -> None:
@@ -139,7 +143,7 @@ class Group:
         """Has a thread complete `work`'s future."""
         self.require_own()
         # A callback may wait for this future, as PowerSGD's do, and nobody else would complete it.
-        if threading.current_thread() is not self._completer:
+        if work in self._transfers or threading.current_thread().name != _COMPLETER:
             with self._lock:
                 if self._handle is not None:
                     self._hand_over(work)
@@ -154,7 +158,7 @@ class Group:
         self._awaited.put(work)
 
     def _start_thread(self, job: Callable[[], None]) -> threading.Thread:
-        thread = threading.Thread(target=job, name="braid-futures", daemon=True)
+        thread = threading.Thread(target=job, name=_COMPLETER, daemon=True)
         thread.start()
         self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
         return thread

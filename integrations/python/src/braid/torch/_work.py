@@ -42,7 +42,6 @@ class Work(dist.Work):  # type: ignore[misc]
         limit_s = timeout.total_seconds() if timeout else 0
         if not self.await_end(time.monotonic() + limit_s if limit_s > 0 else math.inf):
             raise dist.DistBackendError(f"Braid: the operation is still open after a wait of {limit_s:g} s")
-        self._group.end_finished_collectives()
         if self._future is not None:
             self.complete_future()
             self._outcome()
@@ -116,6 +115,8 @@ class Work(dist.Work):  # type: ignore[misc]
                 if get_errno() == errno.EAGAIN:
                     return False
                 failure = failure or self._group.last_failure()
+        # An earlier result must not be copied back over this one.
+        self._group.end_finished_collectives(before=self)
         with self._lock:
             if not self._ended:
                 self._failure = failure or self._copy_back()
