@@ -254,9 +254,9 @@ void Core::choose_all_paths() {
     }
 }
 
-void Core::log(Severity severity, std::string text) {
-    if (!log_budget_.take(now_)) return;
-    if (const std::uint64_t left_out = log_budget_.take_left_out())
+void Core::log(Severity severity, std::string text, LogBudget& budget) {
+    if (!budget.take(now_)) return;
+    if (const std::uint64_t left_out = budget.take_left_out())
         text += fmt::format(" (after {} lines that were left out, as they came too fast)", left_out);
     effects_.log.push_back({severity, std::move(text)});
 }
@@ -264,7 +264,7 @@ void Core::log(Severity severity, std::string text) {
 void Core::log_new_warnings() {
     std::set<std::string> warnings;
     for (std::string& warning : find_warnings(directory_, ports_, now_)) {
-        if (!logged_warnings_.contains(warning)) log(Severity::warning, warning);
+        if (!logged_warnings_.contains(warning)) log(Severity::warning, warning, warning_lines_);
         warnings.insert(std::move(warning));
     }
     logged_warnings_ = std::move(warnings);

@@ -93,7 +93,8 @@ private:
     bool try_connect(const PendingConnect& pending);
     void try_pending_connects();
     void log_new_warnings();
-    void log(Severity severity, std::string text);
+    void log(Severity severity, std::string text) { log(severity, std::move(text), event_lines_); }
+    void log(Severity severity, std::string text, LogBudget& budget);
 
     std::mutex mutex_;
     Surroundings& surroundings_;
@@ -107,7 +108,8 @@ private:
     std::shared_ptr<Association> loopback_;
     std::vector<PendingConnect> pending_connects_;
     std::set<std::string> logged_warnings_;
-    LogBudget log_budget_;
+    LogBudget event_lines_;
+    LogBudget warning_lines_;  ///< Strangers can cause these, and must not crowd out the events.
     Instant now_{};
     Instant next_tick_{};
     bool stopped_ = false;

@@ -13,14 +13,8 @@ constexpr std::size_t most_departed = 256;
 constexpr Duration deference = 300ms;
 constexpr Duration response_lifetime = 2s;
 constexpr Duration candidate_lifetime = 5s;
-
-/// A daemon numbers all its sealed greetings in one series. One that is overtaken is lost, and sent again.
-bool take_if_fresh(Directory::Entry& entry, PacketKind kind, LanePair lanes, PacketNumber number) {
-    PacketNumber& newest = kind == PacketKind::hello ? entry.newest_hello[lanes] : entry.newest_handshake;
-    if (number <= newest) return false;
-    newest = number;
-    return true;
-}
+/// However short the peer time-out, a peer gets a few hellos' time to show a new key.
+constexpr Duration shortest_wait_for_key = 3s;
 
 }  // namespace
 
@@ -58,6 +52,7 @@ void Directory::say_hello(LaneIndex lane) {
 
 bool Directory::on_greeting(LaneIndex lane, const Neighbour& source, const wire::Packet& packet,
                             Instant now) {
+    if (self_.lanes[lane].queue != 0) return false;
     const LanePair lanes{lane, packet.header.source_lane};
     const Gate::Verdict verdict = gate_.admit(packet, source.address, now);
     if (verdict.answer_stranger) send_hello(source, lanes, false);
@@ -70,7 +65,8 @@ bool Directory::on_greeting(LaneIndex lane, const Neighbour& source, const wire:
     if (entries_.size() >= max_daemons && !entries_.contains(greeting.sender)) return false;
 
     Entry& entry = entries_[greeting.sender];
-    if (gate_.keyed() && !take_if_fresh(entry, heard.kind, lanes, packet.header.number)) return false;
+    if (gate_.keyed() && !entry.replays[verdict.key].take(heard.kind, lanes, packet.header.number, now))
+        return false;
     entry.key = verdict.key;
     entry.key_held_at = now;
     take_in(entry, lanes, source, packet.header.association, heard, now);
@@ -270,7 +266,7 @@ void Directory::tick_candidate(Entry& entry, Instant now) {
 void Directory::check_key(Entry& entry, Instant now) {
     if (gate_.find(entry.key)) {
         entry.key_held_at = now;
-    } else if (now - entry.key_held_at < peer_timeout_) {
+    } else if (now - entry.key_held_at < std::max(peer_timeout_, shortest_wait_for_key)) {
         greet_on_next_link(*entry.established, PacketKind::hello);
     } else {
         end(std::shared_ptr(entry.established), ipc::StreamError::key_mismatch);

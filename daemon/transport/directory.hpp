@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "daemon/transport/gate.hpp"
-#include "daemon/transport/peer.hpp"
+#include "daemon/transport/replay_filter.hpp"
 #include "ipc/stream_layout.hpp"
 
 namespace braid::transport {
@@ -44,10 +44,10 @@ public:
         std::shared_ptr<Peer> candidate;
 
         // With keys only.
-        wire::KeyId key{};                              ///< The latest that it has shown to have.
-        Instant key_held_at{};                          ///< When we last had that one too.
-        std::map<LanePair, PacketNumber> newest_hello;  ///< One broadcast can reach several lanes.
-        PacketNumber newest_handshake;
+        wire::KeyId key{};      ///< The latest that it has shown to have.
+        Instant key_held_at{};  ///< When we last had that one too.
+        /// By key, so that the holder of a leaked one cannot use up the numbers of the next.
+        std::map<wire::KeyId, ReplayFilter> replays;
     };
 
     Directory(Setup setup, Listener& listener);

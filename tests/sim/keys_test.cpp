@@ -176,6 +176,27 @@ TEST_CASE("every replayed packet is dropped and counted, the handshake's too") {
     CHECK(pair.b().log_lines_with("joined") == 1);
 }
 
+TEST_CASE("an old hello is dropped on a port that it never reached, too") {
+    Pair pair;
+    const Frame hello = pair.recorded.front();
+    pair.run_for(4s);
+    const std::uint64_t ignored = pair.ignored();
+    pair.b().nic(1 - wire::read_header(hello.payload).source_lane).lanes[0].arrive(hello);
+    pair.run_for(1ms);
+    CHECK(pair.ignored() == ignored + 1);
+}
+
+TEST_CASE("however short the time-out, a peer that has the new key stays") {
+    Pair pair({1, 2}, {2, 1});
+    pair.a().settings.peer_timeout = 100ms;
+    pair.start();
+    const Flow flow = pair.open(0, 1);
+    pair.run_for(1500ms);
+    pair.a().engine().replace_keys(secrets({GENERATE(1, 2)}));
+    pair.run_for(5s);
+    CHECK(pair.transfer(flow, kibibyte));
+}
+
 TEST_CASE("a recording of a dead daemon makes no peer and opens no stream") {
     Pair pair({1}, {1}, GENERATE(range(1, 5)));
     CHECK(pair.transfer(pair.open(0, 1), kibibyte));
