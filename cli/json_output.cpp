@@ -130,6 +130,8 @@ Json interval_json(const PerfInterval& interval) {
 std::string status_json(const engine::HostStatus& host) {
     return document({
         {"name", host.name},
+        {"open", host.key_ids.empty()},
+        {"key_ids", host.key_ids},
         {"ports", list_of(host.ports, port_json)},
         {"peers", list_of(host.peers, peer_json)},
         {"cores", cores_json(host.cores)},

@@ -36,6 +36,7 @@ struct Arguments {
     std::vector<std::string> tun_addresses;
     DoctorSettings doctor{.config_file = std::string{config::default_file}};
     InitSettings init{.output = std::string{config::default_file}};
+    std::string new_key_file;
     BindSettings bind;
 };
 
@@ -239,8 +240,23 @@ void add_init(CLI::App& app, InitSettings& settings) {
         ->type_name("FILE")
         ->check(file_name())
         ->capture_default_str();
+    init->add_option("--key", settings.key_file, "The cluster's key file, from \"braid keygen\"")
+        ->type_name("FILE")
+        ->check(file_name());
     init->add_flag("--force", settings.force, "Replace the file if it exists");
     init->callback([&] { run_init(settings); });
+}
+
+void add_keygen(CLI::App& app, std::string& file) {
+    auto* keygen = app.add_subcommand("keygen", "Write a new key for a cluster");
+    keygen->add_option("FILE", file, "Where to write it; never replaced")
+        ->type_name("")
+        ->check(file_name())
+        ->required();
+    keygen->callback([&] {
+        if (file == "-") throw CLI::ValidationError("FILE", "a key is never printed: name a file");
+        run_keygen(file);
+    });
 }
 
 void add_bind_and_unbind(CLI::App& app, BindSettings& settings) {
@@ -289,13 +305,15 @@ int run(int argc, char** argv) {
     add_top(app, arguments.top);
     add_rate(app, arguments.rate);
     add_cores(app, arguments);
-    app.add_subcommand("reload", "Have the daemon read its configuration file again")->callback(reload);
+    app.add_subcommand("reload", "Have the daemon read its configuration and its keys again")
+        ->callback(reload);
     add_port(app, arguments);
     add_cat(app, arguments);
     add_perf(app, arguments);
     add_tun(app, arguments.tun_addresses);
     add_doctor(app, arguments.doctor);
     add_init(app, arguments.init);
+    add_keygen(app, arguments.new_key_file);
     add_bind_and_unbind(app, arguments.bind);
     try {
         app.parse(argc, argv);

@@ -11,7 +11,9 @@
 #include "cli/setup/binding.hpp"
 #include "cli/setup/doctor.hpp"
 #include "cli/setup/first_config.hpp"
+#include "cli/setup/keys.hpp"
 #include "cli/text.hpp"
+#include "config/key_file.hpp"
 #include "daemon/control/control_client.hpp"
 
 namespace braid::cli {
@@ -42,10 +44,44 @@ std::string chosen_run_dir() {
     return chosen ? chosen : "";
 }
 
+/// Empty for none. Replacing a configuration must not open the cluster by oversight, so its key stays.
+std::string chosen_key_file(const InitSettings& settings) {
+    if (!settings.key_file.empty()) {
+        config::read_keys(settings.key_file);
+        return std::filesystem::absolute(settings.key_file);
+    }
+    if (std::error_code ignored;
+        settings.output == "-" || !std::filesystem::is_regular_file(settings.output, ignored))
+        return "";
+    try {
+        return config::load(std::filesystem::absolute(settings.output), config::this_machine())
+            .key_file.value_or("");
+    } catch (const config::Error&) {
+        return "";
+    }
+}
+
+std::string steps_to_a_key(const std::string& file) {
+    return fmt::format(
+        "\nWithout a key the cluster is open: any host on its networks can join, and read the traffic. To "
+        "close it:\n"
+        "  1. Make a key, on one host:\n"
+        "       braid keygen cluster.key\n"
+        "  2. Copy it to every host, as with scp, and there run:\n"
+        "       {} && rm cluster.key\n"
+        "       echo 'key_file: {}' | sudo tee -a {}\n",
+        setup::install_key_command("cluster.key"), config::usual_key_file,
+        printable(setup::shell_word(file)));
+}
+
 std::string next_steps(const setup::System& system, const setup::Inventory& inventory,
-                       const setup::FirstConfig& written, const std::string& file) {
+                       const setup::FirstConfig& written, const std::string& file,
+                       const std::string& key_file) {
     setup::Findings findings;
     setup::check_ports(system, inventory, written.ports, findings);
+    if (!key_file.empty() && setup::is_for_service(system, file)) {
+        setup::check_key_for_service(system, config::this_machine(), key_file, findings);
+    }
     std::vector<std::string> commands;
     for (const auto& finding : findings) {
         if (finding.severity != setup::Severity::note && !finding.command.empty())
@@ -62,7 +98,11 @@ std::string next_steps(const setup::System& system, const setup::Inventory& inve
     std::string text =
         printable(fmt::format("Wrote {}, for {}. Next:", file, fmt::join(devices, ", "))) + '\n';
     for (const auto& command : commands) text += fmt::format("  {}\n", printable(command));
-    return text;
+    for (const auto& finding : findings) {
+        if (finding.topic == "key" && finding.command.empty())
+            text += printable(fmt::format("But {}: {}.", finding.message, finding.advice)) + '\n';
+    }
+    return key_file.empty() ? text + steps_to_a_key(file) : text;
 }
 
 }  // namespace
@@ -82,14 +122,25 @@ void run_doctor(const DoctorSettings& settings) {
 void run_init(const InitSettings& settings) {
     const setup::System system;
     const setup::Inventory inventory{system, setup::read_network()};
+    const std::string key_file = chosen_key_file(settings);
     const setup::FirstConfig written =
-        setup::first_config(system, inventory, settings.nics, chosen_run_dir());
+        setup::first_config(system, inventory, settings.nics, chosen_run_dir(), key_file);
     if (settings.output == "-") {
         print(written.text);
         return;
     }
     setup::save_config(system, settings.output, written.text, settings.force);
-    print(next_steps(system, inventory, written, settings.output));
+    print(next_steps(system, inventory, written, settings.output, key_file));
+}
+
+void run_keygen(const std::string& file) {
+    const std::string id = setup::write_new_key(setup::System{}, file);
+    const std::filesystem::path copy = std::filesystem::path{file}.filename();
+    const bool in_place = file == config::usual_key_file;
+    print(fmt::format(
+        "Wrote key {} to {}. Copy it to every {}host, and install it there for the service:\n  {}\n", id,
+        printable(file), in_place ? "other " : "", printable(setup::install_key_command(copy))));
+    if (in_place) print(fmt::format("On this host:\n  sudo chown braid {}\n", file));
 }
 
 void bind_nics(const BindSettings& settings) {

@@ -14,6 +14,7 @@ struct DoctorSettings {
 struct InitSettings {
     std::vector<std::string> nics;
     std::string output;  ///< "-" for standard output.
+    std::string key_file;
     bool force = false;
 };
 
@@ -25,6 +26,7 @@ struct BindSettings {
 
 void run_doctor(const DoctorSettings& settings);
 void run_init(const InitSettings& settings);
+void run_keygen(const std::string& file);
 void bind_nics(const BindSettings& settings);
 void unbind_nics(const BindSettings& settings);
 

@@ -21,6 +21,12 @@ std::string limit_phrase(engine::Limit limit) {
     return fmt::format("{}{}", limit == engine::Limit::idle ? "" : "limited by ", limit_name(limit));
 }
 
+std::string keys_line(const std::vector<std::string>& ids) {
+    if (ids.empty())
+        return "Key: none, so the cluster is open: any host on its networks can join, and read the traffic";
+    return printable(fmt::format("{}: {}", ids.size() == 1 ? "Key" : "Keys", fmt::join(ids, ", ")));
+}
+
 std::string ports_section(const std::vector<engine::PortStatus>& ports) {
     Table table({{"DEVICE"},
                  {"DRIVER"},
@@ -131,7 +137,8 @@ std::string cores_text(const engine::CoreStatus& cores) {
 }
 
 std::string status_text(const engine::HostStatus& host) {
-    std::string text = fmt::format("Host {}\n\n{}", printable(host.name), cores_text(host.cores));
+    std::string text = fmt::format("Host {}\n{}\n\n{}", printable(host.name), keys_line(host.key_ids),
+                                   cores_text(host.cores));
     text += ports_section(host.ports);
     if (host.peers.empty()) text += "\nPeers: none found yet\n";
     for (const auto& peer : host.peers) text += peer_section(peer);

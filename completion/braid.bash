@@ -30,14 +30,14 @@ _braid() {
     if [[ $command == port ]] && ((COMP_CWORD > 2)); then command="port ACTION"; fi
 
     case $previous in
-        -c | --config | -o | --output) compopt -o default && return ;;
+        -c | --config | -o | --output | --key) compopt -o default && return ;;
         --limit) _braid_offer "$2" <<<none && return ;;
         --address | --count | --interval | --listen | -l | --max | --min | --seconds | --service | --streams | --weight)
             return
             ;;
     esac
     case $command in
-        '') choices=(status top rate cores reload port cat perf tun doctor init bind unbind --version) ;;
+        '') choices=(status top rate cores reload port cat perf tun doctor init keygen bind unbind --version) ;;
         status) choices=(--json) ;;
         top) choices=(--interval --count) ;;
         rate) choices=(--weight --limit) names=apps ;;
@@ -48,7 +48,8 @@ _braid() {
         perf) choices=(--server --service --seconds --streams --reverse --json) names=peers ;;
         tun) choices=(--address) ;;
         doctor) choices=(--config --json) ;;
-        init) choices=(--output --force) names=nics ;;
+        init) choices=(--output --key --force) names=nics ;;
+        keygen) [[ $word == -* ]] || { compopt -o default && return; } ;;
         bind) choices=(--dry-run --force) names=nics ;;
         unbind) choices=(--dry-run) names=bound ;;
     esac

@@ -26,13 +26,14 @@ local -a commands=(
     'top:watch present rates, and what limits each'
     'rate:show or change the weight and limit of an application'
     'cores:show or change how many workers may run'
-    'reload:have the daemon read its configuration file again'
+    'reload:have the daemon read its configuration and its keys again'
     'port:take a NIC out of the bond, or put it back'
     'cat:join standard input and output to a stream'
     'perf:measure throughput and latency to a host'
     'tun:serve braid0, an IP interface over the bond'
     'doctor:check the host, and give a fix for each finding'
     'init:write a configuration for this host'
+    'keygen:write a new key for a cluster'
     'bind:give NICs to vfio-pci, now and at every boot'
     'unbind:give NICs back to the kernel'
 )
@@ -70,8 +71,10 @@ case $words[1] in
     init) specs=(
         '*:NIC:compadd -a nics'
         '(-o --output)'{-o,--output}'[where to write]:file:_files'
+        '--key[the key file of the cluster]:file:_files'
         '--force[replace the file if it exists]'
     ) ;;
+    keygen) specs=(':file:_files') ;;
     bind) specs=('*:NIC:compadd -a nics' $dry_run '--force[also a NIC that has an address]') ;;
     unbind) specs=('*:NIC:compadd -a bound' $dry_run) ;;
 esac

@@ -15,6 +15,8 @@ ports:
 peers: [10.2.0.7]           # only where broadcast does not reach
 peer_timeout: 30s           # streams fail after this long with no path to their peer
 
+# key_file: /etc/braid/key  # from "braid keygen", the same on every host; default: none, an open cluster
+
 cores:
   cpus: [2, 3]              # default: not pinned
   min: 1

@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "config/field.hpp"
+#include "config/key_file.hpp"
 #include "config/sharing.hpp"
 #include "config/values.hpp"
 
@@ -51,9 +52,22 @@ std::string default_name(const Field& document, std::string_view host_name) {
     return std::string{name};
 }
 
-std::filesystem::path read_run_dir(const Field& field) {
+std::filesystem::path read_path(const Field& field) {
     if (field.text().starts_with('~')) field.refuse("\"~\" is not expanded: write the whole path");
     return field.text();
+}
+
+std::optional<std::filesystem::path> read_key_file(const Field& document, std::string_view file_name) {
+    const Section section = document.named_entries({});
+    const Field* field = find(section, "key_file");
+    if (!field) return std::nullopt;
+    // Elsewhere an empty value is the default. Here a template's unset variable would open the cluster.
+    if (field->empty())
+        field->refuse("names no file: give the key's, or remove this line for an open cluster");
+    if (field->text().starts_with(key_prefix) && field->text().find(':') != std::string::npos) {
+        field->refuse("this is a key itself: put it in a file of its own, and name that");
+    }
+    return std::filesystem::path{file_name}.parent_path() / read_path(*field);
 }
 
 Ipv4Address read_address(const Field& field) {
@@ -255,12 +269,11 @@ Config parse(const std::string& text, std::string_view file_name, const Machine&
     const Field document = Field::document(text, file_name);
     const Section section = document.entries({"name", "run_dir", "ports", "peers", "cores", "peer_timeout",
                                               "apps", "users", "key_file", "metrics"});
-    if (const Field* key = find(section, "key_file")) key->refuse("not supported by this version: remove it");
 
     Config config;
     const Field* name = find(section, "name");
     config.name = name ? read_name(*name) : default_name(document, machine.host_name);
-    if (const Field* run_dir = find(section, "run_dir")) config.run_dir = read_run_dir(*run_dir);
+    if (const Field* run_dir = find(section, "run_dir")) config.run_dir = read_path(*run_dir);
     if (const Field* ports = find(section, "ports")) config.ports = read_ports(*ports);
     if (const Field* peers = find(section, "peers")) config.peers = read_peers(*peers);
     if (const Field* timeout = find(section, "peer_timeout"))
@@ -270,6 +283,7 @@ Config parse(const std::string& text, std::string_view file_name, const Machine&
     if (const Field* apps = find(section, "apps")) config.rules.applications = read_apps(*apps, machine);
     if (const Field* users = find(section, "users")) config.rules.users = read_users(*users, machine);
     if (const Field* metrics = find(section, "metrics")) config.metrics = metrics->read(parse_listen_address);
+    config.key_file = read_key_file(document, file_name);
     return config;
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/address.hpp"
+#include "base/secret.hpp"
 #include "base/time.hpp"
 #include "config/core_range.hpp"
 #include "config/machine.hpp"
@@ -63,6 +64,8 @@ struct Config {
     Duration peer_timeout = 30s;
     sched::Rules rules;
     std::optional<std::string> metrics;  ///< Such as "127.0.0.1:9464".
+    std::optional<std::filesystem::path> key_file;
+    std::vector<Secret> keys;  ///< Only from load_with_keys().
 };
 
 CoreRoom core_room(const Config& config, const Machine& machine);
@@ -73,7 +76,8 @@ public:
     using std::runtime_error::runtime_error;
 };
 
-/// Looks at no device. `file_name` is for messages. Throws Error.
+/// Looks at no device or file. `file_name` is for messages, and a relative `key_file` is beside it.
+/// Throws Error.
 Config parse(const std::string& text, std::string_view file_name, const Machine& machine);
 
 /// Throws Error.

@@ -26,6 +26,7 @@ public:
 
     [[nodiscard]] int line() const { return line_; }
     [[nodiscard]] bool is_section() const { return node_.IsMap(); }
+    [[nodiscard]] bool empty() const;
 
     /// A section's values by key, without those that were left empty.
     [[nodiscard]] Section entries(Words known_keys) const;
@@ -56,8 +57,6 @@ public:
 
 private:
     Field(const YAML::Node& node, std::string_view file_name, int line, std::string name);
-
-    [[nodiscard]] bool empty() const;
 
     YAML::Node node_;
     std::string_view file_name_;

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "cli/setup/first_config.hpp"
+#include "cli/setup/keys.hpp"
 #include "cli/setup/obstacles.hpp"
 
 namespace braid::setup {
@@ -71,6 +72,7 @@ void check_daemon(const System& system, const Consultation& consultation, Diagno
         return;
     }
     diagnosis.daemon_running = true;
+    diagnosis.running_key_ids = status.key_ids;
     for (const auto& port : status.ports) {
         take_figures(port.state, diagnosis.nics);
         if (port.state.up) continue;
@@ -149,6 +151,10 @@ Diagnosis diagnose(const System& system, const Inventory& inventory, const Consu
 
     if (diagnosis.run_dir.empty()) diagnosis.run_dir = config.value_or(config::Config{}).run_dir;
     check_daemon(system, consultation, diagnosis);
+    if (config) check_keys(system, config->key_file, diagnosis.running_key_ids, diagnosis.findings);
+    if (config && config->key_file && is_for_service(system, consultation.config_file)) {
+        check_key_for_service(system, consultation.machine, *config->key_file, diagnosis.findings);
+    }
     for (Finding& finding : check_host(system, inventory, ports, diagnosis)) {
         // Nobody has asked for ports that we chose ourselves.
         if (!config) finding.severity = std::max(finding.severity, Severity::warning);
@@ -158,14 +164,17 @@ Diagnosis diagnose(const System& system, const Inventory& inventory, const Consu
     return diagnosis;
 }
 
-std::string start_command(const System& system, const std::filesystem::path& config_file) {
-    if (config_file != config::default_file) return "sudo braidd --config " + shell_word(config_file);
+bool is_for_service(const System& system, const std::filesystem::path& config_file) {
     const bool has_unit = std::ranges::any_of(
         std::array{"/etc", "/lib", "/usr/lib", "/usr/local/lib"},
         [&](const std::string& prefix) { return system.exists(prefix + "/systemd/system/braid.service"); });
-    return has_unit && system.exists("/run/systemd/system")
-               ? "sudo systemctl enable braid && sudo systemctl restart braid"
-               : "sudo braidd";
+    return config_file == config::default_file && has_unit && system.exists("/run/systemd/system");
+}
+
+std::string start_command(const System& system, const std::filesystem::path& config_file) {
+    if (config_file != config::default_file) return "sudo braidd --config " + shell_word(config_file);
+    return is_for_service(system, config_file) ? "sudo systemctl enable braid && sudo systemctl restart braid"
+                                               : "sudo braidd";
 }
 
 }  // namespace braid::setup

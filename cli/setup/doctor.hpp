@@ -25,13 +25,17 @@ struct Diagnosis {
     std::string config_state;  ///< "valid", "invalid", "missing" or "unreadable".
     std::filesystem::path run_dir;
     bool daemon_running = false;
-    Findings findings;  ///< The gravest first.
+    std::optional<std::vector<std::string>> running_key_ids;  ///< If a daemon answered.
+    Findings findings;                                        ///< The gravest first.
 
     [[nodiscard]] bool has_errors() const;
 };
 
 /// Checks the configuration's ports or, if it has none to give, those that "braid init" would choose.
 Diagnosis diagnose(const System& system, const Inventory& inventory, const Consultation& consultation);
+
+/// Whether braid.service is installed, and would run with this file.
+bool is_for_service(const System& system, const std::filesystem::path& config_file);
 
 /// The shell command that starts a daemon with this file.
 std::string start_command(const System& system, const std::filesystem::path& config_file);

@@ -4,16 +4,18 @@ dpdk_plugins = meson.get_compiler('cpp').get_define(
   dependencies: dpdk_dep.partial_dependency(compile_args: true, includes: true),
 )
 
-# What doctor, init, bind and unbind know and do. It links neither gRPC nor DPDK.
+# What doctor, init, keygen, bind and unbind know and do. It links neither gRPC nor DPDK.
 cli_setup_dep = declare_dependency(
   link_with: static_library(
     'cli_setup',
     'binding.cpp', 'boot_rule.cpp', 'check_firewall.cpp', 'check_kernel.cpp', 'check_ports.cpp', 'doctor.cpp',
     'doctor_output.cpp', 'dpdk_drivers.cpp', 'finding.cpp', 'firewall.cpp', 'first_config.cpp', 'inventory.cpp',
-    'iptables.cpp', 'netlink.cpp', 'network.cpp', 'nftables.cpp', 'nic_facts.cpp', 'obstacles.cpp', 'pci.cpp',
-    'read_network.cpp', 'system.cpp',
+    'iptables.cpp', 'keys.cpp', 'netlink.cpp', 'network.cpp', 'nftables.cpp', 'nic_facts.cpp', 'obstacles.cpp',
+    'pci.cpp', 'read_network.cpp', 'system.cpp',
     cpp_args: '-DBRAID_DPDK_PLUGINS=' + dpdk_plugins,
-    dependencies: [cli_report_dep, config_dep, fmt_dep, json_dep, dependency('libmnl', include_type: 'system')],
+    dependencies: [
+      cli_report_dep, config_dep, fmt_dep, json_dep, wire_dep, dependency('libmnl', include_type: 'system'),
+    ],
     override_options: quick_to_compile,
   ),
   dependencies: base_dep,

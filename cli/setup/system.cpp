@@ -101,7 +101,7 @@ fs::path System::link_target(const fs::path& link) const {
     return fs::read_symlink(locate(link), error);
 }
 
-void System::save(const fs::path& file, std::string_view text, bool replace) const {
+void System::save(const fs::path& file, std::string_view text, bool replace, mode_t mode) const {
     const fs::path target = locate(file);
     const std::string attempt = "cannot write " + file.string();
     std::error_code error;
@@ -114,7 +114,7 @@ void System::save(const fs::path& file, std::string_view text, bool replace) con
     const ipc::Descriptor opened{::mkostemp(draft.data(), O_CLOEXEC)};
     if (!opened) throw_errno(attempt);
     // link() never replaces, on any file system.
-    const bool saved = ::fchmod(opened.get(), 0644) == 0 && write_all(opened, text) &&
+    const bool saved = ::fchmod(opened.get(), mode) == 0 && write_all(opened, text) &&
                        ::fsync(opened.get()) == 0 &&
                        (replace ? ::rename : ::link)(draft.c_str(), target.c_str()) == 0;
     const int cause = errno;

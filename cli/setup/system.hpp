@@ -40,7 +40,8 @@ public:
     [[nodiscard]] std::filesystem::path link_target(const std::filesystem::path& link) const;
 
     /// Puts the whole file in place at once. Unless `replace`, fails if one exists. Throws std::system_error.
-    void save(const std::filesystem::path& file, std::string_view text, bool replace = true) const;
+    void save(const std::filesystem::path& file, std::string_view text, bool replace = true,
+              mode_t mode = 0644) const;
 
     /// Writes to a file in /sys, which makes the kernel act. Throws std::system_error.
     virtual void write_attribute(const std::filesystem::path& file, const std::string& value);

@@ -159,6 +159,11 @@ std::vector<prometheus::MetricFamily> to_metrics(const engine::HostStatus& host)
     out.gauge("braid_info", with(with({}, "name", host.name), "version", BRAID_VERSION), 1,
               "The daemon's name and version.");
     out.gauge("braid_warnings", {}, host.warnings.size(), "Warnings that braid status now shows.");
+    out.gauge("braid_cluster_open", {}, host.key_ids.empty(),
+              "1 without a key, when any host can join and read the traffic.");
+    for (const auto& id : host.key_ids) {
+        out.gauge("braid_key_info", out.distinct(with({}, "id", id)), 1, "A key that the daemon holds.");
+    }
     for (const auto& port : host.ports) add_port(out, port);
     for (const auto& peer : host.peers) add_peer(out, peer);
     add_cores(out, host.cores);

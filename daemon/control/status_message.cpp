@@ -206,6 +206,7 @@ v1::HostStatus to_message(const engine::HostStatus& host) {
     fill(*message.mutable_cores(), host.cores);
     for (const auto& application : host.applications) fill(*message.add_applications(), application);
     for (const auto& warning : host.warnings) message.add_warnings(warning);
+    for (const auto& id : host.key_ids) message.add_key_ids(id);
     return message;
 }
 
@@ -214,6 +215,7 @@ engine::HostStatus from_message(const v1::HostStatus& message) {
         .name = message.name(),
         .cores = from_message(message.cores()),
         .warnings = {message.warnings().begin(), message.warnings().end()},
+        .key_ids = {message.key_ids().begin(), message.key_ids().end()},
     };
     for (const auto& port : message.ports()) host.ports.push_back(from_message(port));
     for (const auto& peer : message.peers()) host.peers.push_back(from_message(peer));

@@ -33,6 +33,7 @@ DataPlane start_data_plane(const config::Config& config, const config::Machine& 
                               .seed = std::uniform_int_distribution<std::uint64_t>{}(entropy),
                               .listed_peers = config.peers,
                               .peer_timeout = config.peer_timeout,
+                              .keys = config.keys,
                               .cores = config.cores.range,
                               .rules = config.rules};
     if (std::ranges::any_of(ports.nodes(), [](int node) { return node != unknown_node; })) {
@@ -52,7 +53,9 @@ Daemon::Daemon(const std::filesystem::path& file, const config::Config& config,
       settings_(data_plane_.engine(), std::filesystem::absolute(file), config, machine),
       metrics_(config.metrics ? std::make_unique<control::MetricsServer>(*config.metrics, settings_)
                               : nullptr),
-      control_(config.run_dir, settings_) {}
+      control_(config.run_dir, settings_) {
+    settings_.log_keys();
+}
 
 void Daemon::reload() {
     try {

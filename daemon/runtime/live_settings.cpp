@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "config/key_file.hpp"
 #include "config/values.hpp"
 
 namespace braid::runtime {
@@ -33,6 +34,7 @@ Keys differences(const config::Config& a, const config::Config& b) {
                             {"cores.idle", a.cores.idle != b.cores.idle},
                             {"apps", a.rules.applications != b.rules.applications},
                             {"users", a.rules.users != b.rules.users},
+                            {"key_file", a.keys != b.keys},
                             {"metrics", a.metrics != b.metrics}});
 }
 
@@ -111,12 +113,28 @@ control::Reloaded LiveSettings::reload() {
     if (can_run_now(wanted.cores)) running_.cores.range = wanted.cores.range;
     engine_.set_rules(running_.rules);
     engine_.set_cores(running_.cores.range);
+    // An association cannot go between open and keyed.
+    if (!running_.keys.empty() && !wanted.keys.empty() && running_.keys != wanted.keys) {
+        running_.keys = wanted.keys;
+        engine_.replace_keys(running_.keys);
+        log_keys();
+    }
 
     control::Reloaded outcome{.file = file_.string(),
                               .applied = differences(before, running_),
                               .need_restart = differences(running_, wanted)};
     log_outcome(outcome);
     return outcome;
+}
+
+void LiveSettings::log_keys() const {
+    const std::vector<std::string> ids = engine_.status().key_ids;
+    if (ids.empty()) {
+        spdlog::warn(
+            "the cluster is open: without key_file, any host on its networks can join, and read the traffic");
+    } else {
+        spdlog::info("peers are authenticated and traffic is encrypted, with key {}", fmt::join(ids, " or "));
+    }
 }
 
 config::Config LiveSettings::read_file() const {
@@ -126,7 +144,7 @@ config::Config LiveSettings::read_file() const {
             "{} is not a regular file, so it cannot be read again: restart the daemon", file_.string())};
     }
     try {
-        return config::load(file_, machine_);
+        return config::load_with_keys(file_, machine_);
     } catch (const config::Error& error) {
         throw control::Refusal{error.what()};
     }

@@ -22,6 +22,9 @@ public:
     sched::CoreRange set_cores(std::optional<std::size_t> min, std::optional<std::size_t> max) override;
     control::Reloaded reload() override;
 
+    /// Their ids, or that the cluster is open.
+    void log_keys() const;
+
 private:
     [[nodiscard]] config::Config read_file() const;
     [[nodiscard]] bool can_run_now(const config::Cores& cores) const;

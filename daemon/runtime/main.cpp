@@ -2,6 +2,7 @@
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/sinks/systemd_sink.h>
 #include <spdlog/spdlog.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sysexits.h>
@@ -12,7 +13,7 @@
 #include <exception>
 #include <string>
 
-#include "config/config.hpp"
+#include "config/key_file.hpp"
 #include "daemon/runtime/affinity.hpp"
 #include "daemon/runtime/daemon.hpp"
 #include "daemon/runtime/service_manager.hpp"
@@ -59,6 +60,8 @@ void serve(const std::string& file, const config::Config& config, const config::
     const Signals signals;
     start_log();
     raise_limits();
+    // A core dump would hold the keys.
+    if (!config.keys.empty()) ::prctl(PR_SET_DUMPABLE, 0);
     // Every user's clients must be able to enter run_dir, and the directories made above it.
     ::umask(022);
     check_cpus(config.cores.cpus);
@@ -88,7 +91,8 @@ int run(int argc, char** argv) {
     command.add_option("-c,--config", file, "The configuration file")
         ->type_name("FILE")
         ->capture_default_str();
-    command.add_flag("--check", check_only, "Only validate the configuration; touch no device");
+    command.add_flag("--check", check_only,
+                     "Only validate the configuration and its key file; touch no device");
     command.set_version_flag("--version", "braidd " BRAID_VERSION);
     try {
         command.parse(argc, argv);
@@ -97,7 +101,7 @@ int run(int argc, char** argv) {
     }
 
     const config::Machine machine = config::this_machine();
-    const config::Config config = config::load(file, machine);
+    const config::Config config = config::load_with_keys(file, machine);
     if (check_only) {
         fmt::print("{} is valid\n", file);
     } else {

@@ -1,6 +1,7 @@
 """A host: its NICs, its configuration file and its daemon."""
 
 import json
+import os
 import signal
 from collections.abc import Sequence
 from ipaddress import IPv4Interface
@@ -25,13 +26,13 @@ def ports_on(nics: Sequence[Nic], driver: str, **settings: object) -> list[Json]
 
 
 def _as_yaml(settings: Json) -> str:
-    """Any JSON value is valid YAML."""
+    """Any JSON value is valid YAML. A setting may also be a path."""
     lines = []
     for key, value in settings.items():
         if isinstance(value, list) and value:
             lines += [f"{key}:", *(f"  - {json.dumps(item)}" for item in value)]
         else:
-            lines.append(f"{key}: {json.dumps(value)}")
+            lines.append(f"{key}: {json.dumps(value, default=os.fspath)}")
     return "\n".join(lines) + "\n"
 
 

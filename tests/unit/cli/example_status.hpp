@@ -65,6 +65,7 @@ inline engine::HostStatus example_status() {
         .cores = {.active = 2, .min = 1, .max = 3, .workers = {busy, {}}, .lane_moves = 18},
         .applications = {train},
         .warnings = {"two daemons are named node-c"},
+        .key_ids = {"0a1b2c3d", "99887766"},
     };
 }
 

@@ -12,6 +12,8 @@ using nlohmann::json;
 TEST_CASE("status JSON has the documented names and units") {
     const json status = json::parse(status_json(test::example_status()));
     CHECK(status.at("name") == "node-a");
+    CHECK(status.at("open") == false);
+    CHECK(status.at("key_ids") == json::array({"0a1b2c3d", "99887766"}));
     CHECK(status.at("ports").at(0) == json::parse(R"({
         "device": "eth0", "driver": "af_packet", "state": "up", "down_reason": "", "address": "10.0.0.1",
         "mtu": 9000, "link_speed_bps": 2500000000, "tx_bytes": 5000000000, "rx_bytes": 42000,
@@ -34,7 +36,7 @@ TEST_CASE("status JSON has the documented names and units") {
 
 TEST_CASE("status JSON keeps zeros and empty lists") {
     CHECK(json::parse(status_json({})) == json::parse(R"({
-        "name": "", "ports": [], "peers": [],
+        "name": "", "open": true, "key_ids": [], "ports": [], "peers": [],
         "cores": {"active": 0, "min": 0, "max": 0, "lane_moves": 0, "workers": []},
         "apps": [], "warnings": []})"));
 }

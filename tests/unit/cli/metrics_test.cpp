@@ -45,6 +45,13 @@ TEST_CASE("metrics are in bytes and seconds, for ports, peers, paths, workers an
     CHECK(series.at(R"(braid_application_limit_bytes_per_second{uid="1000",application="train"})") == 62.5e6);
 }
 
+TEST_CASE("metrics name the keys, or say that the cluster is open") {
+    const auto keyed = scrape(test::example_status());
+    CHECK(keyed.at("braid_cluster_open") == 0);
+    CHECK(keyed.at(R"(braid_key_info{id="99887766"})") == 1);
+    CHECK(scrape({}).at("braid_cluster_open") == 1);
+}
+
 TEST_CASE("a figure that is not known has no series") {
     auto host = test::example_status();
     host.applications[0].limit.reset();

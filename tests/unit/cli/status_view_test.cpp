@@ -9,6 +9,7 @@ using namespace braid::cli;
 
 TEST_CASE("status shows cores, ports, paths, applications and warnings") {
     CHECK(status_text(test::example_status()) == R"(Host node-a
+Keys: 0a1b2c3d, 99887766
 
 Cores: 2 active, min 1, max 3, 18 lane moves
   WORKER  LOAD    BUSY  LIMITED BY  DEVICES
@@ -37,6 +38,11 @@ Warnings
 TEST_CASE("status says so when there are no peers or applications") {
     const std::string text = status_text({.name = "alone"});
     CHECK(text.ends_with("\nPeers: none found yet\n\nApplications: none\n"));
+}
+
+TEST_CASE("status says that a cluster without a key is open") {
+    CHECK(status_text({.name = "a"}).starts_with("Host a\nKey: none, so the cluster is open"));
+    CHECK(status_text({.name = "a", .key_ids = {"0a1b2c3d"}}).starts_with("Host a\nKey: 0a1b2c3d\n"));
 }
 
 TEST_CASE("a drained port is shown as drained, whatever its link does") {

@@ -97,7 +97,7 @@ TEST_CASE("a configuration is read as people save it") {
     const Config config = read(
         "\xef\xbb\xbf---\r\nports:\r\n  - device: eth0 \r\n    driver: AF_Packet\r\n    mtu: '9000'\r\n  "
         "-\r\n"
-        "peers:\r\napps: {}\r\nkey_file:\r\ncores: {idle: POLL, cpus: '0,2-4'}\r\npeer_timeout: 2 "
+        "peers:\r\napps: {}\r\nmetrics:\r\ncores: {idle: POLL, cpus: '0,2-4'}\r\npeer_timeout: 2 "
         "Min\r\n---\r\n");
     REQUIRE(config.ports.size() == 1);
     CHECK(config.ports[0].device == "eth0");
@@ -168,7 +168,11 @@ TEST_CASE("an unknown or repeated key is refused with its line") {
 
 TEST_CASE("what this version cannot honour is refused, not ignored") {
     check_refusals({
-        {"ports: [a]\nkey_file: /etc/braid/key", "2: key_file: not supported by this version"},
+        {"ports: [a]\nkey_file:", "2: key_file: names no file"},
+        {"ports: [a]\nkey_file: ''", "2: key_file: names no file"},
+        {"ports: [a]\nkey_file: ~/key", "2: key_file: \"~\" is not expanded"},
+        {"ports: [a]\nkey_file: [old, new]", "2: key_file: expected a single value"},
+        {"ports: [a]\nkey_file: braid-key-1:0123", "2: key_file: this is a key itself"},
     });
 }
 

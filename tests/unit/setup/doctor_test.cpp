@@ -1,6 +1,9 @@
 #include "cli/setup/doctor.hpp"
 
+#include <unistd.h>
+
 #include "cli/setup/binding.hpp"
+#include "cli/setup/keys.hpp"
 #include "tests/unit/setup/check_has.hpp"
 #include "tests/unit/setup/made_up_host.hpp"
 
@@ -11,7 +14,7 @@ using Names = std::vector<std::string>;
 
 constexpr const char* hugepages = "/sys/kernel/mm/hugepages/hugepages-2048kB/";
 
-/// Two NICs under udp and a running daemon, with nothing to find.
+/// Two NICs under udp, a key and a running daemon, with nothing to find.
 struct Patient : MadeUpHost {
     Patient() {
         add_nic("eth0", {"0000:04:00.0", "7"}).addresses = {{"10.1.0.1", 24}};
@@ -19,17 +22,22 @@ struct Patient : MadeUpHost {
         put("/proc/sys/net/core/rmem_max", "4194304\n");
         put("/proc/sys/net/core/wmem_max", "4194304\n");
         configure("ports: [eth0, eth1]");
+        daemon->key_ids = {write_new_key(*this, "/etc/braid/key")};
     }
 
-    void configure(const std::string& text) const { put(config::default_file, text); }
+    void configure(const std::string& text, const std::string& key_file = "/etc/braid/key") const {
+        put(config::default_file, text + (key_file.empty() ? "" : "\nkey_file: " + key_file));
+    }
 
     Diagnosis diagnosis() const {
         const auto ask = [this](const std::filesystem::path& run_dir) {
             if (!daemon) throw std::runtime_error("no daemon is running in " + run_dir.string());
             return *daemon;
         };
+        const auto find_user = [this](const std::string&) { return service_user; };
         return diagnose(*this, inventory(),
-                        {.machine = {.host_name = "node-a", .allowed_cpus = {0}}, .ask_daemon = ask});
+                        {.machine = {.host_name = "node-a", .allowed_cpus = {0}, .find_user = find_user},
+                         .ask_daemon = ask});
     }
 
     /// The findings, as they are printed.
@@ -39,6 +47,7 @@ struct Patient : MadeUpHost {
     }
 
     std::optional<engine::HostStatus> daemon = engine::HostStatus{};
+    sched::UserId service_user = ::geteuid();
 };
 
 }  // namespace
@@ -149,7 +158,7 @@ TEST_CASE_METHOD(Patient, "what only slows Braid down, or has yet to be done, is
     }
     SECTION("no daemon") {
         daemon.reset();
-        configure("{ports: [eth0], run_dir: /run/other}");
+        configure("ports: [eth0]\nrun_dir: /run/other");
         put("/lib/systemd/system/braid.service", "");
         put("/run/systemd/system/any", "");
         CHECK_HAS(findings(), "no daemon is running in /run/other\n  run: sudo systemctl");
@@ -159,6 +168,43 @@ TEST_CASE_METHOD(Patient, "what only slows Braid down, or has yet to be done, is
         CHECK_HAS(findings(), "port eth0 is down: no \\x1b");
     }
     CHECK_FALSE(diagnosis().has_errors());
+}
+
+TEST_CASE_METHOD(Patient, "the doctor checks the key against the file, the daemon and the service") {
+    put("/lib/systemd/system/braid.service", "");
+    put("/run/systemd/system/any", "");
+    REQUIRE(findings() == "Nothing to fix.\n");
+    SECTION("no key") {
+        configure("ports: [eth0]", "");
+        CHECK_HAS(findings(), "warning: the running daemon has a key");
+        daemon->key_ids.clear();
+        CHECK(findings().starts_with("note: without key_file the cluster is open"));
+    }
+    SECTION("a bad file") {
+        put("/etc/braid/key", "secret\n");
+        CHECK_HAS(findings(), "/etc/braid/key:1: not a key");
+        CHECK(diagnosis().has_errors());
+    }
+    SECTION("a daemon that has not read it") {
+        daemon->key_ids.emplace_back("0a1b2c3d");
+        CHECK_HAS(findings(), "has other keys than /etc/braid/key\n  run: sudo braid reload\n");
+        daemon->key_ids.clear();
+        CHECK_HAS(findings(), "the running daemon is open");
+    }
+    SECTION("another owner") {
+        ++service_user;
+        std::filesystem::permissions(locate("/etc"), std::filesystem::perms{0755});
+        std::filesystem::permissions(locate("/etc/braid"), std::filesystem::perms{0755});
+        CHECK_HAS(findings(), "run: sudo chown braid /etc/braid/key\n");
+        std::filesystem::permissions(locate("/etc/braid"), std::filesystem::perms::owner_all);
+        CHECK_HAS(findings(), "whose folder is closed to it");
+    }
+    SECTION("a home directory, also through a link") {
+        daemon->key_ids = {write_new_key(*this, "/home/ml/key")};
+        std::filesystem::create_symlink("../../home/ml/key", locate("/etc/braid/link"));
+        configure("ports: [eth0]", GENERATE("/home/ml/key", "/etc/braid/link"));
+        CHECK_HAS(findings(), "whose folder is closed to it");
+    }
 }
 
 TEST_CASE("a fix quotes what a shell would take apart") {

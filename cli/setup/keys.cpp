@@ -1,0 +1,131 @@
+#include "cli/setup/keys.hpp"
+
+#include <fmt/format.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+
+#include "config/key_file.hpp"
+#include "daemon/wire/sealed_greeting.hpp"
+
+namespace braid::setup {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* service_user = "braid";
+
+/// By ProtectHome and PrivateTmp in the unit.
+constexpr std::array hidden_from_service{"/home/", "/root/", "/run/user/", "/tmp/", "/var/tmp/"};
+
+Secret random_key() {
+    Secret key;
+    if (::getrandom(key.bytes.data(), key.bytes.size(), 0) != std::ssize(key.bytes)) {
+        throw std::system_error(errno, std::generic_category(), "the kernel gives no random bytes");
+    }
+    return key;
+}
+
+bool service_can_reach(const System& system, uid_t user, const fs::path& file) {
+    const auto hides = [&](const char* folder) { return file.native().starts_with(folder); };
+    if (std::ranges::any_of(hidden_from_service, hides)) return false;
+    for (fs::path folder = file.parent_path(); folder.has_relative_path(); folder = folder.parent_path()) {
+        struct stat facts{};
+        if (::stat(system.locate(folder).c_str(), &facts) != 0) continue;
+        const bool in_group = facts.st_gid == system.find_group(service_user);
+        const mode_t may_enter = facts.st_uid == user ? S_IXUSR : in_group ? S_IXGRP : S_IXOTH;
+        if ((facts.st_mode & may_enter) == 0) return false;
+    }
+    return true;
+}
+
+fs::path without_links(const System& system, const fs::path& file) {
+    std::error_code error;
+    const fs::path within_root = fs::relative(system.locate(file), system.locate("/"), error);
+    return error ? file : "/" / within_root;
+}
+
+}  // namespace
+
+std::string key_id(const Secret& key) {
+    return fmt::format("{:08x}", static_cast<std::uint32_t>(wire::ClusterKey{key}.id));
+}
+
+std::string write_new_key(const System& system, const fs::path& file) {
+    const Secret key = random_key();
+    std::string id = key_id(key);
+    try {
+        system.save(file, fmt::format("{} # id {}\n", config::key_line(key), id), /*replace=*/false, 0600);
+    } catch (const std::system_error& failure) {
+        if (failure.code() == std::errc::file_exists) {
+            throw std::runtime_error(file.string() +
+                                     " exists, and a key is never overwritten: name a new file");
+        }
+        if (failure.code() != std::errc::permission_denied) throw;
+        throw std::runtime_error(std::string{failure.what()} + ": use sudo, or name another file");
+    }
+    return id;
+}
+
+std::string install_key_command(const fs::path& file) {
+    return fmt::format("sudo install -o {} -m 600 {} {}", service_user, shell_word(file),
+                       config::usual_key_file);
+}
+
+void check_keys(const System& system, const std::optional<fs::path>& key_file,
+                const std::optional<std::vector<std::string>>& running_ids, Findings& findings) {
+    std::vector<std::string> ids;
+    if (!key_file) {
+        findings.push_back(
+            {Severity::note, "key",
+             "without key_file the cluster is open: any host on its networks can join, and read the traffic",
+             "", R"(make a key with "braid keygen", copy it to every host, and name it in key_file)"});
+    } else if (::access(system.locate(*key_file).c_str(), R_OK) != 0 && errno == EACCES) {
+        findings.push_back({Severity::note, "key", "this user may not read " + key_file->string(), "",
+                            "run this with sudo"});
+        return;
+    } else {
+        try {
+            for (const Secret& key : config::read_keys(system.locate(*key_file))) ids.push_back(key_id(key));
+        } catch (const config::Error& error) {
+            findings.push_back({Severity::error, "key", error.what(), "", R"(see "Keys" in braidd(8))"});
+            return;
+        }
+    }
+    if (!running_ids || std::ranges::is_permutation(ids, *running_ids)) return;
+    if (ids.empty() || running_ids->empty()) {
+        findings.push_back({Severity::warning, "key",
+                            ids.empty()
+                                ? "the running daemon has a key, which the configuration does not name"
+                                : "the running daemon is open, although the configuration has a key",
+                            "", "restart it, which ends its streams"});
+    } else {
+        findings.push_back({Severity::warning, "key",
+                            "the running daemon has other keys than " + key_file->string(),
+                            "sudo braid reload", ""});
+    }
+}
+
+void check_key_for_service(const System& system, const config::Machine& machine, const fs::path& key_file,
+                           Findings& findings) {
+    const std::optional<uid_t> user = machine.find_user(service_user);
+    struct stat facts{};
+    if (!user || ::stat(system.locate(key_file).c_str(), &facts) != 0 || !S_ISREG(facts.st_mode)) return;
+
+    const std::string problem = "braid.service cannot read " + key_file.string();
+    if (!service_can_reach(system, *user, key_file) ||
+        !service_can_reach(system, *user, without_links(system, key_file))) {
+        findings.push_back({Severity::warning, "key", problem + ", whose folder is closed to it", "",
+                            fmt::format("move it to {}, and let the user {} enter that folder",
+                                        config::usual_key_file, service_user)});
+    } else if (facts.st_uid != *user) {
+        findings.push_back({Severity::warning, "key", problem + ", which belongs to another user",
+                            fmt::format("sudo chown {} {}", service_user, shell_word(key_file)), ""});
+    }
+}
+
+}  // namespace braid::setup
