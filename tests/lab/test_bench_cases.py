@@ -50,13 +50,22 @@ def test_between_two_hosts_it_says_which_one_is_not_ready(lab):
 @pytest.mark.full
 @pytest.mark.usefixtures("root")
 def test_every_speed_case_gives_both_sides_figures_and_a_rates_cost():
-    cases = ["peak-dpdk", "peak-zero-copy", "ceiling", "peak-udp", "small-messages", "idle-streams"]
+    cases = [
+        "peak-dpdk",
+        "peak-encrypted",
+        "peak-zero-copy",
+        "ceiling",
+        "peak-udp",
+        "small-messages",
+        "idle-streams",
+    ]
     latencies = ["latency-loaded", "latency-idle"]
     rows = rows_by_case(run([BENCH, *cases, *latencies, *QUICKLY], timeout_s=300).stdout)
     assert all(rows[case]["ratio"] > 0 for case in [*cases, *latencies, "latency-idle/poll"])
     for case in cases:
         assert rows[case]["braid_cpu_s_per_gb"] > 0
         assert rows[case]["baseline_cpu_s_per_gb"] > 0
+    assert rows["peak-encrypted"]["baseline"] == rows["peak-dpdk"]["braid"]
     assert rows["ceiling"]["braid"] == rows["peak-zero-copy"]["braid"]
 
 

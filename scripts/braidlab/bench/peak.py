@@ -13,6 +13,8 @@ from braidlab.lab import Lab
 from braidlab.units import GBIT
 
 _KERNEL = (Tcp(), Mptcp())
+_MEMIF = Braid("Braid, memif", driver="memif")
+_ENCRYPTED = Braid("Braid, memif, with a key", driver="memif", keyed=True)
 _ZERO_COPY = Braid("Braid, memif, zero-copy", protocol="braid-zero-copy", driver="memif")
 
 
@@ -34,7 +36,8 @@ def _peak(name: str, target_ratio: float, braid: Braid, baselines: Sequence[Tran
 
 
 CASES = {
-    "peak-dpdk": _peak("peak-dpdk", 1.0, Braid("Braid, memif", driver="memif"), _KERNEL),
+    "peak-dpdk": _peak("peak-dpdk", 1.0, _MEMIF, _KERNEL),
+    "peak-encrypted": _peak("peak-encrypted", 0.5, _ENCRYPTED, [_MEMIF]),
     "peak-zero-copy": _peak("peak-zero-copy", 1.4, _ZERO_COPY, _KERNEL),
     "ceiling": _peak("ceiling", 0.4, _ZERO_COPY, [BareLoop()]),
     "peak-udp": _peak("peak-udp", 0.6, UDP, _KERNEL),
