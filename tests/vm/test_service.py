@@ -6,6 +6,8 @@ from image import USER
 from service import CONFIG, eventually
 from transfer import move_file
 
+KEY = "/etc/braid/key"
+
 
 @pytest.mark.parametrize(
     ("driver", "signal", "verdict"),
@@ -42,6 +44,47 @@ def test_a_reload_applies_the_file_and_fails_on_a_mistake(bond, a):
         a.guest.write(CONFIG, original)
     assert {app["name"]: app["weight"] for app in a.status()["apps"]}["train"] == 4
     assert a.unit("MainPID") == daemon
+
+
+def test_a_key_installed_as_the_manual_says_is_read_at_the_start_and_at_a_reload(bond, a, b):
+    def make_and_copy(name: str) -> str:
+        """Returns the key's id."""
+        line = a.guest.run(f"braid keygen {name} >/dev/null && cat {name}").stdout
+        b.guest.run(f"umask 077 && cat >{name}", stdin=line)
+        return line.split()[-1]
+
+    def on_both(script: str) -> None:
+        for service in (a, b):
+            service.guest.run(script)
+
+    bond("pci", "af_packet")
+    try:
+        old, new = make_and_copy("cluster.key"), make_and_copy("new.key")
+        on_both(
+            f"install -o braid -m 600 cluster.key {KEY} && echo 'key_file: {KEY}' >>{CONFIG}"
+            " && systemctl restart braid"
+        )
+        assert a.status()["key_ids"] == [old]
+        assert a.guest.run(f"cat {KEY}", user=USER, check=False).returncode != 0
+        assert "braid.service cannot read" not in a.guest.run("braid doctor", check=False).stdout
+        daemon = a.unit("MainPID")
+
+        on_both(f"cat new.key >>{KEY} && systemctl reload braid")
+        assert a.status()["key_ids"] == [old, new]
+        on_both(f"install -o braid -m 600 new.key {KEY} && systemctl reload braid")
+        assert a.status()["key_ids"] == [new]
+
+        a.guest.run(f"chown root {KEY}")
+        assert a.guest.run("systemctl reload braid", check=False).returncode != 0
+        assert f"run: sudo chown braid {KEY}" in a.guest.run("braid doctor", check=False).stdout
+        assert a.unit("MainPID") == daemon
+        for service in (a, b):
+            service.wait_for_paths()
+        move_file(a.guest, b.guest)
+    finally:
+        for service in (a, b):
+            service.stop()
+            service.guest.run(f"rm -f cluster.key new.key {KEY} && sed -i /^key_file:/d {CONFIG}")
 
 
 def test_the_tunnels_unit_carries_ping_and_outlives_a_restart_of_the_daemon(bond, a, b):
