@@ -133,12 +133,8 @@ void Reception::on_request(std::list<Connection>::iterator connection) {
     const ssize_t size = ::recv(connection->socket.get(), &request, sizeof request, MSG_DONTWAIT | MSG_TRUNC);
     if (size < 0 && errno == EAGAIN) return;
 
-    // A client reads each reply before it asks again. The descriptors in unread ones count against a limit
-    // of the daemon's, at which the kernel would let it pass none to anybody.
-    if (has_unread_reply(connection->socket.get())) {
-        connections_.erase(connection);
-        return;
-    }
+    // A client reads each reply before it asks again.
+    if (has_unread_reply(connection->socket.get())) return hang_up_with_reply_unread(connection);
 
     const bool understood = size == sizeof request && request.preamble.magic == ipc::Preamble::braid_magic &&
                             request.preamble.version == ipc::abi_version;
@@ -154,6 +150,21 @@ void Reception::on_request(std::list<Connection>::iterator connection) {
         parcel = refusal(cause);
     }
     if (!ipc::send_parcel(connection->socket.get(), parcel) || !understood) connections_.erase(connection);
+}
+
+/// The descriptors in unread replies count against a limit of the daemon's, at which the kernel would let it
+/// pass none to anybody. So the connection stays on its user's quota until the reply is gone.
+void Reception::hang_up_with_reply_unread(std::list<Connection>::iterator connection) {
+    const int socket = connection->socket.get();
+    ::shutdown(socket, SHUT_RDWR);
+    try {
+        connection->watch.emplace(services_.poller, socket, EPOLLOUT | EPOLLET,
+                                  [this, connection, socket](std::uint32_t) {
+                                      if (!has_unread_reply(socket)) connections_.erase(connection);
+                                  });
+    } catch (const std::exception&) {
+        connections_.erase(connection);
+    }
 }
 
 ipc::Parcel Reception::answer(Connection& connection, const ipc::Request& request) {

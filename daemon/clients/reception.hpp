@@ -37,6 +37,7 @@ private:
     void on_arrival();
     void admit(ipc::Descriptor& socket);
     void on_request(std::list<Connection>::iterator connection);
+    void hang_up_with_reply_unread(std::list<Connection>::iterator connection);
     ipc::Parcel answer(Connection& connection, const ipc::Request& request);
     [[nodiscard]] ipc::Parcel answer_query() const;
 

@@ -5,6 +5,7 @@
 It does `deed_DEED`, prints what that returned as JSON, says "done", and holds everything until it is killed.
 """
 
+import fcntl
 import json
 import mmap
 import os
@@ -15,6 +16,7 @@ import signal
 import socket
 import struct
 import sys
+import termios
 import time
 from contextlib import suppress
 
@@ -142,9 +144,8 @@ def deed_asks_and_never_reads():
     hang_up = select.poll()
     hang_up.register(connection, select.POLLRDHUP)
     hang_up.poll()
-    with suppress(ConnectionResetError):
-        connection.recv(REPLY.size, socket.MSG_PEEK)
-    return len(list(iter(lambda: connection.recv(REPLY.size), b"")))
+    unread = fcntl.ioctl(connection, termios.FIONREAD, bytes(4))
+    return int.from_bytes(unread, sys.byteorder) // REPLY.size
 
 
 def deed_scribbles():

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "ipc/failure.hpp"
+#include "ipc/unix_socket.hpp"
 #include "tests/catch.hpp"
 #include "tests/unit/client/fixtures.hpp"
 
@@ -63,6 +64,29 @@ TEST_CASE("streams in a backlog count towards their listener's quota") {
     const Stream client = Stream::connect("here", 1, options);
     CHECK(error_of(braid_connect("here", 1, &options)) == ECONNREFUSED);
     CHECK(last_error_says("quota"));
+}
+
+TEST_CASE("a connection that was hung up on counts towards the quota while its reply lies unread") {
+    const RunDirectory directory;
+    const Options options = directory.options();
+    const LoopbackDaemon daemon(directory, {.processes = 1});
+    ipc::Descriptor socket(::socket(AF_UNIX, SOCK_SEQPACKET, 0));
+    const ipc::DaemonAddress address(directory.path());
+    REQUIRE(::connect(socket.get(), address.get(), address.size()) == 0);
+    for (const ipc::Request& request :
+         {ipc::Request{.kind = ipc::RequestKind::hello}, {.kind = ipc::RequestKind::query}}) {
+        REQUIRE(::send(socket.get(), &request, sizeof request, 0) > 0);
+    }
+    REQUIRE(eventually([&] { return ipc::has_hung_up(socket.get()); }));
+    CHECK(error_of(braid_listen(1, &options)) == EDQUOT);
+
+    SECTION("until it is read") {
+        ::recv(socket.get(), nullptr, 0, 0);
+    }
+    SECTION("or closed") {
+        socket.reset();
+    }
+    CHECK(eventually([&] { return braid_close(braid_listen(1, &options)) == 0; }));
 }
 
 TEST_CASE("the quota on memory counts the pages that bytes have reached") {
