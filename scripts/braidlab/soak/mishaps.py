@@ -21,7 +21,8 @@ _RATE_SLACK_BYTES = 64 * KIB
 
 
 def _port(host: Host, nic: Nic) -> Json:
-    return next(port for port in host.status()["ports"] if port["device"] == nic.device)
+    ports: list[Json] = host.status()["ports"]
+    return next(port for port in ports if port["device"] == nic.device)
 
 
 class Mishaps:
