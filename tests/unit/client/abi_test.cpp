@@ -16,7 +16,7 @@ namespace {
 
 constexpr const char* if_meant_for_the_daemon =
     "The client ABI has changed. If that is meant, raise ipc::abi_version, then update this test and "
-    "docs/client-abi.md.";
+    "docs/protocol.md.";
 constexpr const char* if_meant_for_programs =
     "A public header has changed. A member added at the end needs only this test updated. Anything else "
     "breaks "
