@@ -1,6 +1,8 @@
 #include "config/field.hpp"
 
 #include <fmt/format.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/parser.h>
 
 #include <algorithm>
 #include <sstream>
@@ -44,6 +46,37 @@ std::string with_line_feeds(std::string text) {
     return text;
 }
 
+/// Where a document begins with a stray token, such as a comma, yaml-cpp finds empty ones there without end.
+class StallCheck final : public YAML::EventHandler {
+public:
+    void OnDocumentStart(const YAML::Mark& mark) override {
+        if (mark.pos == last_start_)
+            throw YAML::ParserException(mark, "a stray character: remove or quote it");
+        last_start_ = mark.pos;
+    }
+    void OnDocumentEnd() override {}
+    void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
+    void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
+    void OnScalar(const YAML::Mark&, const std::string&, YAML::anchor_t, const std::string&) override {}
+    void OnSequenceStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                         YAML::EmitterStyle::value) override {}
+    void OnSequenceEnd() override {}
+    void OnMapStart(const YAML::Mark&, const std::string&, YAML::anchor_t,
+                    YAML::EmitterStyle::value) override {}
+    void OnMapEnd() override {}
+
+private:
+    int last_start_ = -1;
+};
+
+std::vector<YAML::Node> load_documents(const std::string& text) {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    for (StallCheck check; parser.HandleNextDocument(check);) {
+    }
+    return YAML::LoadAll(text);
+}
+
 }  // namespace
 
 Field::Field(const YAML::Node& node, std::string_view file_name, int line, std::string name)
@@ -58,7 +91,7 @@ Field Field::document(std::string text, std::string_view file_name) {
 
     std::vector<Field> documents;
     try {
-        for (const YAML::Node& node : YAML::LoadAll(text)) {
+        for (const YAML::Node& node : load_documents(text)) {
             if (!node.IsNull()) documents.push_back({node, file_name, line_of(node.Mark()), ""});
         }
     } catch (const YAML::Exception& error) {
