@@ -78,7 +78,12 @@ public:
         std::memcpy(&word, from_, sizeof word);
         from_ += sizeof word;
         if constexpr (copying) {
-            asm("" : "+rv"(word));  // Or the compiler may read the client's memory a second time.
+            // Or the compiler may read the client's memory a second time.
+            if constexpr (sizeof word == block_bytes) {
+                asm("" : "+v"(word));
+            } else {
+                asm("" : "+r"(word));
+            }
             std::memcpy(to_, &word, sizeof word);
             to_ += sizeof word;
         }
