@@ -12,16 +12,28 @@ add_project_arguments('-DBRAID_VERSION="@0@"'.format(meson.project_version()), l
 threads_dep = dependency('threads')
 fmt_dep = dependency('fmt', include_type: 'system')
 
+if get_option('fuzz')
+  sanitizers = ['-fsanitize=address,undefined,float-cast-overflow,fuzzer-no-link', '-fno-sanitize-recover=all']
+  add_project_arguments(sanitizers, '-gline-tables-only', '-D_GLIBCXX_ASSERTIONS', language: 'cpp')
+  # Warnings are for the ordinary build. Here they come from joining files, and from libstdc++ under Clang.
+  add_project_arguments('-w', language: 'cpp')
+  add_project_link_arguments(sanitizers, language: 'cpp')
+endif
+
 subdir('base')
 subdir('ipc')
 subdir('lb')
 subdir('sched')
+subdir('config')
+subdir('daemon')
+if get_option('fuzz')
+  subdir('tests/fuzz')
+  subdir_done()
+endif
 subdir('libclient')
 subdir('libclient/cuda')
 subdir('integrations/nccl')
 subdir('collectives')
-subdir('config')
-subdir('daemon')
 subdir('cli')
 subdir('completion')
 subdir('man')

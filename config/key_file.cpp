@@ -18,7 +18,7 @@ namespace {
 constexpr std::string_view version_1 = "braid-key-1:";
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 constexpr std::size_t key_digits = 2 * sizeof(Secret::bytes);
-constexpr std::size_t max_file_bytes = 16384;
+constexpr std::size_t max_key_file_bytes = 16384;
 
 /// Throws BadValue.
 Secret parse_key(std::string_view text) {
@@ -98,7 +98,7 @@ void check_kind_and_mode(const std::string& file, mode_t mode) {
 struct WipedText {
     ~WipedText() { ::explicit_bzero(letters.data(), letters.size()); }
 
-    std::array<char, max_file_bytes + 1> letters{};
+    std::array<char, max_key_file_bytes + 1> letters{};
 };
 
 }  // namespace
@@ -138,7 +138,7 @@ std::vector<Secret> read_keys(const std::filesystem::path& file) {
 
     WipedText text;
     std::size_t size = 0;
-    while (size <= max_file_bytes) {
+    while (size <= max_key_file_bytes) {
         const ssize_t count = ::read(opened.get(), &text.letters[size], text.letters.size() - size);
         if (count < 0) refuse_unreadable(file.native());
         if (count == 0) return parse_keys({text.letters.data(), size}, file.native());
@@ -146,7 +146,7 @@ std::vector<Secret> read_keys(const std::filesystem::path& file) {
     }
     throw Error{
         fmt::format(R"({}: too large for a key file, at over {} bytes: name one that "braid keygen" wrote)",
-                    file.native(), max_file_bytes)};
+                    file.native(), max_key_file_bytes)};
 }
 
 Config load_with_keys(const std::filesystem::path& file, const Machine& machine) {

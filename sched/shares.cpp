@@ -5,7 +5,7 @@
 namespace braid::sched {
 namespace {
 
-constexpr Duration rate_memory = 30ms;
+constexpr Duration demand_memory = 30ms;
 constexpr double most_seconds_saved = 0.025;
 constexpr double most_seconds_owed = 0.5;
 constexpr double repayment_seconds = 0.1;
@@ -155,7 +155,7 @@ void Shares::set_user_limits(const std::vector<UserRule>& users) {
 void Shares::divide(std::span<Flow* const> flows, Duration elapsed) {
     std::vector<Group> groups = by_application(flows);
     if (elapsed > Duration{}) {
-        const double recency = std::min(1.0, to_seconds(elapsed) / to_seconds(rate_memory));
+        const double recency = std::min(1.0, to_seconds(elapsed) / to_seconds(demand_memory));
         std::map<UserId, Bytes> moved_by_user;
         for (const Group& group : groups) {
             Bytes moved = 0;

@@ -10,6 +10,7 @@ else
 endif
 
 subdir('cuda')
+subdir('fuzz')
 subdir('unit')
 subdir('sim')
 subdir('threads')

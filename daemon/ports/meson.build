@@ -1,5 +1,4 @@
 spdlog_dep = dependency('spdlog', include_type: 'system')
-numa_dep = dependency('numa', include_type: 'system')
 xdp_deps = [dependency('libxdp', include_type: 'system'), dependency('libbpf', include_type: 'system')]
 dpdk_dep = dependency('libdpdk', include_type: 'system')
 

@@ -25,7 +25,8 @@ def test_the_packages_have_the_programs_version():
 
 
 def test_the_build_depends_on_every_library_that_setup_installs():
-    libraries = re.findall(r"[\w+-]+-dev(?=[\s)])", (build.SOURCE_DIR / "scripts/setup").read_text())
+    for_any_build = (build.SOURCE_DIR / "scripts/setup").read_text().partition("for option in")[0]
+    libraries = re.findall(r"[\w+-]+-dev(?=[\s)])", for_any_build)
     assert "libdpdk-dev" in libraries
     control = (build.SOURCE_DIR / "debian/control").read_text()
     assert [name for name in libraries if f" {name}," not in control] == []

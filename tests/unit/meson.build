@@ -1,6 +1,6 @@
 # Each folder adds its test files and the targets that they test. One program keeps linking quick.
 unit_sources = []
-unit_deps = [catch_dep, base_dep, cuda_unit_dep]
+unit_deps = [catch_dep, base_dep, cuda_unit_dep, fuzz_replay_dep]
 
 subdir('core')
 subdir('client')

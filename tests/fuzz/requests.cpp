@@ -1,0 +1,185 @@
+// The input is a script for a client that talks to the real server and engine without libbraid.
+#include <poll.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <deque>
+
+#include "daemon/clients/client_server.hpp"
+#include "daemon/engine/engine.hpp"
+#include "daemon/wire/fields.hpp"
+#include "ipc/unix_socket.hpp"
+#include "tests/fuzz/targets.hpp"
+
+namespace braid::fuzz {
+namespace {
+
+constexpr std::size_t most_deeds = 32;
+constexpr int reply_patience_ms = 30'000;
+
+struct ScratchDirectory {
+    ScratchDirectory() { expect(::mkdtemp(path.data()) != nullptr, "a temporary directory can be made"); }
+    ~ScratchDirectory() { ::rmdir(path.c_str()); }
+
+    std::string path = std::filesystem::temp_directory_path() / "braid-fuzz-XXXXXX";
+};
+
+/// A daemon named "here" with no ports, whose worker steps only when told to.
+class SteppedDaemon final : engine::Surroundings {
+public:
+    explicit SteppedDaemon(const std::string& run_dir)
+        : engine_({.name = "here"}, {}, *this, now_), server_(run_dir, engine_, engine_, few_of_each()) {}
+
+    ~SteppedDaemon() override {
+        server_.stop();
+        engine_.stop();
+        step();
+    }
+
+    void step() {
+        server_.poll_doorbells();
+        for (int steps = 0; steps < 4; ++steps) engine_.worker(0).step(now_ += 1ms);
+    }
+
+private:
+    /// So that a short script reaches the limits.
+    static clients::UserLimits few_of_each() {
+        clients::UserLimits limits;
+        limits.listeners = 4;
+        limits.streams = 6;
+        return limits;
+    }
+
+    void on_incoming(engine::IncomingStream incoming) override { server_.on_incoming(std::move(incoming)); }
+    void wake_worker(std::size_t /*worker*/) override {}
+    void log(engine::Severity /*severity*/, std::string_view /*message*/) override {}
+
+    Instant now_{1s};
+    engine::Engine engine_;
+    clients::ClientServer server_;
+};
+
+class RawClient {
+public:
+    explicit RawClient(const std::string& run_dir) : address_(run_dir) { reconnect(); }
+
+    /// Returns the reply's errno.
+    int ask(Input request) {
+        expect(::send(socket_.get(), request.data(), request.size(), MSG_NOSIGNAL) == std::ssize(request),
+               "the daemon keeps a connection whose requests it understood");
+        pollfd readable{.fd = socket_.get(), .events = POLLIN};
+        // The fuzzer's own timer interrupts.
+        while (::poll(&readable, 1, reply_patience_ms) < 0 && errno == EINTR) {
+        }
+        ipc::Parcel parcel;
+        expect(ipc::receive_parcel(socket_.get(), parcel, MSG_DONTWAIT) == sizeof parcel.reply,
+               "every request has a reply");
+        const int error = parcel.reply.error;
+        expect(error == 0 || (!parcel.reply.text.view().empty() && !parcel.descriptors[0]),
+               "a refusal says why, and gives nothing");
+        keep(parcel);
+        if (!is_well_formed(request)) {
+            expect(error != 0, "a malformed request is refused");
+            reconnect();
+        }
+        return error;
+    }
+
+    int ask(const ipc::Request& request) { return ask(std::as_bytes(std::span(&request, 1))); }
+
+    void act(wire::Reader& script) {
+        const auto what = script.read<std::uint8_t>() % 8;
+        const auto which = script.read<std::uint8_t>();
+        if (what == 0) {
+            ask(script.take(which));
+        } else if (what <= 2) {
+            ask(ipc::Request{.kind = static_cast<ipc::RequestKind>(which),
+                             .service = script.read<std::uint32_t>(),
+                             .backlog = script.read<std::uint32_t>(),
+                             .rings = {read_ring_size(script), read_ring_size(script)},
+                             .application = read_name(script),
+                             .host = read_name(script)});
+        } else if (what == 3) {
+            reconnect();
+        } else if (!held_.empty()) {
+            misuse(what, held_[which % held_.size()], script);
+        }
+    }
+
+private:
+    static bool is_well_formed(Input request) {
+        const auto preamble = wire::Reader(request).read<std::array<std::uint32_t, 2>>();
+        return request.size() == sizeof(ipc::Request) &&
+               preamble == std::array{ipc::Preamble::braid_magic, ipc::abi_version};
+    }
+
+    static std::uint32_t read_ring_size(wire::Reader& script) {
+        return 1U << script.read<std::uint8_t>() % 32;
+    }
+
+    static ipc::Name read_name(wire::Reader& script) {
+        const Input letters = script.take(script.read<std::uint8_t>());
+        return ipc::Name({reinterpret_cast<const char*>(letters.data()), letters.size()});
+    }
+
+    /// Doorbells, listeners, streams and their memory all get the same treatment. What does not apply fails.
+    void misuse(int how, ipc::Descriptor& descriptor, wire::Reader& script) {
+        if (how == 4) {
+            descriptor.reset();
+        } else if (how == 5) {
+            ipc::Parcel offer;
+            ipc::receive_parcel(descriptor.get(), offer, MSG_DONTWAIT);
+            keep(offer);
+        } else if (how == 6) {
+            const Input bytes = script.take(script.read<std::uint8_t>());
+            ::send(descriptor.get(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+        } else {
+            const off_t place = off_t{8} * script.read<std::uint8_t>();
+            const auto word = script.read<std::uint64_t>();
+            std::ignore = ::pwrite(descriptor.get(), &word, sizeof word, place);
+        }
+    }
+
+    void keep(ipc::Parcel& parcel) {
+        for (ipc::Descriptor& descriptor : parcel.descriptors) {
+            if (descriptor) held_.push_back(std::move(descriptor));
+        }
+    }
+
+    void reconnect() {
+        socket_ = ipc::Descriptor(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+        expect(::connect(socket_.get(), address_.get(), address_.size()) == 0,
+               "the daemon takes a connection");
+    }
+
+    ipc::DaemonAddress address_;
+    ipc::Descriptor socket_;
+    std::deque<ipc::Descriptor> held_;
+};
+
+std::ptrdiff_t open_descriptors() {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+}
+
+}  // namespace
+
+void feed_requests(Input input) {
+    static const ScratchDirectory directory;
+    const std::ptrdiff_t descriptors_before = open_descriptors();
+    {
+        SteppedDaemon daemon(directory.path);
+        RawClient client(directory.path);
+        wire::Reader script(input);
+        for (std::size_t deeds = 0; deeds < most_deeds && script.left() > 0; ++deeds) {
+            client.act(script);
+            daemon.step();
+        }
+        RawClient other(directory.path);
+        expect(other.ask({.kind = ipc::RequestKind::hello}) == 0 &&
+                   other.ask({.kind = ipc::RequestKind::query}) == 0,
+               "another client is still served");
+    }
+    expect(open_descriptors() == descriptors_before, "every descriptor is closed in the end");
+}
+
+}  // namespace braid::fuzz
