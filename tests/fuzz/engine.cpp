@@ -149,7 +149,10 @@ private:
             case 2: return tap.toggle_cut();
             case 3: return client.send(Bytes{1} << script.read<std::uint8_t>() % 17);
             case 4: return client.shutdown();
-            case 5: return client.kill();
+            case 5:
+                // Until it has been accepted, a listening client has no stream to let go of.
+                if (&client == flow.from.get() || client.open()) client.kill();
+                return;
             case 6: return client.set_reading(script.read<std::uint8_t>() % 2 == 0);
             case 7: return flows_.push_back(cluster_.open(which % 2, 1 - which % 2, small_rings));
             default: return tap.send_changed_copy(script);
