@@ -1,7 +1,7 @@
+#define OPENSSL_SUPPRESS_DEPRECATED
 #include "daemon/crypto/aes_gcm.hpp"
 
 #include <endian.h>
-#include <openssl/core_names.h>
 #include <openssl/evp.h>
 
 #include <algorithm>
@@ -14,16 +14,21 @@ namespace {
 
 constexpr const char* name = "AES-GCM";
 
-std::array<OSSL_PARAM, 2> tag_at(std::byte* tag) {
-    return {OSSL_PARAM_construct_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, tag, tag_bytes),
-            OSSL_PARAM_construct_end()};
+const EVP_CIPHER* aes_128_gcm() {
+#if !OPENSSL_VERSION_PREREQ(3, 1)
+    // 3.0's provider looks up parameters by name for every packet, which at MTU 1500 takes a quarter of the
+    // time. A copy of the method runs the same cipher without it. Later providers are worth their cost.
+    static const EVP_CIPHER* const direct = EVP_CIPHER_meth_dup(EVP_aes_128_gcm());
+    if (direct != nullptr && EVP_default_properties_is_fips_enabled(nullptr) == 0) return direct;
+#endif
+    return EVP_aes_128_gcm();
 }
 
 }  // namespace
 
 AesGcm::AesGcm(ByteView key) : context_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free) {
     assert(key.size() == 16 || key.size() == 32);
-    const EVP_CIPHER* cipher = key.size() == 16 ? EVP_aes_128_gcm() : EVP_aes_256_gcm();
+    const EVP_CIPHER* cipher = key.size() == 16 ? aes_128_gcm() : EVP_aes_256_gcm();
     require(context_ && EVP_CipherInit_ex2(context_.get(), cipher, raw(key), nullptr, 1, nullptr) == 1, name);
 }
 
@@ -43,18 +48,14 @@ void AesGcm::process(ByteView input, std::span<std::byte> output) {
             name);
 }
 
-void AesGcm::seal(std::uint64_t nonce, ByteView associated, std::initializer_list<ByteView> parts,
-                  std::span<std::byte> sealed) {
+void AesGcm::seal(std::uint64_t nonce, ByteView associated, std::span<std::byte> message) {
+    assert(message.size() >= tag_bytes);
     begin(true, nonce, associated);
-    for (const ByteView part : parts) {
-        assert(part.size() + tag_bytes <= sealed.size());
-        process(part, sealed);
-        sealed = sealed.subspan(part.size());
-    }
-    assert(sealed.size() == tag_bytes);
+    process(message.first(message.size() - tag_bytes), message);
+    unsigned char* tag = raw_output(message.last(tag_bytes));
     int written = 0;
-    require(EVP_CipherFinal_ex(context_.get(), raw_output(sealed), &written) == 1 &&
-                EVP_CIPHER_CTX_get_params(context_.get(), tag_at(sealed.data()).data()) == 1,
+    require(EVP_CipherFinal_ex(context_.get(), tag, &written) == 1 &&
+                EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_GET_TAG, tag_bytes, tag) == 1,
             name);
 }
 
@@ -64,7 +65,7 @@ bool AesGcm::open(std::uint64_t nonce, ByteView associated, ByteView sealed, std
     process(sealed.first(plain.size()), plain);
     std::array<std::byte, tag_bytes> tag{};
     std::ranges::copy(sealed.last(tag_bytes), tag.begin());
-    require(EVP_CIPHER_CTX_set_params(context_.get(), tag_at(tag.data()).data()) == 1, name);
+    require(EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_AEAD_SET_TAG, tag_bytes, tag.data()) == 1, name);
     int written = 0;
     return EVP_CipherFinal_ex(context_.get(), raw_output(tag), &written) == 1;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
 #include <memory>
 
 #include "daemon/crypto/primitives.hpp"
@@ -18,10 +17,8 @@ public:
     /// Of 16 or 32 bytes.
     explicit AesGcm(ByteView key);
 
-    /// Fills `sealed` with the ciphertext of all `parts`, then the tag. A part may already lie in its place.
-    /// The tag is that of the ciphertext, whatever happens to the parts meanwhile. Never repeat a nonce.
-    void seal(std::uint64_t nonce, ByteView associated, std::initializer_list<ByteView> parts,
-              std::span<std::byte> sealed);
+    /// Encrypts in place all but the last `tag_bytes`, which become the tag. Never repeat a nonce.
+    void seal(std::uint64_t nonce, ByteView associated, std::span<std::byte> message);
 
     /// `plain` is a tag shorter than `sealed`. If this fails, what it holds must not be used.
     [[nodiscard]] bool open(std::uint64_t nonce, ByteView associated, ByteView sealed,

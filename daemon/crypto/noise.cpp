@@ -55,7 +55,8 @@ std::vector<std::byte> Noise::write(ByteView payload) {
     std::vector<std::byte> message(ours.size() + payload.size() + tag_bytes);
     std::ranges::copy(ours, message.begin());
     const std::span<std::byte> sealed = std::span(message).subspan(ours.size());
-    AesGcm(key_.bytes).seal(0, hash_, {payload}, sealed);
+    std::ranges::copy(payload, sealed.begin());
+    AesGcm(key_.bytes).seal(0, hash_, sealed);
     mix_hash(sealed);
     return message;
 }

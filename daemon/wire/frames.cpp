@@ -67,7 +67,8 @@ std::uint8_t flags_of(const DataFrame& frame) {
 }
 
 void write_frame(Writer& writer, const DataFrame& frame) {
-    writer.copy(heading_of(frame));
+    begin(writer, FrameType::data, flags_of(frame), frame);
+    writer.write(frame.stream, frame.offset.value);
     writer.copy(frame.payload);
 }
 
@@ -180,12 +181,9 @@ void write(const Frames& frames, std::span<std::byte> body) {
     if (frames.goodbye) writer.write(FrameType::goodbye, std::uint8_t{0}, std::uint16_t{0});
 }
 
-std::array<std::byte, data_heading_bytes> heading_of(const DataFrame& frame) {
-    std::array<std::byte, data_heading_bytes> heading{};
-    Writer writer(heading);
-    begin(writer, FrameType::data, flags_of(frame), frame);
-    writer.write(frame.stream, frame.offset.value);
-    return heading;
+void write(const DataFrame& frame, std::span<std::byte> body) {
+    Writer writer(body);
+    write_frame(writer, frame);
 }
 
 void write_data_packet(const Header& header, const DataFrame& frame, std::span<std::byte> datagram) {

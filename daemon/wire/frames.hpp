@@ -103,9 +103,7 @@ struct Frames {
 
 std::size_t size_of(const Frames& frames);
 void write(const Frames& frames, std::span<std::byte> body);
-
-/// What comes before the frame's payload.
-std::array<std::byte, data_heading_bytes> heading_of(const DataFrame& frame);
+void write(const DataFrame& frame, std::span<std::byte> body);
 
 /// A whole packet with this frame alone. Its payload is read once, for the copy and the checksum together.
 void write_data_packet(const Header& header, const DataFrame& frame, std::span<std::byte> datagram);

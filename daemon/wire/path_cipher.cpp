@@ -24,20 +24,19 @@ PathCipher::PathCipher(const crypto::SessionKeys& keys, LaneIndex local, LaneInd
       on_trial_(keys.receiving, remote, local) {}
 
 void PathCipher::seal(const Header& header, const Frames& frames, std::span<std::byte> datagram) {
-    write_header(header, datagram);
-    const std::span<std::byte> sealed = datagram.subspan(header_bytes);
-    const std::span<std::byte> body = sealed.first(sealed.size() - crypto::tag_bytes);
-    write(frames, body);
-    sending_.for_packet(header.number)
-        .seal(header.number.value, datagram.first(header_bytes), {body}, sealed);
+    write(frames, datagram.subspan(header_bytes));
+    seal_body(header, datagram);
 }
 
 void PathCipher::seal(const Header& header, const DataFrame& frame, std::span<std::byte> datagram) {
+    write(frame, datagram.subspan(header_bytes));
+    seal_body(header, datagram);
+}
+
+void PathCipher::seal_body(const Header& header, std::span<std::byte> datagram) {
     write_header(header, datagram);
-    // Encrypting is the copy: the tag covers the ciphertext, which no client can reach.
     sending_.for_packet(header.number)
-        .seal(header.number.value, datagram.first(header_bytes), {heading_of(frame), frame.payload},
-              datagram.subspan(header_bytes));
+        .seal(header.number.value, datagram.first(header_bytes), datagram.subspan(header_bytes));
 }
 
 bool PathCipher::open(PacketNumber number, std::span<const std::byte> datagram, std::span<std::byte> body) {

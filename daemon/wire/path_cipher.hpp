@@ -45,6 +45,8 @@ private:
         std::optional<crypto::AesGcm> key_;
     };
 
+    void seal_body(const Header& header, std::span<std::byte> datagram);
+
     Keys sending_;
     Keys receiving_;  ///< That of the last genuine packet. No forgery displaces it.
     Keys on_trial_;

@@ -35,21 +35,20 @@ ClusterKey::ClusterKey(const Secret& secret)
 
 std::vector<std::byte> seal_greeting(const Header& header, const Sealed& contents, const ClusterKey& key,
                                      KeyId other_key, const Salt& salt) {
-    std::vector<std::byte> plain(2 + contents.handshake.size() + size_of(contents.greeting));
-    Writer inner(plain);
-    inner.write(contents.kind, static_cast<std::uint8_t>(contents.handshake.size()));
-    inner.copy(contents.handshake);
-    write(contents.greeting, inner.take(size_of(contents.greeting)));
-
     const std::string& name = contents.greeting.name;
     const std::size_t label_bytes = fixed_label_bytes + name.size();
-    std::vector<std::byte> body(label_bytes + salt.size() + plain.size() + crypto::tag_bytes);
-    Writer outer(body);
-    outer.write(key.id, other_key, static_cast<std::uint8_t>(name.size()));
-    outer.copy(std::as_bytes(std::span(name)));
-    outer.copy(salt);
-    cipher_for(key, salt).seal(0, associated_data(header, std::span(body).first(label_bytes)), {plain},
-                               outer.take(plain.size() + crypto::tag_bytes));
+    const std::size_t sealed_bytes =
+        2 + contents.handshake.size() + size_of(contents.greeting) + crypto::tag_bytes;
+    std::vector<std::byte> body(label_bytes + salt.size() + sealed_bytes);
+    Writer writer(body);
+    writer.write(key.id, other_key, static_cast<std::uint8_t>(name.size()));
+    writer.copy(std::as_bytes(std::span(name)));
+    writer.copy(salt);
+    writer.write(contents.kind, static_cast<std::uint8_t>(contents.handshake.size()));
+    writer.copy(contents.handshake);
+    write(contents.greeting, writer.take(size_of(contents.greeting)));
+    cipher_for(key, salt).seal(0, associated_data(header, std::span(body).first(label_bytes)),
+                               std::span(body).last(sealed_bytes));
     return body;
 }
 

@@ -19,7 +19,8 @@ Secret secret_from(std::string_view digits) {
 
 std::string sealed(const Secret& key, std::uint64_t nonce, std::string_view text) {
     std::vector<std::byte> message(text.size() + tag_bytes);
-    AesGcm(key.bytes).seal(nonce, {}, {bytes_of(text)}, message);
+    std::ranges::copy(bytes_of(text), message.begin());
+    AesGcm(key.bytes).seal(nonce, {}, message);
     return hex(message);
 }
 
