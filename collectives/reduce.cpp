@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <type_traits>
 
@@ -35,8 +36,10 @@ template <std::floating_point Value>
 void combine(Block<Value>& result, const Block<Value>& next, braid_op op) {
     switch (op) {
         case BRAID_PRODUCT: return update(result, next, [](Value a, Value b) { return a * b; });
-        case BRAID_MIN: return update(result, next, [](Value a, Value b) { return b < a || b != b ? b : a; });
-        case BRAID_MAX: return update(result, next, [](Value a, Value b) { return b > a || b != b ? b : a; });
+        case BRAID_MIN:
+            return update(result, next, [](Value a, Value b) { return b < a || std::isnan(b) ? b : a; });
+        case BRAID_MAX:
+            return update(result, next, [](Value a, Value b) { return b > a || std::isnan(b) ? b : a; });
         default: return update(result, next, [](Value a, Value b) { return a + b; });
     }
 }
@@ -89,7 +92,7 @@ void reduce_as(const Reduction& reduction, Operands operands, std::span<std::byt
             // Which NaN an instruction keeps depends on the processor, and on the compiler's order of
             // operands.
             update(result, [](Value value) {
-                return value != value ? std::numeric_limits<Value>::quiet_NaN() : value;
+                return std::isnan(value) ? std::numeric_limits<Value>::quiet_NaN() : value;
             });
         }
         Type::store(&output[offset], result.data(), count);
