@@ -5,6 +5,7 @@ import random
 import re
 import signal
 import sys
+from contextlib import ExitStack
 
 import pytest
 
@@ -124,13 +125,13 @@ def test_ping_iperf3_and_rsync_go_on_when_a_cable_fails(hosts, tmp_path, fault):
     iperf3 = start_iperf3(b, a, "--time", 3, "--bitrate", "200M")
     ping = a.start("ping", "-c", 100, "-i", 0.02, "-w", 60, tunnel_ip(b))
     rsync = Rsync(a, b, tmp_path)
-    if fault == "pulled":
-        a.nics[0].set_carrier(False)
+    with ExitStack() as broken:
+        if fault == "pulled":
+            a.nics[0].set_carrier(False)
+        else:
+            broken.enter_context(faults.silent_cut([a.nics[0]]))
         rsync.assert_arrives()
-    else:
-        with faults.silent_cut([a.nics[0]]):
-            rsync.assert_arrives()
-    wait_until(lambda: len(a.working_paths(b)) == 1, "the path to go down")
+        wait_until(lambda: len(a.working_paths(b)) == 1, "the path to go down")
     iperf3.finish()
     ping.finish(60)
     assert {int(number) for number in re.findall(r"icmp_seq=(\d+) ttl", ping.output())} >= set(range(1, 101))
