@@ -19,7 +19,7 @@ const engine::PeerStatus* find_peer(const engine::HostStatus& status, const std:
 }
 
 /// A path that is dropped takes its counters with it, so a total can fall.
-Bytes growth(Bytes before, Bytes after) {
+Bytes gain(Bytes before, Bytes after) {
     return after - std::min(before, after);
 }
 
@@ -58,12 +58,12 @@ PerfInterval interval_between(const PerfSample& from, const PerfSample& to, Dura
     PerfInterval interval{
         .start = from.time - test_began,
         .length = to.time - from.time,
-        .bytes = growth(from.delivered, to.delivered),
+        .bytes = gain(from.delivered, to.delivered),
     };
     Bytes on_all_ports = 0;
     for (const auto& port : to.ports) {
         const auto earlier = std::ranges::find(from.ports, port.device, &PortBytes::device);
-        const Bytes bytes = growth(earlier != from.ports.end() ? earlier->bytes : 0, port.bytes);
+        const Bytes bytes = gain(earlier != from.ports.end() ? earlier->bytes : 0, port.bytes);
         interval.ports.push_back({.device = port.device, .bytes = bytes});
         on_all_ports += bytes;
     }

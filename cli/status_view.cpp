@@ -7,7 +7,7 @@
 namespace braid::cli {
 namespace {
 
-constexpr auto right = Table::Align::right;
+using enum Table::Align;
 
 std::string rate_if_known(Rate rate) {
     return rate > Rate{} ? format_rate(rate) : unknown;

@@ -11,8 +11,7 @@
 namespace braid::cli {
 namespace {
 
-constexpr auto left = Table::Align::left;
-constexpr auto right = Table::Align::right;
+using enum Table::Align;
 
 /// The widest value of each, so that columns stay still from frame to frame.
 constexpr std::size_t rate_width = std::string_view{"1.00 Gbit/s"}.size();

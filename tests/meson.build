@@ -9,6 +9,9 @@ else
   )
 endif
 
+# Test files may have private names in common.
+file_by_file = ['unity=off']
+
 subdir('cuda')
 subdir('fuzz')
 subdir('unit')

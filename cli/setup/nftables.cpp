@@ -125,7 +125,7 @@ void add_rule(const Json& statements, const Sets& sets, Chain& chain) {
     chain.rules.push_back(std::move(rule));
 }
 
-std::optional<Direction> direction_of(const std::string& hook) {
+std::optional<Direction> direction_of_hook(const std::string& hook) {
     if (hook == "prerouting" || hook == "input") return Direction::in;
     if (hook == "output" || hook == "postrouting") return Direction::out;
     return std::nullopt;
@@ -148,8 +148,8 @@ std::vector<Table> parse_nftables(const std::string& json) {
         } else if (item.contains("set") || item.contains("map")) {
             sets['@' + object.value("name", "")] = object.value("elem", Json::array());
         } else if (item.contains("chain")) {
-            tables.at(tables.size() - 1).chains[object.at("name")] = {direction_of(object.value("hook", "")),
-                                                                      object.value("policy", "") == "drop"};
+            tables.at(tables.size() - 1).chains[object.at("name")] = {
+                direction_of_hook(object.value("hook", "")), object.value("policy", "") == "drop"};
         } else if (item.contains("rule")) {
             add_rule(object.at("expr"), sets, tables.at(tables.size() - 1).chains[object.at("chain")]);
         }

@@ -4,5 +4,6 @@ sim_tests = executable(
   'balance_test.cpp', 'delivery_test.cpp', 'fairness_test.cpp', 'keys_test.cpp', 'peers_test.cpp',
   'scaling_test.cpp', 'sharing_test.cpp',
   dependencies: [catch_dep, engine_dep],
+  override_options: file_by_file,
 )
 test('sim', sim_tests, timeout: 900)

@@ -3,5 +3,6 @@ thread_tests = executable(
   'thread-tests',
   'group_test.cpp', 'hosts.cpp', 'memory_port.cpp', 'workers_test.cpp', client_fixtures_source,
   dependencies: [catch_dep, collectives_dep, libbraid_dep, runtime_dep],
+  override_options: file_by_file,
 )
 test('threads', thread_tests, timeout: 600)

@@ -12,5 +12,9 @@ subdir('cli')
 subdir('setup')
 subdir('tun')
 
-unit_tests = executable('unit-tests', unit_sources, dependencies: unit_deps, override_options: quick_to_compile)
+unit_tests = executable(
+  'unit-tests', unit_sources,
+  dependencies: unit_deps,
+  override_options: quick_to_compile + file_by_file,
+)
 test('unit', unit_tests, timeout: 600)
