@@ -296,6 +296,7 @@ TEST_CASE("a group that cannot form says why") {
             ranks.close(2);
         });
         CHECK(ranks.connect(addresses, 1).front().says("rank 2"));
+        closing.get();
     }
     SECTION("an abort") {
         braid_group_abort(ranks[1], nullptr);

@@ -30,7 +30,8 @@ Value result_of(braid_type type, braid_op op, const std::vector<Value>& values) 
     inputs.reserve(values.size());
     for (const Value value : values) inputs.emplace_back(1001, value);
     const std::vector<Value> output = reduced({type, op, static_cast<int>(values.size())}, inputs);
-    CHECK(std::memcmp(&output.front(), &output.back(), sizeof(Value)) == 0);
+    const auto bytes = std::as_bytes(std::span(output));
+    CHECK(std::ranges::equal(bytes.first(sizeof(Value)), bytes.last(sizeof(Value))));
     return output.front();
 }
 
