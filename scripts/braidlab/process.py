@@ -13,13 +13,23 @@ from braidlab.system import PATIENCE_S, LabError, wait_until
 _GRACE_S = 5.0
 
 
-def _start_time(pid: int) -> str | None:
-    """Tells a process from a later one with the same id. None once it has ended."""
+def _stat(thread: int | str) -> list[str] | None:
+    """The fields of /proc's stat file, from the state on. None once the thread has ended."""
     try:
-        fields = Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
+        fields = Path(f"/proc/{thread}/stat").read_text(errors="replace").rpartition(")")[2].split()
     except (FileNotFoundError, ProcessLookupError):
         return None
-    return None if fields[0] == "Z" else fields[19]
+    return None if fields[0] == "Z" else fields
+
+
+def _start_time(pid: int) -> str | None:
+    """Tells a process from a later one with the same id. None once it has ended."""
+    fields = _stat(pid)
+    return fields[19] if fields else None
+
+
+def _is_stopped(pid: int) -> bool:
+    return all(fields[0] == "T" for fields in map(_stat, os.listdir(f"/proc/{pid}/task")) if fields)
 
 
 def _signal_with_children(pid: int, number: int) -> None:
@@ -107,6 +117,11 @@ class Process:
     def send_signal(self, number: int) -> None:
         if self.running():
             _signal_with_children(self.pid, number)
+
+    def freeze(self) -> None:
+        """Until SIGCONT. Threads run on for a moment after SIGSTOP is sent, so this waits for them all."""
+        self.send_signal(signal.SIGSTOP)
+        wait_until(lambda: _is_stopped(self.pid), f"{self.label} to freeze", interval_s=0.001)
 
     def stop(self, number: int = signal.SIGTERM) -> int:
         """Returns the exit code."""

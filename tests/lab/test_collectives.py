@@ -62,7 +62,7 @@ def test_a_killed_rank_is_named_by_ranks_that_are_not_its_neighbours_too(hosts, 
 
 def test_a_frozen_rank_is_named_at_the_time_out_and_not_those_that_wait_for_it(hosts, tmp_path):
     job = Job([*hosts, hosts[0]], tmp_path, timeout_ms=3000)
-    job.ranks[2].send_signal(signal.SIGSTOP)
+    job.ranks[2].freeze()
     for rank in (0, 1, 3):
         assert "rank 2 (on c) does not answer" in job.error_of(rank)
     job.ranks[2].send_signal(signal.SIGCONT)
@@ -79,7 +79,7 @@ def test_a_stopped_daemon_is_named_on_every_rank(hosts, tmp_path):
 @pytest.mark.full
 def test_a_rank_whose_daemon_freezes_says_so_and_needs_no_time_out(hosts, tmp_path):
     job = Job(hosts, tmp_path)
-    hosts[1].daemon.send_signal(signal.SIGSTOP)
+    hosts[1].daemon.freeze()
     try:
         assert job.error_of(1).startswith("rank 1 (on b) lost its daemon")
         assert all("lost rank 1 (on b)" in job.error_of(rank) for rank in (0, 2))

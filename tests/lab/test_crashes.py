@@ -31,7 +31,7 @@ def states(process):
 
 @contextmanager
 def frozen(host):
-    host.daemon.send_signal(signal.SIGSTOP)
+    host.daemon.freeze()
     try:
         wait_until(lambda: states(host.daemon) == {"T"}, "the daemon to freeze")
         yield

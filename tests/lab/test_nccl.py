@@ -187,7 +187,7 @@ def test_connect_does_not_wait_and_each_retry_resumes_one_attempt(lab, rank_on):
     topology.start_daemons(hosts, paths=1)
     a, b = map(rank_on, hosts)
     listener, handle = b.listen()
-    hosts[1].daemon.send_signal(signal.SIGSTOP)
+    hosts[1].daemon.freeze()
     answers = [a.call("connect", *handle).comm for _ in range(5)]
     hosts[1].daemon.send_signal(signal.SIGCONT)
     assert answers == [0] * 5
@@ -442,7 +442,7 @@ def test_a_frozen_daemon_fails_its_own_ranks_too(own_pair, rank_on):
     a, b, late = map(rank_on, [*own_pair, own_pair[1]])
     listener, _ = late.listen()
     flows = start_flow(a, b)
-    own_pair[1].daemon.send_signal(signal.SIGSTOP)
+    own_pair[1].daemon.freeze()
     try:
         with fails(SYSTEM_ERROR, "does not answer"):
             late.accept(listener)

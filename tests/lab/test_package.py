@@ -37,7 +37,7 @@ def test_they_are_clean_under_lintian_and_each_holds_its_part(packages):
     expected = {
         "braid": [
             *("bin/braid", "bin/braidd", "system/braid.service", "system/braid-tun.service"),
-            *("sysusers.d/braid.conf"),
+            "sysusers.d/braid.conf",
             *("man1/braid.1.gz", "man5/braid.yaml.5.gz", "man8/braidd.8.gz"),
             *("bash-completion/completions/braid", "zsh/vendor-completions/_braid"),
         ],

@@ -34,7 +34,7 @@ def test_scenario(pair, name):
 def test_a_connect_that_gets_no_answer_times_out(lab):
     a, _ = hosts = topology.direct(lab, [Cable()])
     topology.start_daemons(hosts, paths=1)
-    a.daemon.send_signal(signal.SIGSTOP)
+    a.daemon.freeze()
     try:
         program = start(a, "-c", "import braid; braid.connect('b', 7000, timeout=0.05)")
         assert program.wait() == 1

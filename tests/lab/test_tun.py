@@ -182,7 +182,7 @@ for _ in range(3000):
 def test_a_peer_that_stops_reading_holds_up_no_other(three):
     a, b, c = three
     _, frozen, _ = start_tunnels(three)
-    frozen.send_signal(signal.SIGSTOP)
+    frozen.freeze()
     a.run(sys.executable, "-c", FLOOD, tunnel_ip(b))
     # More than the rings at both ends hold, so the stream to b is full.
     assert a.traffic()["braid0"].tx_bytes > 8 * MIB
