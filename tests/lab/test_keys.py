@@ -89,7 +89,7 @@ def braid(*words):
     ids=str,
 )
 def test_bytes_arrive_exactly_with_a_key_through_loss_and_corruption(lab, key, kind):
-    a, b = hosts = kind.give_to(topology.rails(lab, [[Cable(500 * MBIT, mtu=kind.mtu)] * 2] * 2))
+    a, b = hosts = kind.give_to(topology.rails(lab, [[Cable(100 * MBIT, mtu=kind.mtu)] * 2] * 2))
     topology.start_daemons(hosts, paths=2, key_file=key)
     assert_every_nic_sends(a, b, 16 * MIB)
     with faults.loss(a.nics, 0.03), faults.loss(b.nics, 0.03), faults.corruption(a.nics, 0.03):

@@ -90,10 +90,13 @@ def test_ping_crosses_both_ways_and_in_fragments(tunnelled):
     assert replies(b, tunnel_ip(a), "-s", 60000) == 3
 
 
-def test_one_tcp_connection_uses_every_cable_in_large_segments(tunnelled):
-    a, b = tunnelled
+def test_one_tcp_connection_uses_every_cable_in_large_segments(lab):
+    # Slow cables, so that even a busy machine needs them all.
+    a, b = hosts = topology.direct(lab, [Cable(100 * MBIT)] * 4)
+    topology.start_daemons(hosts, paths=4)
+    start_tunnels(hosts)
     before = b.traffic()
-    start_iperf3(a, b, "--bytes", 200 * MIB).finish()
+    start_iperf3(a, b, "--bytes", 100 * MIB).finish()
     after = b.traffic()
     assert min(after[nic.device].rx_bytes - before[nic.device].rx_bytes for nic in b.nics) > 5 * MIB
     (link,) = json.loads(b.run("ip", "-json", "-statistics", "link", "show", "braid0").stdout)
