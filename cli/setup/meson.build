@@ -1,9 +1,3 @@
-dpdk_plugins = meson.get_compiler('cpp').get_define(
-  'RTE_EAL_PMD_PATH',
-  prefix: '#include <rte_build_config.h>',
-  dependencies: dpdk_dep.partial_dependency(compile_args: true, includes: true),
-)
-
 # What doctor, init, keygen, bind and unbind know and do. It links neither gRPC nor DPDK.
 cli_setup_dep = declare_dependency(
   link_with: static_library(

@@ -2,6 +2,13 @@ spdlog_dep = dependency('spdlog', include_type: 'system')
 xdp_deps = [dependency('libxdp', include_type: 'system'), dependency('libbpf', include_type: 'system')]
 dpdk_dep = dependency('libdpdk', include_type: 'system')
 
+# The folder of DPDK's drivers, which the command looks in.
+dpdk_plugins = meson.get_compiler('cpp').get_define(
+  'RTE_EAL_PMD_PATH',
+  prefix: '#include <rte_build_config.h>',
+  dependencies: dpdk_dep.partial_dependency(compile_args: true, includes: true),
+)
+
 # What needs no DPDK is apart, so that the unit tests can link it.
 port_parts_dep = declare_dependency(
   link_with: static_library(
