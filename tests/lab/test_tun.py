@@ -76,12 +76,16 @@ def three(lab):
     return hosts
 
 
+def assert_stop_cleanly(tunnels, host):
+    assert [tunnel.stop() for tunnel in tunnels] == [0, 0]
+    assert "braid0" not in host.traffic()
+
+
 @pytest.fixture
 def tunnelled(pair):
     tunnels = start_tunnels(pair)
     yield pair
-    assert [tunnel.stop() for tunnel in tunnels] == [0, 0]
-    assert "braid0" not in pair[0].traffic()
+    assert_stop_cleanly(tunnels, pair[0])
 
 
 def test_ping_crosses_both_ways_and_in_fragments(tunnelled):
@@ -94,7 +98,7 @@ def test_one_tcp_connection_uses_every_cable_in_large_segments(lab):
     # Slow cables, so that even a busy machine needs them all.
     a, b = hosts = topology.direct(lab, [Cable(100 * MBIT)] * 4)
     topology.start_daemons(hosts, paths=4)
-    start_tunnels(hosts)
+    tunnels = start_tunnels(hosts)
     before = b.traffic()
     start_iperf3(a, b, "--bytes", 100 * MIB).finish()
     after = b.traffic()
@@ -103,6 +107,7 @@ def test_one_tcp_connection_uses_every_cable_in_large_segments(lab):
     counters = link["stats64"]["rx"]
     assert counters["bytes"] / counters["packets"] > link["mtu"]
     assert counters["errors"] == 0
+    assert_stop_cleanly(tunnels, a)
 
 
 def test_an_address_added_later_is_learnt_and_a_missing_host_is_reported_in_both_families(hosts):
