@@ -13,7 +13,7 @@ from braidlab.system import PATIENCE_S, LabError, wait_until
 _GRACE_S = 5.0
 
 
-def _stat(thread: int | str) -> list[str] | None:
+def _stat(thread: int) -> list[str] | None:
     """The fields of /proc's stat file, from the state on. None once the thread has ended."""
     try:
         fields = Path(f"/proc/{thread}/stat").read_text(errors="replace").rpartition(")")[2].split()
@@ -26,10 +26,6 @@ def _start_time(pid: int) -> str | None:
     """Tells a process from a later one with the same id. None once it has ended."""
     fields = _stat(pid)
     return fields[19] if fields else None
-
-
-def _is_stopped(pid: int) -> bool:
-    return all(fields[0] == "T" for fields in map(_stat, os.listdir(f"/proc/{pid}/task")) if fields)
 
 
 def _signal_with_children(pid: int, number: int) -> None:
@@ -118,10 +114,22 @@ class Process:
         if self.running():
             _signal_with_children(self.pid, number)
 
+    def threads(self) -> dict[int, str]:
+        """Names by id."""
+        names = {}
+        for task in Path(f"/proc/{self.pid}/task").iterdir():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                names[int(task.name)] = (task / "comm").read_text().strip()
+        return names
+
+    def states(self) -> set[str]:
+        """Of its live threads, in /proc's letters."""
+        return {fields[0] for fields in map(_stat, self.threads()) if fields}
+
     def freeze(self) -> None:
         """Until SIGCONT. Threads run on for a moment after SIGSTOP is sent, so this waits for them all."""
         self.send_signal(signal.SIGSTOP)
-        wait_until(lambda: _is_stopped(self.pid), f"{self.label} to freeze", interval_s=0.001)
+        wait_until(lambda: self.states() == {"T"}, f"{self.label} to freeze", interval_s=0.001)
 
     def stop(self, number: int = signal.SIGTERM) -> int:
         """Returns the exit code."""

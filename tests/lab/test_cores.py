@@ -2,7 +2,6 @@
 
 import os
 import re
-from pathlib import Path
 
 import pytest
 
@@ -31,8 +30,7 @@ def wait_for_workers(host: Host, count: int) -> dict:
 
 
 def cpus_by_thread(host: Host, name: str) -> dict[str, set[int]]:
-    tasks = Path(f"/proc/{host.daemon.pid}/task").iterdir()
-    named = ((int(task.name), (task / "comm").read_text().strip()) for task in tasks)
+    named = host.daemon.threads().items()
     return {thread: os.sched_getaffinity(task) for task, thread in named if re.fullmatch(name, thread)}
 
 

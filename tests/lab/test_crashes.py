@@ -1,9 +1,7 @@
 """Daemons that are killed, stopped and frozen."""
 
-import re
 import signal
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -24,16 +22,10 @@ def two_hosts(lab, peer_timeout=NEVER):
     return hosts
 
 
-def states(process):
-    threads = Path(f"/proc/{process.pid}/task").iterdir()
-    return {re.search(r"State:\s+(\w)", (thread / "status").read_text())[1] for thread in threads}
-
-
 @contextmanager
 def frozen(host):
     host.daemon.freeze()
     try:
-        wait_until(lambda: states(host.daemon) == {"T"}, "the daemon to freeze")
         yield
     finally:
         host.daemon.send_signal(signal.SIGCONT)
@@ -59,7 +51,7 @@ def test_kill_9_fails_every_blocked_call_here_and_the_restart_fails_those_at_the
         wait_until(lambda: a.app_status("connecting"), "the connect to begin")
         ends = [sending, receiving, accepting, connecting]
         for process in [polling, *(end.process for end in ends)]:
-            wait_until(lambda process=process: states(process) == {"S"}, f"{process.label} to block")
+            wait_until(lambda process=process: process.states() == {"S"}, f"{process.label} to block")
         a.stop_daemon(signal.SIGKILL)
         for outcome in (end.outcome() for end in ends):
             assert outcome.error == "ECONNRESET"

@@ -10,7 +10,7 @@ import signal
 import socket
 import tempfile
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -110,20 +110,14 @@ def service(lab, programs):
         listener.join()
 
 
-def threads_named(pid: int, name: str) -> list[int]:
-    found = []
-    for task in Path(f"/proc/{pid}/task").iterdir():
-        with suppress(FileNotFoundError, ProcessLookupError):
-            if (task / "comm").read_text().strip() == name:
-                found.append(int(task.name))
-    return found
-
-
 @contextmanager
-def frozen(pid: int, thread_name: str):
+def frozen(process, thread_name: str):
     """Stops one thread, as a debugger does, while the others run."""
     # A thread names itself when it first runs, which may be after the daemon says that it is ready.
-    (thread,) = wait_until(lambda: threads_named(pid, thread_name), f"the thread {thread_name}")
+    (thread,) = wait_until(
+        lambda: [task for task, name in process.threads().items() if name == thread_name],
+        f"the thread {thread_name}",
+    )
     ptrace = ctypes.CDLL(None, use_errno=True).ptrace
     if ptrace(PTRACE_SEIZE, thread, None, None) != 0:
         pytest.skip(f"a thread cannot be stopped here: ptrace: {os.strerror(ctypes.get_errno())}")
@@ -161,7 +155,7 @@ def test_the_watchdog_is_not_fed_while_a_thread_is_stuck(service, thread, called
         before = daemon.log().count(called)
         wait_until(lambda: daemon.log().count(called) > before, f"a complaint about {called}")
 
-    with frozen(daemon.pid, thread):
+    with frozen(daemon, thread):
         wait_for_a_complaint()
         service.heard()
         wait_for_a_complaint()
@@ -173,7 +167,7 @@ def test_a_stuck_control_service_is_logged_but_does_not_cost_the_streams(service
     service.start()
     daemon = service.host.daemon
     assert service.hear() == "WATCHDOG=1"
-    with frozen(daemon.pid, "braid-control"):
+    with frozen(daemon, "braid-control"):
         daemon.wait_for_log("no answer from the control service")
         service.heard()
         assert [service.hear() for _ in range(2)] == ["WATCHDOG=1"] * 2
