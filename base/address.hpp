@@ -39,4 +39,16 @@ struct Neighbour {
 
 inline constexpr Neighbour everyone{{0xffff'ffff}, {0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
 
+constexpr bool is_multicast(Ipv4Address address) {
+    return address.value >> 28 == 0xe;
+}
+
+/// A multicast group, with the MAC address that RFC 1112, section 6.4, gives it.
+constexpr Neighbour group_at(Ipv4Address group, std::uint8_t queue = 0) {
+    const auto part = [&](unsigned shift) {
+        return static_cast<std::uint8_t>((group.value & 0x7f'ffff) >> shift);
+    };
+    return {group, {0x01, 0x00, 0x5e, part(16), part(8), part(0)}, queue};
+}
+
 }  // namespace braid

@@ -61,7 +61,15 @@ enum class RequestKind : std::uint32_t {
     listen = 2,   ///< The listener's socket.
     connect = 3,  ///< The stream's socket and its memory.
     query = 4,    ///< A file of HostRecords, this host's first.
+    fan = 5,      ///< As `connect`. Its branches follow, each a `connect` that names it.
 };
+
+inline constexpr std::size_t max_fan_branches = 64;
+
+/// Bits of Request::flags.
+namespace request_flag {
+inline constexpr std::uint16_t no_multicast = 1;
+}  // namespace request_flag
 
 struct Request {
     Preamble preamble;
@@ -71,6 +79,9 @@ struct Request {
     RingSizes rings;
     Name application;
     Name host;
+    std::uint16_t branches = 0;  ///< How many a new fan will have.
+    std::uint16_t flags = 0;
+    std::uint64_t fan = 0;  ///< The `stream` of the fan that this is a branch of, if any.
 };
 
 /// Answers a request. On a listener's socket, offers a stream as the answer to `connect` does.
@@ -97,7 +108,7 @@ struct HostRecord {
 inline constexpr std::size_t crowded_doorbell_rings = 64;
 
 // No padding, so no stray bytes leave either process.
-static_assert(sizeof(Request) == 156 && std::has_unique_object_representations_v<Request>);
+static_assert(sizeof(Request) == 168 && std::has_unique_object_representations_v<Request>);
 static_assert(sizeof(Reply) == 288 && std::has_unique_object_representations_v<Reply>);
 static_assert(sizeof(HostRecord) == 344 && std::has_unique_object_representations_v<HostRecord>);
 

@@ -1,6 +1,7 @@
 // What a client and the daemon share for one stream. Part of the client ABI: add, never move.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -63,6 +64,7 @@ enum class StreamError : std::uint32_t {  // NOLINT(performance-enum-size): the 
     key_mismatch = 13,      ///< The two daemons share no cluster key.
     version_mismatch = 14,  ///< Or no version of the wire format.
     out_of_memory = 15,     ///< Its rings would have passed its user's share of memory.
+    no_receiver_left = 16,  ///< Every branch of a fan has gone.
 };
 
 /// Bits of StreamHeader::client_flags. Never cleared.
@@ -78,6 +80,26 @@ inline constexpr std::uint32_t receive_ended = 2;  ///< `receive.written` is fin
 inline constexpr std::uint32_t send_refused = 4;   ///< The other client closed, and reads no more.
 }  // namespace daemon_flag
 
+/// Which of the bytes sent belong to which coflow. A byte belongs to the tag with the highest `begin` at or
+/// below it, if it is below that tag's `end`. These are hints, so a torn or an overwritten one does no harm.
+struct CoflowTags {
+    struct Tag {
+        std::atomic<std::uint64_t> id{0};  ///< Zero: unused.
+        std::atomic<std::uint64_t> begin{0};
+        std::atomic<std::uint64_t> end{0};
+    };
+    static constexpr std::size_t capacity = 8;
+
+    std::atomic<std::uint64_t> revision{0};  ///< Raised after each change. The client need not ring for it.
+    std::array<Tag, capacity> tags;
+};
+
+/// The client's running totals, for status, over the messages that it sent with compression on or auto.
+struct CompressionCounts {
+    std::atomic<std::uint64_t> body_bytes{0};
+    std::atomic<std::uint64_t> sent_bytes{0};  ///< What they took in the ring.
+};
+
 struct StreamHeader {
     RingCursors send;     ///< The client writes; the daemon consumes what the peer has acknowledged.
     RingCursors receive;  ///< The daemon writes; the client consumes.
@@ -87,9 +109,11 @@ struct StreamHeader {
     alignas(cache_line_bytes) std::atomic<std::uint32_t> daemon_flags{0};
     /// Stored once, after the last advance of `receive.written`. What was received stays readable.
     std::atomic<StreamError> error{StreamError::none};
+    /// Of a fan: how many times each byte leaves the host. Stored before the flag `open`, and kept current.
+    std::atomic<std::uint32_t> fan_copies{0};
 
-    /// Zero. Room for scheduling hints, such as a coflow and the bytes left in it.
-    alignas(cache_line_bytes) std::byte reserved[4 * cache_line_bytes]{};  // NOLINT(*-avoid-c-arrays)
+    alignas(cache_line_bytes) CoflowTags coflows;
+    CompressionCounts compression;
 };
 
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free);

@@ -16,6 +16,9 @@ inline constexpr std::size_t max_queues = 8;
 /// The most datagrams that a port receives or sends at once.
 inline constexpr std::size_t max_burst = 64;
 
+/// The most multicast groups that a lane is asked to hear at once.
+inline constexpr std::size_t max_groups = 64;
+
 struct Datagram {
     std::span<const std::byte> payload;
     Neighbour source;
@@ -41,6 +44,11 @@ public:
     /// Housekeeping, about ten times a second: reads the link's state, and retries a port that is down.
     virtual PortState refresh(Instant now) = 0;
 
+    /// From now on, receive() also gives what is sent to these multicast groups at this lane's UDP port, and
+    /// the switches are told by IGMP. The set outlasts the port's going down. A join that fails is no error:
+    /// the sender finds that it is not heard.
+    virtual void set_groups(std::span<const Ipv4Address> /*groups*/) {}
+
     /// The datagrams that have arrived for us: up to `max_burst`, or more where the device has joined them.
     /// They stay valid until the next receive() or refresh(). Empty only if nothing more is waiting.
     virtual std::span<const Datagram> receive() = 0;
@@ -53,7 +61,7 @@ public:
     virtual std::size_t room() = 0;
 
     /// Adds a datagram of `size` bytes to the next flush(), and returns its payload for the caller to fill.
-    /// Consecutive datagrams of one size to one neighbour may leave in one call.
+    /// Consecutive datagrams of one size to one neighbour may leave in one call. It may be a group.
     virtual std::span<std::byte> append(const Neighbour& to, std::size_t size) = 0;
 
     /// Sends what was appended. What the device refuses is lost, as it could be on the wire.

@@ -77,6 +77,22 @@ struct PeerStatus {
     Limit limited_by = Limit::idle;
 };
 
+/// What this host sends of a coflow, or what it receives.
+struct CoflowStatus {
+    std::uint64_t id = 0;
+    bool incoming = false;
+    std::size_t streams = 0;
+    Bytes bytes_left = 0;
+    Duration time_left{};  ///< At its bottleneck, if it had that to itself.
+    Duration age{};
+};
+
+struct FanStatus {
+    std::size_t receivers = 0;
+    std::size_t by_multicast = 0;      ///< The others get copies of their own.
+    std::vector<std::string> dropped;  ///< The hosts of the receivers that failed or left early.
+};
+
 struct ApplicationStatus {
     std::string name;
     std::optional<std::uint32_t> user;  ///< Empty for a rule that is bound to no user and has no stream.
@@ -86,8 +102,15 @@ struct ApplicationStatus {
         false;  ///< Without one, it splits a share of weight 1 with its user's other applications.
     Limit limited_by = Limit::idle;
     std::size_t streams = 0;
-    Bytes tx_bytes = 0;  ///< Payload.
+    Bytes tx_bytes = 0;  ///< Payload. What left by multicast counts once.
     Bytes rx_bytes = 0;
+    Bytes multicast_tx_bytes = 0;  ///< Of those, by multicast.
+    Bytes multicast_rx_bytes = 0;
+    Bytes compression_in_bytes = 0;  ///< Of messages sent with compression on or auto, as the clients say.
+    Bytes compression_out_bytes = 0;
+    std::uint64_t coflows_ended = 0;
+    std::vector<CoflowStatus> coflows;  ///< Outgoing ones, then incoming, each in the order of service.
+    std::vector<FanStatus> fans;
 };
 
 struct WorkerStatus {

@@ -23,6 +23,11 @@ typedef struct braid_socket braid_socket;
 #define BRAID_DONTWAIT 0x40 /* fail with EAGAIN instead of blocking */
 #define BRAID_WAITALL 0x100 /* braid_recv: stop short only at the end, an error, a signal or a time-out */
 
+/* Values of the options `compression` and `multicast`. */
+#define BRAID_OFF 1
+#define BRAID_ON 2
+#define BRAID_AUTO 3
+
 /* Start from BRAID_OPTIONS_INIT. Zero or NULL means the default. Accepted streams take their listener's. */
 typedef struct braid_options {
     uint32_t size;               /* sizeof(braid_options), so that members can be added */
@@ -35,9 +40,11 @@ typedef struct braid_options {
     uint32_t connect_timeout_ms; /* then ETIMEDOUT; default 30 s */
     uint32_t send_timeout_ms;    /* then EAGAIN; default none */
     uint32_t recv_timeout_ms;    /* likewise, and for braid_accept */
+    uint32_t compression;        /* of the messages sent; default $BRAID_COMPRESSION, else BRAID_OFF */
+    uint32_t multicast;          /* BRAID_OFF or BRAID_AUTO; default $BRAID_MULTICAST, else BRAID_AUTO */
 } braid_options;
 
-#define BRAID_OPTIONS_INIT {sizeof(braid_options), 0, NULL, NULL, 0, 0, 0, 0, 0, 0}
+#define BRAID_OPTIONS_INIT {sizeof(braid_options), 0, NULL, NULL, 0, 0, 0, 0, 0, 0, 0, 0}
 
 /* Service 0 picks a free one: see braid_service. `options` may be NULL, here and below. */
 braid_socket* braid_listen(uint16_t service, const braid_options* options);
@@ -81,6 +88,25 @@ int braid_begin_message(braid_socket* stream, uint64_t size, uint64_t tag, int f
  * `tag` may be NULL. braid_recv and braid_peek then give its body and no more: they return 0 at its end.
  * A stream that ends within a message gives ECONNRESET. */
 int braid_next_message(braid_socket* stream, uint64_t* size, uint64_t* tag, int flags);
+
+/* Says that the next `size` bytes sent belong to coflow `id`, which is not 0: transfers that are of use only
+ * once all have ended. Of an application's coflows, the one that can end soonest goes first, and a coflow's
+ * transfers are paced to end together. Only the order changes, so a wrong size loses nothing. */
+int braid_set_coflow(braid_socket* stream, uint64_t id, uint64_t size);
+
+#define BRAID_FAN_MAX 64
+
+/* Connects to `count` listeners, and returns a fan: a stream that only sends, and whose bytes reach them all,
+ * by IP multicast where the network carries it. <braid/multicast.h> is the easier way to hand out a buffer.
+ *
+ * `branches[i]` becomes a stream that only receives: what receiver i sends back, or why it was dropped.
+ * Closing a branch before the fan has been shut down or closed drops that receiver. The slowest receiver sets
+ * the rate. The fan fails, with ENOTCONN, only once no receiver is left. Close the fan and every branch. */
+braid_socket* braid_fan_connect(const char* const* hosts, const uint16_t* services, size_t count,
+                                braid_socket** branches, const braid_options* options);
+
+/* How many times each byte of an open fan now leaves this host: 1 where multicast reaches every receiver. */
+int braid_fan_copies(const braid_socket* fan);
 
 /* Where a ring lies, for registering it with a device. Returns its size. The ring is mapped twice in a row
  * from `*start`, and whatever braid_reserve or braid_peek gives lies within the two. Valid until close. */
