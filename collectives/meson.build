@@ -22,7 +22,7 @@ libbraid_collectives = shared_library(
 )
 collectives_dep = declare_dependency(link_with: libbraid_collectives, dependencies: libbraid_dep)
 
-install_headers('../include/braid/collectives.h', subdir: 'braid')
+install_headers('../include/braid/collectives.h', '../include/braid/multicast.h', subdir: 'braid')
 import('pkgconfig').generate(
   name: 'braid-collectives',
   description: 'All-reduce and its family, over Braid',
