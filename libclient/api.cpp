@@ -2,9 +2,11 @@
 #include <braid/braid.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <limits>
 
 #include "ipc/failure.hpp"
+#include "libclient/dial.hpp"
 #include "libclient/host_snapshot.hpp"
 #include "libclient/last_error.hpp"
 #include "libclient/listener.hpp"
@@ -12,6 +14,7 @@
 using namespace braid::client;
 
 static_assert(BRAID_PEEK == MSG_PEEK && BRAID_DONTWAIT == MSG_DONTWAIT && BRAID_WAITALL == MSG_WAITALL);
+static_assert(BRAID_FAN_MAX == braid::ipc::max_fan_branches);
 
 namespace {
 
@@ -29,6 +32,16 @@ bool usable(const braid_socket* socket) {
 bool is_stream(const braid_socket* socket) {
     return usable(socket) && require(socket->kind() == braid_socket::Kind::stream, ENOTCONN,
                                      "the socket is a listener: use a stream from braid_accept");
+}
+
+bool sends(const braid_socket* socket) {
+    return is_stream(socket) && require(static_cast<const Stream*>(socket)->role() != Stream::Role::branch,
+                                        EOPNOTSUPP, "a branch only receives: send on its fan");
+}
+
+bool receives(const braid_socket* socket) {
+    return is_stream(socket) && require(static_cast<const Stream*>(socket)->role() != Stream::Role::fan,
+                                        EOPNOTSUPP, "a fan only sends: receive on its branches");
 }
 
 bool is_listener(const braid_socket* socket) {
@@ -83,15 +96,37 @@ braid_socket* braid_accept(braid_socket* listener, int flags) {
 
 braid_socket* braid_connect(const char* host, uint16_t service, const braid_options* options) {
     if (!require(host != nullptr, EINVAL, "the host is NULL")) return nullptr;
+    return created_by([&] { return dial({host, service}, Settings::from(options)); });
+}
+
+braid_socket* braid_fan_connect(const char* const* hosts, const uint16_t* services, size_t count,
+                                braid_socket** branches, const braid_options* options) {
+    if (!require(count >= 1 && count <= BRAID_FAN_MAX, EINVAL, "a fan has 1 to 64 receivers") ||
+        !require(branches != nullptr, EFAULT, "the place for the branches is NULL")) {
+        return nullptr;
+    }
+    std::fill_n(branches, count, nullptr);
+    if (!require(hosts != nullptr && services != nullptr, EFAULT,
+                 "the list of hosts or of services is NULL") ||
+        !require(std::count(hosts, hosts + count, nullptr) == 0, EINVAL, "a host is NULL")) {
+        return nullptr;
+    }
     return created_by([&] {
-        const Settings settings = Settings::from(options);
-        auto stream = Stream::begin_connect(host, service, settings);
-        if (settings.wait_for_connect && stream->finish_connect(0) != 0) {
-            const int code = errno;
-            throw braid::ipc::Failure(code, last_error());
-        }
-        return stream;
+        std::vector<Destination> receivers(count);
+        for (std::size_t index = 0; index < count; ++index)
+            receivers[index] = {hosts[index], services[index]};
+        Fan fan = dial_fan(receivers, Settings::from(options));
+        for (std::size_t index = 0; index < count; ++index) branches[index] = fan.branches[index].release();
+        return std::move(fan.trunk);
     });
+}
+
+int braid_fan_copies(const braid_socket* fan) {
+    return is_stream(fan) ? static_cast<const Stream*>(fan)->fan_copies() : -1;
+}
+
+int braid_set_coflow(braid_socket* stream, uint64_t id, uint64_t size) {
+    return is_stream(stream) ? as_stream(stream).set_coflow(id, size) : -1;
 }
 
 int braid_finish_connect(braid_socket* stream, int flags) {
@@ -100,12 +135,12 @@ int braid_finish_connect(braid_socket* stream, int flags) {
 }
 
 ssize_t braid_send(braid_socket* stream, const void* data, size_t size, int flags) {
-    if (!is_stream(stream) || !valid_flags(flags) || !valid_buffer(data, size)) return -1;
+    if (!sends(stream) || !valid_flags(flags) || !valid_buffer(data, size)) return -1;
     return as_stream(stream).send({static_cast<const std::byte*>(data), size}, flags);
 }
 
 ssize_t braid_recv(braid_socket* stream, void* data, size_t size, int flags) {
-    if (!is_stream(stream) || !valid_flags(flags, BRAID_PEEK) || !valid_buffer(data, size)) return -1;
+    if (!receives(stream) || !valid_flags(flags, BRAID_PEEK) || !valid_buffer(data, size)) return -1;
     return as_stream(stream).recv({static_cast<std::byte*>(data), size}, flags);
 }
 
@@ -123,30 +158,30 @@ int braid_close(braid_socket* socket) {
 }
 
 ssize_t braid_reserve(braid_socket* stream, void** space, size_t at_least, int flags) {
-    if (!is_stream(stream) || !valid_flags(flags) || !valid_place(space)) return -1;
+    if (!sends(stream) || !valid_flags(flags) || !valid_place(space)) return -1;
     return as_stream(stream).reserve(*space, at_least, flags);
 }
 
 int braid_commit(braid_socket* stream, size_t size) {
-    return is_stream(stream) ? as_stream(stream).commit(size) : -1;
+    return sends(stream) ? as_stream(stream).commit(size) : -1;
 }
 
 ssize_t braid_peek(braid_socket* stream, const void** data, size_t at_least, int flags) {
-    if (!is_stream(stream) || !valid_flags(flags) || !valid_place(data)) return -1;
+    if (!receives(stream) || !valid_flags(flags) || !valid_place(data)) return -1;
     return as_stream(stream).peek(*data, at_least, flags);
 }
 
 int braid_release(braid_socket* stream, size_t size) {
-    return is_stream(stream) ? as_stream(stream).release(size) : -1;
+    return receives(stream) ? as_stream(stream).release(size) : -1;
 }
 
 int braid_begin_message(braid_socket* stream, uint64_t size, uint64_t tag, int flags) {
-    if (!is_stream(stream) || !valid_flags(flags)) return -1;
+    if (!sends(stream) || !valid_flags(flags)) return -1;
     return as_stream(stream).begin_message({size, tag}, flags);
 }
 
 int braid_next_message(braid_socket* stream, uint64_t* size, uint64_t* tag, int flags) {
-    if (!is_stream(stream) || !valid_flags(flags)) return -1;
+    if (!receives(stream) || !valid_flags(flags)) return -1;
     MessageHeader header;
     const int result = as_stream(stream).next_message(header, flags);
     if (result > 0 && size != nullptr) *size = header.size;

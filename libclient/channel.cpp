@@ -12,12 +12,12 @@ Channel::Channel(std::shared_ptr<DaemonConnection> daemon, const PrivateDescript
     : daemon_(std::move(daemon)),
       socket_(socket),
       handle_(grant.stream),
-      mapping_(file, grant.rings),
-      header_(mapping_.header()) {}
+      mapping_(std::make_shared<ipc::StreamMapping>(file, grant.rings)),
+      header_(mapping_->header()) {}
 
 Channel::~Channel() {
     if (socket_.inherited()) {
-        mapping_.abandon();
+        mapping_->abandon();
     } else if (has(ipc::daemon_flag::open)) {
         if (held_bytes_ > 0) publish(0);
         // Tells the daemon that the hang-up which follows is a close. An abandoned connect is reset.
@@ -39,7 +39,7 @@ void Channel::start_mirroring() {
 std::span<const std::byte> Channel::arrived() const {
     const std::uint64_t consumed = header_.receive.consumed.position();
     const std::uint64_t size = header_.receive.written.position() - consumed;
-    return {mapping_.receive_ring() + (consumed & (rings().receive - 1)), size};
+    return {mapping_->receive_ring() + (consumed & (rings().receive - 1)), size};
 }
 
 bool Channel::can_read(std::size_t bytes) const {
@@ -90,7 +90,7 @@ std::span<std::byte> Channel::room() const {
     const std::uint64_t consumed = header_.send.consumed.position();
     const std::uint64_t written = filled();
     const std::uint64_t used = std::min<std::uint64_t>(written - consumed, rings().send);
-    return {mapping_.send_ring() + (written & (rings().send - 1)), rings().send - used};
+    return {mapping_->send_ring() + (written & (rings().send - 1)), rings().send - used};
 }
 
 bool Channel::sending_ended() const {

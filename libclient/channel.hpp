@@ -25,8 +25,11 @@ public:
     Channel& operator=(const Channel&) = delete;
     ~Channel();
 
-    [[nodiscard]] ipc::RingSizes rings() const { return mapping_.rings(); }
-    [[nodiscard]] const ipc::StreamMapping& mapping() const { return mapping_; }
+    [[nodiscard]] ipc::RingSizes rings() const { return mapping_->rings(); }
+    [[nodiscard]] const ipc::StreamMapping& mapping() const { return *mapping_; }
+    /// For another socket, which may outlive this one.
+    [[nodiscard]] std::weak_ptr<const ipc::StreamMapping> watch_mapping() const { return mapping_; }
+    [[nodiscard]] std::uint64_t handle() const { return handle_; }
     [[nodiscard]] bool has(std::uint32_t daemon_flag) const {
         return (header_.daemon_flags.load() & daemon_flag) != 0;
     }
@@ -45,6 +48,8 @@ public:
 
     // The sending thread.
     [[nodiscard]] std::span<std::byte> room() const;
+    /// The position of the room's first byte.
+    [[nodiscard]] std::uint64_t filled() const { return header_.send.written.position() + held_bytes_; }
     [[nodiscard]] bool sending_ended() const;
     [[nodiscard]] bool sending_over() const;
     /// `ready` means that the stream is open with room for `bytes`, or that sending is over. If it has to
@@ -59,7 +64,6 @@ public:
     [[nodiscard]] std::size_t ample_room() const { return rings().send / 4; }
 
 private:
-    [[nodiscard]] std::uint64_t filled() const { return header_.send.written.position() + held_bytes_; }
     [[nodiscard]] bool can_read(std::size_t bytes) const;
     [[nodiscard]] bool can_write(std::size_t bytes) const;
     void arm_reader(std::size_t bytes);
@@ -72,7 +76,7 @@ private:
     std::shared_ptr<DaemonConnection> daemon_;
     const PrivateDescriptor& socket_;
     std::uint64_t handle_;
-    ipc::StreamMapping mapping_;
+    std::shared_ptr<ipc::StreamMapping> mapping_;
     ipc::StreamHeader& header_;
     std::atomic<std::size_t> held_bytes_{0};
     std::atomic<bool> mirroring_{false};

@@ -32,7 +32,7 @@ std::unique_ptr<Stream> Listener::accept(int flags) {
         Delivery offer;
         const ssize_t size = take_delivery(socket().get(), offer);
         if (size > 0) {
-            auto stream = std::make_unique<Stream>(daemon_, std::move(offer));
+            auto stream = std::make_unique<Stream>(daemon_, std::move(offer), Stream::Role::two_way);
             stream->mark_accepted();
             pass_timeouts_to(*stream);
             return stream;

@@ -4,8 +4,9 @@ program_name_source = files('program_name.cpp')
 
 libbraid = shared_library(
   'braid',
-  'api.cpp', 'channel.cpp', 'daemon_connection.cpp', 'fork_safety.cpp', 'host_snapshot.cpp', 'last_error.cpp',
-  'listener.cpp', 'message.cpp', 'patience.cpp', 'settings.cpp', 'stream.cpp', 'stream_errors.cpp',
+  'api.cpp', 'channel.cpp', 'coflow_tagger.cpp', 'daemon_connection.cpp', 'dial.cpp', 'fork_safety.cpp',
+  'host_snapshot.cpp', 'last_error.cpp', 'listener.cpp', 'message.cpp', 'patience.cpp', 'settings.cpp',
+  'stream.cpp', 'stream_errors.cpp',
   program_name_source,
   include_directories: public_headers,
   dependencies: [ipc_dep, threads_dep],

@@ -50,6 +50,36 @@ std::uint32_t ring_size(std::uint32_t wanted) {
     return std::bit_ceil(std::max(wanted, ipc::min_ring_bytes));
 }
 
+/// The option, else what the variable says, else 0. A word that we do not know gives no option's value.
+std::uint32_t chosen_mode(std::uint32_t option, const char* variable) {
+    if (option != 0) return option;
+    const std::string word = chosen(nullptr, variable);
+    if (word == "off") return BRAID_OFF;
+    if (word == "on") return BRAID_ON;
+    if (word == "auto") return BRAID_AUTO;
+    return word.empty() ? 0 : UINT32_MAX;
+}
+
+ipc::Failure wrong_variable(const char* variable, const char* words) {
+    return {EINVAL, std::string(variable) + " is \"" + chosen(nullptr, variable) + "\": set it to " + words};
+}
+
+Compression compression_from(std::uint32_t option) {
+    const std::uint32_t mode = chosen_mode(option, "BRAID_COMPRESSION");
+    if (mode == 0 || mode == BRAID_OFF) return Compression::off;
+    if (mode == BRAID_ON) return Compression::on;
+    if (mode == BRAID_AUTO) return Compression::automatic;
+    if (option == 0) throw wrong_variable("BRAID_COMPRESSION", "off, on or auto");
+    throw ipc::Failure(EINVAL, "braid_options.compression must be 0, BRAID_OFF, BRAID_ON or BRAID_AUTO");
+}
+
+bool multicast_from(std::uint32_t option) {
+    const std::uint32_t mode = chosen_mode(option, "BRAID_MULTICAST");
+    if (mode == 0 || mode == BRAID_AUTO || mode == BRAID_OFF) return mode != BRAID_OFF;
+    if (option == 0) throw wrong_variable("BRAID_MULTICAST", "off or auto");
+    throw ipc::Failure(EINVAL, "braid_options.multicast must be 0, BRAID_OFF or BRAID_AUTO");
+}
+
 }  // namespace
 
 Settings Settings::from(const braid_options* given) {
@@ -62,12 +92,15 @@ Settings Settings::from(const braid_options* given) {
         .run_dir = chosen(options.run_dir, "BRAID_RUN_DIR"),
         .application = chosen(options.app, "BRAID_APP"),
         .rings = {ring_size(options.send_ring_bytes), ring_size(options.recv_ring_bytes)},
+        .branch_ring_bytes = ring_size(std::max(options.recv_ring_bytes, ipc::min_ring_bytes)),
         .backlog = options.backlog != 0 ? options.backlog : default_backlog,
         .wait_for_connect = options.connect_flags == 0,
         .connect_timeout = std::chrono::milliseconds(
             options.connect_timeout_ms != 0 ? options.connect_timeout_ms : default_connect_timeout_ms),
         .send_timeout_ms = options.send_timeout_ms,
         .recv_timeout_ms = options.recv_timeout_ms,
+        .compression = compression_from(options.compression),
+        .multicast = multicast_from(options.multicast),
     };
     if (settings.run_dir.empty()) settings.run_dir = "/run/braid";
     if (settings.application.empty()) settings.application = program_name(own_command_line());

@@ -9,6 +9,8 @@
 
 namespace braid::client {
 
+enum class Compression : std::uint8_t { off, on, automatic };
+
 /// A caller's braid_options, checked, with the defaults filled in.
 struct Settings {
     /// `given` may be null. Throws ipc::Failure.
@@ -17,11 +19,14 @@ struct Settings {
     std::string run_dir;
     std::string application;
     ipc::RingSizes rings;
+    std::uint32_t branch_ring_bytes = 0;  ///< For what one of a fan's receivers sends back.
     std::uint32_t backlog = 0;
     bool wait_for_connect = true;
     std::chrono::milliseconds connect_timeout{};
     std::uint32_t send_timeout_ms = 0;
     std::uint32_t recv_timeout_ms = 0;
+    Compression compression = Compression::off;
+    bool multicast = true;
 };
 
 }  // namespace braid::client

@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "ipc/failure.hpp"
 #include "libclient/last_error.hpp"
 #include "libclient/stream_errors.hpp"
 
@@ -14,32 +13,24 @@ constexpr std::size_t piece_bytes = 256 * 1024;
 
 constexpr std::string_view too_much_asked =
     "at_least is more than half the ring: ask for less, or for a larger ring";
+constexpr std::string_view still_connecting =
+    "the stream is still connecting: call braid_finish_connect first";
 
 }  // namespace
 
-std::unique_ptr<Stream> Stream::begin_connect(std::string_view host, std::uint16_t service,
-                                              const Settings& settings) {
-    if (host.empty() || host.size() > ipc::max_name_bytes) {
-        throw ipc::Failure(EHOSTUNREACH, "unknown host: a host's name has 1 to 63 bytes");
-    }
-    const auto now = Patience::Clock::now();
-    const auto answer_by = now + std::min(settings.connect_timeout, DaemonConnection::answer_timeout);
-    const auto daemon = DaemonConnection::to(settings.run_dir, answer_by);
-    const ipc::Request request{.kind = ipc::RequestKind::connect,
-                               .service = service,
-                               .rings = settings.rings,
-                               .application = ipc::Name(settings.application),
-                               .host = ipc::Name(host)};
-    auto stream = std::make_unique<Stream>(daemon, daemon->ask(request, answer_by));
-    stream->connect_deadline_ = now + settings.connect_timeout;
-    stream->set_timeouts(settings.send_timeout_ms, settings.recv_timeout_ms);
-    return stream;
-}
-
-Stream::Stream(std::shared_ptr<DaemonConnection> daemon, Delivery grant)
+Stream::Stream(std::shared_ptr<DaemonConnection> daemon, Delivery grant, Role role)
     : braid_socket(Kind::stream, std::move(grant.first), grant.reply.service),
       channel_(std::move(daemon), socket(), grant.second.get(), grant.reply),
+      role_(role),
+      coflows_(mapping().header().coflows),
       peer_name_(grant.reply.text.view()) {}
+
+void Stream::name_fan_after(const Stream& first_branch, std::size_t branches) {
+    peer_name_ = first_branch.peer_name_;
+    if (branches > 1) peer_name_ += " and " + std::to_string(branches - 1) + " more";
+    first_branch_ = {.mapping = first_branch.channel_.watch_mapping(),
+                     .name = first_branch.peer_name_ + ", service " + std::to_string(first_branch.service())};
+}
 
 int Stream::finish_connect(int flags) {
     Patience patience = (flags & BRAID_DONTWAIT) != 0 ? send_patience(flags) : Patience(connect_deadline_);
@@ -58,6 +49,23 @@ int Stream::pollable_descriptor() {
     return socket().get();
 }
 
+int Stream::set_coflow(std::uint64_t id, std::uint64_t size) {
+    if (role_ != Role::two_way) {
+        return fail(EOPNOTSUPP,
+                    "a fan and its branches belong to no coflow: use a stream from braid_connect");
+    }
+    if (id == 0) return fail(EINVAL, "0 is not a coflow's id: choose any other number");
+    coflows_.begin(id, size, channel_.filled());
+    return 0;
+}
+
+int Stream::fan_copies() const {
+    if (role_ != Role::fan) return fail(EINVAL, "the stream is not a fan: use one from braid_fan_connect");
+    if (channel_.error() != ipc::StreamError::none) return fail_with_stream_error();
+    if (!channel_.has(ipc::daemon_flag::open)) return fail(ENOTCONN, still_connecting);
+    return static_cast<int>(mapping().header().fan_copies.load());
+}
+
 int Stream::begin_message(const MessageHeader& header, int flags) {
     constexpr std::size_t header_bytes = MessageHeader::encoded_bytes;
     if (channel_.sending_over()) return fail_sending();
@@ -71,6 +79,7 @@ int Stream::begin_message(const MessageHeader& header, int flags) {
     if (channel_.sending_over()) return fail_sending();
 
     header.write(channel_.room().first<header_bytes>());
+    coflows_.note(0, header_bytes, channel_.filled());
     channel_.hold(header_bytes);
     outgoing_.begin(header.size);
     if (header.size == 0) channel_.publish(0);
@@ -128,6 +137,7 @@ int Stream::commit(std::size_t size) {
 
 void Stream::publish(std::size_t bytes) {
     outgoing_.advance(bytes);
+    coflows_.note(bytes, bytes, channel_.filled());
     channel_.publish(bytes);
 }
 
@@ -137,9 +147,7 @@ int Stream::shutdown() {
     const bool failed =
         channel_.error() != ipc::StreamError::none && !channel_.has(ipc::daemon_flag::send_refused);
     if (failed) return fail_with_stream_error();
-    if (!channel_.has(ipc::daemon_flag::open)) {
-        return fail(ENOTCONN, "the stream is still connecting: call braid_finish_connect first");
-    }
+    if (!channel_.has(ipc::daemon_flag::open)) return fail(ENOTCONN, still_connecting);
     channel_.end_sending();
     return 0;
 }
@@ -231,7 +239,16 @@ void Stream::consume(std::size_t bytes) {
 
 int Stream::fail_with_stream_error() const {
     const auto [code, text] = explain(channel_.error());
-    return fail(code, {peer_name_, ", service ", std::to_string(service()), ": ", text});
+    if (role_ != Role::fan)
+        return fail(code, {peer_name_, ", service ", std::to_string(service()), ": ", text});
+
+    const auto branch = first_branch_.mapping.lock();
+    const ipc::StreamError cause = branch ? branch->header().error.load() : ipc::StreamError::none;
+    if (channel_.error() == ipc::StreamError::no_receiver_left && cause != ipc::StreamError::none) {
+        return fail(code,
+                    {"no receiver is left; the first was ", first_branch_.name, ": ", explain(cause).text});
+    }
+    return fail(code, {"the fan to ", peer_name_, ": ", text});
 }
 
 int Stream::fail_sending() const {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "libclient/channel.hpp"
+#include "libclient/coflow_tagger.hpp"
 #include "libclient/message.hpp"
 #include "libclient/settings.hpp"
 #include "libclient/socket.hpp"
@@ -13,17 +14,25 @@ namespace braid::client {
 
 class Stream final : public braid_socket {
 public:
-    /// Returns once the daemon has taken the request. Both throw ipc::Failure.
-    static std::unique_ptr<Stream> begin_connect(std::string_view host, std::uint16_t service,
-                                                 const Settings& settings);
-    Stream(std::shared_ptr<DaemonConnection> daemon, Delivery grant);
+    enum class Role : std::uint8_t { two_way, fan, branch };
 
+    /// Throws ipc::Failure.
+    Stream(std::shared_ptr<DaemonConnection> daemon, Delivery grant, Role role);
+
+    [[nodiscard]] Role role() const { return role_; }
+    [[nodiscard]] std::uint64_t handle() const { return channel_.handle(); }
     [[nodiscard]] const std::string& peer_name() const { return peer_name_; }
     [[nodiscard]] const ipc::StreamMapping& mapping() const { return channel_.mapping(); }
     void mark_accepted() { channel_.mark_accepted(); }
+    void set_connect_deadline(Patience::Clock::time_point deadline) { connect_deadline_ = deadline; }
+    /// A fan has no host of its own, so its errors speak of its first receiver.
+    void name_fan_after(const Stream& first_branch, std::size_t branches);
 
     int finish_connect(int flags);
     int pollable_descriptor() override;
+
+    int set_coflow(std::uint64_t id, std::uint64_t size);
+    [[nodiscard]] int fan_copies() const;
 
     int begin_message(const MessageHeader& header, int flags);
     ssize_t send(std::span<const std::byte> data, int flags);
@@ -37,6 +46,11 @@ public:
     int release(std::size_t size);
 
 private:
+    struct FirstBranch {
+        std::weak_ptr<const ipc::StreamMapping> mapping;
+        std::string name;
+    };
+
     /// Each says why nothing more can be done, as a call's result.
     [[nodiscard]] int fail_with_stream_error() const;
     [[nodiscard]] int fail_sending() const;
@@ -48,9 +62,12 @@ private:
     void consume(std::size_t bytes);
 
     Channel channel_;
+    Role role_;
+    CoflowTagger coflows_;
     MessageProgress outgoing_;
     MessageProgress incoming_;
     std::string peer_name_;
+    FirstBranch first_branch_;
     Patience::Clock::time_point connect_deadline_ = Patience::Clock::time_point::max();
 };
 

@@ -49,6 +49,8 @@ Explanation explain(ipc::StreamError error) {
             return {EDQUOT,
                     "this user has reached the limit of memory in rings: close some streams, or ask for "
                     "smaller rings"};
+        case no_receiver_left:
+            return {ENOTCONN, "no receiver is left: braid_recv on each branch says why it was dropped"};
         case none: break;
     }
     return {EIO, "failed for a reason that this libbraid does not know: upgrade it"};

@@ -11,6 +11,7 @@
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace braid {
 
@@ -128,6 +129,8 @@ public:
     }
     void release(std::size_t size) { checked(braid_release(get(), size)); }
 
+    void set_coflow(std::uint64_t id, std::uint64_t size) { checked(braid_set_coflow(get(), id, size)); }
+
     void begin_message(Message message) { checked(braid_begin_message(get(), message.size, message.tag, 0)); }
     /// Nothing at the stream's end.
     std::optional<Message> next_message() {
@@ -135,6 +138,45 @@ public:
         if (checked(braid_next_message(get(), &message.size, &message.tag, 0)) == 0) return std::nullopt;
         return message;
     }
+};
+
+struct Receiver {
+    std::string host;
+    std::uint16_t service = 0;
+};
+
+/// A stream that only sends, to every receiver. It owns its branches, and closes before them.
+class Fan : public Stream {
+public:
+    static Fan connect(std::span<const Receiver> receivers, const Options& options = {}) {
+        std::vector<const char*> hosts;
+        std::vector<std::uint16_t> services;
+        for (const Receiver& receiver : receivers) {
+            hosts.push_back(receiver.host.c_str());
+            services.push_back(receiver.service);
+        }
+        std::vector<braid_socket*> opened(receivers.size());
+        std::vector<Stream> branches;
+        branches.reserve(opened.size());
+
+        Fan fan(braid_fan_connect(hosts.data(), services.data(), hosts.size(), opened.data(), &options));
+        for (braid_socket* branch : opened) branches.emplace_back(branch);
+        fan.branches_ = std::move(branches);
+        return fan;
+    }
+    Fan(Fan&&) noexcept = default;
+    Fan& operator=(Fan&&) noexcept = default;
+    /// The other order would drop the receivers before they have all that was sent.
+    ~Fan() { close(); }
+
+    /// In the receivers' order.
+    [[nodiscard]] std::span<Stream> branches() noexcept { return branches_; }
+    [[nodiscard]] std::size_t copies() const { return checked(braid_fan_copies(get())); }
+
+private:
+    explicit Fan(braid_socket* owned) : Stream(owned) {}
+
+    std::vector<Stream> branches_;
 };
 
 class Listener : public Socket {

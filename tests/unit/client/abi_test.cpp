@@ -39,7 +39,7 @@ TEST_CASE("the client ABI's messages keep their layout") {
     CHECK_MEMBER(RingSizes, send, 0, 4);
     CHECK_MEMBER(RingSizes, receive, 4, 4);
 
-    CHECK(sizeof(Request) == 156);
+    CHECK(sizeof(Request) == 168);
     CHECK_MEMBER(Request, preamble, 0, 8);
     CHECK_MEMBER(Request, kind, 8, 4);
     CHECK_MEMBER(Request, service, 12, 4);
@@ -47,6 +47,9 @@ TEST_CASE("the client ABI's messages keep their layout") {
     CHECK_MEMBER(Request, rings, 20, 8);
     CHECK_MEMBER(Request, application, 28, 64);
     CHECK_MEMBER(Request, host, 92, 64);
+    CHECK_MEMBER(Request, branches, 156, 2);
+    CHECK_MEMBER(Request, flags, 158, 2);
+    CHECK_MEMBER(Request, fan, 160, 8);
 
     CHECK(sizeof(Reply) == 288);
     CHECK_MEMBER(Reply, preamble, 0, 8);
@@ -73,7 +76,17 @@ TEST_CASE("the client ABI's shared memory keeps its layout") {
     CHECK_MEMBER(StreamHeader, client_flags, 512, 4);
     CHECK_MEMBER(StreamHeader, daemon_flags, 576, 4);
     CHECK_MEMBER(StreamHeader, error, 580, 4);
-    CHECK_MEMBER(StreamHeader, reserved, 640, 256);
+    CHECK_MEMBER(StreamHeader, fan_copies, 584, 4);
+    CHECK_MEMBER(StreamHeader, coflows, 640, 200);
+    CHECK_MEMBER(StreamHeader, compression, 840, 16);
+
+    CHECK_MEMBER(CoflowTags, revision, 0, 8);
+    CHECK_MEMBER(CoflowTags, tags, 8, 192);
+    CHECK_MEMBER(CoflowTags::Tag, id, 0, 8);
+    CHECK_MEMBER(CoflowTags::Tag, begin, 8, 8);
+    CHECK_MEMBER(CoflowTags::Tag, end, 16, 8);
+    CHECK_MEMBER(CompressionCounts, body_bytes, 0, 8);
+    CHECK_MEMBER(CompressionCounts, sent_bytes, 8, 8);
 
     CHECK(sizeof(RingCursors) == 256);
     CHECK_MEMBER(RingCursors, written, 0, 128);
@@ -110,6 +123,9 @@ TEST_CASE("the client ABI's constants keep their values") {
     CHECK(number(RequestKind::listen) == 2);
     CHECK(number(RequestKind::connect) == 3);
     CHECK(number(RequestKind::query) == 4);
+    CHECK(number(RequestKind::fan) == 5);
+    CHECK(request_flag::no_multicast == 1);
+    CHECK(max_fan_branches == 64);
 
     CHECK(client_flag::send_ended == 1);
     CHECK(client_flag::accepted == 2);
@@ -133,11 +149,12 @@ TEST_CASE("the client ABI's constants keep their values") {
     CHECK(number(StreamError::key_mismatch) == 13);
     CHECK(number(StreamError::version_mismatch) == 14);
     CHECK(number(StreamError::out_of_memory) == 15);
+    CHECK(number(StreamError::no_receiver_left) == 16);
 }
 
 TEST_CASE("the public ABI's structures keep their layout") {
     INFO(if_meant_for_programs);
-    CHECK(sizeof(braid_options) == 48);
+    CHECK(sizeof(braid_options) == 56);
     CHECK_MEMBER(braid_options, size, 0, 4);
     CHECK_MEMBER(braid_options, connect_flags, 4, 4);
     CHECK_MEMBER(braid_options, app, 8, 8);
@@ -148,6 +165,8 @@ TEST_CASE("the public ABI's structures keep their layout") {
     CHECK_MEMBER(braid_options, connect_timeout_ms, 36, 4);
     CHECK_MEMBER(braid_options, send_timeout_ms, 40, 4);
     CHECK_MEMBER(braid_options, recv_timeout_ms, 44, 4);
+    CHECK_MEMBER(braid_options, compression, 48, 4);
+    CHECK_MEMBER(braid_options, multicast, 52, 4);
 
     CHECK(sizeof(braid_host) == 64);
     CHECK_MEMBER(braid_host, name, 0, 8);
@@ -165,6 +184,10 @@ TEST_CASE("the public ABI's constants keep their values") {
     CHECK(BRAID_PEEK == 0x2);
     CHECK(BRAID_DONTWAIT == 0x40);
     CHECK(BRAID_WAITALL == 0x100);
+    CHECK(BRAID_OFF == 1);
+    CHECK(BRAID_ON == 2);
+    CHECK(BRAID_AUTO == 3);
+    CHECK(BRAID_FAN_MAX == 64);
     CHECK(BRAID_ANY_RANK == -1);
 
     CHECK(sizeof(braid_type) == 4);
