@@ -177,7 +177,7 @@ int braid_release(braid_socket* stream, size_t size) {
 
 int braid_begin_message(braid_socket* stream, uint64_t size, uint64_t tag, int flags) {
     if (!sends(stream) || !valid_flags(flags)) return -1;
-    return as_stream(stream).begin_message({size, tag}, flags);
+    return as_stream(stream).begin_message(size, tag, flags);
 }
 
 int braid_next_message(braid_socket* stream, uint64_t* size, uint64_t* tag, int flags) {

@@ -59,6 +59,11 @@ WaitResult Channel::await_data(std::size_t bytes, Patience& patience) {
     return WaitResult::ready;
 }
 
+bool Channel::expect_data(std::size_t bytes) {
+    if (mirroring_ && !can_read(bytes)) arm_reader(bytes);
+    return arrived().size() >= bytes;
+}
+
 void Channel::consume(std::size_t bytes) {
     ipc::Cursor& consumed = header_.receive.consumed;
     if (consumed.advance_to(consumed.position() + bytes)) ring();

@@ -18,6 +18,9 @@ namespace braid::client {
 /// descriptor, whenever a ring runs empty or nearly full. At no other time is a system call needed.
 class Channel {
 public:
+    /// A long copy is announced piece by piece, so that the daemon works alongside it.
+    static constexpr std::size_t piece_bytes = 256 * 1024;
+
     /// `socket` must outlive it. Throws ipc::Failure.
     Channel(std::shared_ptr<DaemonConnection> daemon, const PrivateDescriptor& socket, int file,
             const ipc::Reply& grant);
@@ -44,6 +47,9 @@ public:
     [[nodiscard]] std::span<const std::byte> arrived() const;
     /// `ready` means that `bytes` have arrived, or that no more will.
     WaitResult await_data(std::size_t bytes, Patience& patience);
+    /// Whether `bytes` have arrived. If not, the descriptor waits for them; without one, this costs no system
+    /// call.
+    bool expect_data(std::size_t bytes);
     void consume(std::size_t bytes);
 
     // The sending thread.

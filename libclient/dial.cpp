@@ -29,7 +29,8 @@ public:
 
     std::unique_ptr<Stream> ask(ipc::Request request, Stream::Role role) {
         request.application = ipc::Name(settings_.application);
-        auto stream = std::make_unique<Stream>(daemon_, daemon_->ask(request, answer_by()), role);
+        auto stream = std::make_unique<Stream>(daemon_, daemon_->ask(request, answer_by()), role,
+                                               settings_.compression);
         stream->set_connect_deadline(began_ + settings_.connect_timeout);
         stream->set_timeouts(settings_.send_timeout_ms, settings_.recv_timeout_ms);
         return stream;

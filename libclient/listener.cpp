@@ -14,7 +14,8 @@ std::unique_ptr<Listener> Listener::open(std::uint16_t service, const Settings& 
                                .rings = settings.rings,
                                .application = ipc::Name(settings.application)};
     try {
-        auto listener = std::make_unique<Listener>(daemon, daemon->ask(request, answer_by));
+        auto listener =
+            std::make_unique<Listener>(daemon, daemon->ask(request, answer_by), settings.compression);
         listener->set_timeouts(settings.send_timeout_ms, settings.recv_timeout_ms);
         return listener;
     } catch (const ipc::Failure& failure) {
@@ -23,8 +24,10 @@ std::unique_ptr<Listener> Listener::open(std::uint16_t service, const Settings& 
     }
 }
 
-Listener::Listener(std::shared_ptr<DaemonConnection> daemon, Delivery grant)
-    : braid_socket(Kind::listener, std::move(grant.first), grant.reply.service), daemon_(std::move(daemon)) {}
+Listener::Listener(std::shared_ptr<DaemonConnection> daemon, Delivery grant, Compression compression)
+    : braid_socket(Kind::listener, std::move(grant.first), grant.reply.service),
+      daemon_(std::move(daemon)),
+      compression_(compression) {}
 
 std::unique_ptr<Stream> Listener::accept(int flags) {
     Patience patience = recv_patience(flags);
@@ -32,7 +35,8 @@ std::unique_ptr<Stream> Listener::accept(int flags) {
         Delivery offer;
         const ssize_t size = take_delivery(socket().get(), offer);
         if (size > 0) {
-            auto stream = std::make_unique<Stream>(daemon_, std::move(offer), Stream::Role::two_way);
+            auto stream =
+                std::make_unique<Stream>(daemon_, std::move(offer), Stream::Role::two_way, compression_);
             stream->mark_accepted();
             pass_timeouts_to(*stream);
             return stream;

@@ -12,7 +12,7 @@ class Listener final : public braid_socket {
 public:
     /// Throws ipc::Failure.
     static std::unique_ptr<Listener> open(std::uint16_t service, const Settings& settings);
-    Listener(std::shared_ptr<DaemonConnection> daemon, Delivery grant);
+    Listener(std::shared_ptr<DaemonConnection> daemon, Delivery grant, Compression compression);
 
     /// Null if no stream came, with errno set. Throws ipc::Failure if one cannot be taken.
     std::unique_ptr<Stream> accept(int flags);
@@ -22,6 +22,7 @@ public:
 
 private:
     std::shared_ptr<DaemonConnection> daemon_;
+    Compression compression_;
     std::atomic<bool> shut_down_{false};
 };
 

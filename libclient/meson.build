@@ -2,14 +2,20 @@ public_headers = include_directories('../include')
 exported_symbols = meson.current_source_dir() / 'libbraid.map'
 program_name_source = files('program_name.cpp')
 
+# Apart, since libbraid exports only its API and the tests call these too.
+compression_dep = declare_dependency(
+  sources: files('block.cpp', 'compression_policy.cpp'),
+  dependencies: [dependency('liblz4', include_type: 'system'), dependency('libxxhash', include_type: 'system')],
+)
+
 libbraid = shared_library(
   'braid',
-  'api.cpp', 'channel.cpp', 'coflow_tagger.cpp', 'daemon_connection.cpp', 'dial.cpp', 'fork_safety.cpp',
-  'host_snapshot.cpp', 'last_error.cpp', 'listener.cpp', 'message.cpp', 'patience.cpp', 'settings.cpp',
-  'stream.cpp', 'stream_errors.cpp',
+  'api.cpp', 'block_reader.cpp', 'channel.cpp', 'coflow_tagger.cpp', 'daemon_connection.cpp', 'dial.cpp',
+  'fork_safety.cpp', 'host_snapshot.cpp', 'last_error.cpp', 'listener.cpp', 'message.cpp', 'patience.cpp',
+  'ring_writer.cpp', 'settings.cpp', 'staging_ring.cpp', 'stream.cpp', 'stream_errors.cpp',
   program_name_source,
   include_directories: public_headers,
-  dependencies: [ipc_dep, threads_dep],
+  dependencies: [compression_dep, ipc_dep, threads_dep],
   # The version script hides everything else, so calls within the library may be inlined.
   cpp_args: '-fno-semantic-interposition',
   link_args: '-Wl,--version-script=' + exported_symbols,

@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::array<char, 4> message_magic{'\xff', 'B', 'R', 'M'};
 constexpr std::uint32_t plain_encoding = 1;
+constexpr std::uint32_t block_encoding = 2;
 
 struct Encoded {
     std::array<char, 4> magic;
@@ -22,7 +23,8 @@ static_assert(sizeof(Encoded) == MessageHeader::encoded_bytes);
 }  // namespace
 
 void MessageHeader::write(std::span<std::byte, encoded_bytes> bytes) const {
-    const Encoded encoded{message_magic, htole32(plain_encoding), htole64(size), htole64(tag)};
+    const Encoded encoded{message_magic, htole32(in_blocks ? block_encoding : plain_encoding), htole64(size),
+                          htole64(tag)};
     std::memcpy(bytes.data(), &encoded, sizeof encoded);
 }
 
@@ -30,7 +32,9 @@ MessageHeader::Reading MessageHeader::read(std::span<const std::byte, encoded_by
     Encoded encoded{};
     std::memcpy(&encoded, bytes.data(), sizeof encoded);
     if (encoded.magic != message_magic) return Reading::not_a_message;
-    if (le32toh(encoded.encoding) != plain_encoding) return Reading::too_new;
+    const std::uint32_t encoding = le32toh(encoded.encoding);
+    if (encoding != plain_encoding && encoding != block_encoding) return Reading::too_new;
+    in_blocks = encoding == block_encoding;
     size = le64toh(encoded.size);
     tag = le64toh(encoded.tag);
     return Reading::valid;

@@ -16,6 +16,7 @@ struct MessageHeader {
 
     std::uint64_t size = 0;
     std::uint64_t tag = 0;
+    bool in_blocks = false;  ///< See block.hpp. `size` is that of the decoded body.
 
     void write(std::span<std::byte, encoded_bytes> bytes) const;
     [[nodiscard]] Reading read(std::span<const std::byte, encoded_bytes> bytes);

@@ -8,21 +8,21 @@
 namespace braid::client {
 namespace {
 
-/// A long copy is announced piece by piece, so that the daemon works alongside it.
-constexpr std::size_t piece_bytes = 256 * 1024;
-
 constexpr std::string_view too_much_asked =
     "at_least is more than half the ring: ask for less, or for a larger ring";
 constexpr std::string_view still_connecting =
     "the stream is still connecting: call braid_finish_connect first";
+constexpr std::string_view no_staging_memory =
+    "this process has no memory for the buffer that a compressed message needs";
 
 }  // namespace
 
-Stream::Stream(std::shared_ptr<DaemonConnection> daemon, Delivery grant, Role role)
+Stream::Stream(std::shared_ptr<DaemonConnection> daemon, Delivery grant, Role role, Compression compression)
     : braid_socket(Kind::stream, std::move(grant.first), grant.reply.service),
       channel_(std::move(daemon), socket(), grant.second.get(), grant.reply),
       role_(role),
-      coflows_(mapping().header().coflows),
+      writer_(channel_, compression),
+      blocks_(channel_),
       peer_name_(grant.reply.text.view()) {}
 
 void Stream::name_fan_after(const Stream& first_branch, std::size_t branches) {
@@ -55,7 +55,7 @@ int Stream::set_coflow(std::uint64_t id, std::uint64_t size) {
                     "a fan and its branches belong to no coflow: use a stream from braid_connect");
     }
     if (id == 0) return fail(EINVAL, "0 is not a coflow's id: choose any other number");
-    coflows_.begin(id, size, channel_.filled());
+    writer_.set_coflow(id, size);
     return 0;
 }
 
@@ -66,10 +66,10 @@ int Stream::fan_copies() const {
     return static_cast<int>(mapping().header().fan_copies.load());
 }
 
-int Stream::begin_message(const MessageHeader& header, int flags) {
+int Stream::begin_message(std::uint64_t size, std::uint64_t tag, int flags) {
     constexpr std::size_t header_bytes = MessageHeader::encoded_bytes;
     if (channel_.sending_over()) return fail_sending();
-    if (outgoing_.unfinished()) {
+    if (writer_.message().unfinished()) {
         return fail(EINVAL, "the last message is not finished: send all of its body first");
     }
 
@@ -78,32 +78,26 @@ int Stream::begin_message(const MessageHeader& header, int flags) {
     if (result != WaitResult::ready) return fail_wait(result);
     if (channel_.sending_over()) return fail_sending();
 
-    header.write(channel_.room().first<header_bytes>());
-    coflows_.note(0, header_bytes, channel_.filled());
-    channel_.hold(header_bytes);
-    outgoing_.begin(header.size);
-    if (header.size == 0) channel_.publish(0);
+    writer_.begin_message(size, tag);
     return 0;
 }
 
 ssize_t Stream::send(std::span<const std::byte> data, int flags) {
     if (channel_.sending_over()) return fail_sending();
-    if (outgoing_.within(data.size()) < data.size()) return fail_beyond_message();
+    if (writer_.message().within(data.size()) < data.size()) return fail_beyond_message();
 
     Patience patience = send_patience(flags);
     std::size_t sent = 0;
     while (sent < data.size()) {
         const std::size_t left = data.size() - sent;
-        const WaitResult result = channel_.await_room(1, std::min(left, channel_.ample_room()), patience);
+        const std::size_t needed = writer_.room_to_write(left);
+        const WaitResult result =
+            channel_.await_room(needed, std::clamp(left, needed, channel_.ample_room()), patience);
         if (result != WaitResult::ready || channel_.sending_over()) {
             if (sent > 0) break;
             return result != WaitResult::ready ? fail_wait(result) : fail_sending();
         }
-        const std::span<std::byte> room = channel_.room();
-        const std::size_t size = std::min({left, room.size(), piece_bytes});
-        std::memcpy(room.data(), &data[sent], size);
-        publish(size);
-        sent += size;
+        sent += writer_.write(data.subspan(sent));
     }
     // Ringing may have shown that nobody will ever take these bytes.
     if (channel_.error() == ipc::StreamError::daemon_stopped) return fail_sending();
@@ -111,34 +105,30 @@ ssize_t Stream::send(std::span<const std::byte> data, int flags) {
 }
 
 ssize_t Stream::reserve(void*& space, std::size_t at_least, int flags) {
-    at_least = outgoing_.within(std::max<std::size_t>(at_least, 1));
+    at_least = writer_.message().within(std::max<std::size_t>(at_least, 1));
     if (at_least > channel_.rings().send / 2) return fail(EMSGSIZE, too_much_asked);
     if (at_least == 0) return channel_.sending_over() ? fail_sending() : fail_beyond_message();
 
     Patience patience = send_patience(flags);
-    const WaitResult result = channel_.await_room(at_least, at_least, patience);
+    const std::size_t needed = writer_.room_to_reserve(at_least);
+    const WaitResult result = channel_.await_room(needed, needed, patience);
     if (result != WaitResult::ready) return fail_wait(result);
     if (channel_.sending_over()) return fail_sending();
 
-    const std::span<std::byte> room = channel_.room();
+    const std::span<std::byte> room = writer_.reserve();
+    if (room.empty()) return fail(ENOMEM, no_staging_memory);
     space = room.data();
-    return static_cast<ssize_t>(outgoing_.within(room.size()));
+    return static_cast<ssize_t>(room.size());
 }
 
 int Stream::commit(std::size_t size) {
     if (channel_.sending_over()) return fail_sending();
-    if (outgoing_.within(size) < size) return fail_beyond_message();
-    if (size > channel_.room().size() || !channel_.has(ipc::daemon_flag::open)) {
+    if (writer_.message().within(size) < size) return fail_beyond_message();
+    if (size > writer_.reserved_bytes() || !channel_.has(ipc::daemon_flag::open)) {
         return fail(EINVAL, "cannot commit more than braid_reserve returned");
     }
-    publish(size);
+    writer_.commit(size);
     return 0;
-}
-
-void Stream::publish(std::size_t bytes) {
-    outgoing_.advance(bytes);
-    coflows_.note(bytes, bytes, channel_.filled());
-    channel_.publish(bytes);
 }
 
 int Stream::shutdown() {
@@ -154,6 +144,7 @@ int Stream::shutdown() {
 
 int Stream::next_message(MessageHeader& header, int flags) {
     constexpr std::size_t header_bytes = MessageHeader::encoded_bytes;
+    if (blocks_.fault() != BlockFault::none) return fail_at_bad_block();
     if (incoming_.unfinished()) {
         return fail(EINVAL, "the last message is not finished: receive all of its body first");
     }
@@ -172,6 +163,7 @@ int Stream::next_message(MessageHeader& header, int flags) {
         return fail(EPROTO,
                     {"the program on ", peer_name_, " sends a newer kind of message: upgrade libbraid"});
     }
+    if (header.in_blocks && !blocks_.begin(header.size)) return fail(ENOMEM, no_staging_memory);
     channel_.consume(header_bytes);
     incoming_.begin(header.size);
     return 1;
@@ -192,6 +184,7 @@ ssize_t Stream::recv(std::span<std::byte> buffer, int flags) {
     }
 
     Patience patience = recv_patience(flags);
+    if (blocks_.within_message()) return recv_from_blocks(buffer, wait_for_all, patience);
     std::size_t received = 0;
     do {
         const WaitResult result = channel_.await_data(1, patience);
@@ -200,7 +193,7 @@ ssize_t Stream::recv(std::span<std::byte> buffer, int flags) {
             if (received > 0) break;
             return result != WaitResult::ready ? fail_wait(result) : end_of_data();
         }
-        const std::size_t size = std::min({buffer.size() - received, arrived.size(), piece_bytes});
+        const std::size_t size = std::min({buffer.size() - received, arrived.size(), Channel::piece_bytes});
         std::memcpy(&buffer[received], arrived.data(), size);
         consume(size);
         received += size;
@@ -209,11 +202,26 @@ ssize_t Stream::recv(std::span<std::byte> buffer, int flags) {
     return static_cast<ssize_t>(received);
 }
 
+ssize_t Stream::recv_from_blocks(std::span<std::byte> buffer, bool wait_for_all, Patience& patience) {
+    std::size_t received = blocks_.read(buffer);
+    WaitResult result = WaitResult::ready;
+    while (received < buffer.size() && blocks_.fault() == BlockFault::none) {
+        const std::size_t needed = blocks_.ring_bytes_needed(1);
+        if (received == 0 || wait_for_all) result = channel_.await_data(needed, patience);
+        if (result != WaitResult::ready || !channel_.expect_data(needed)) break;
+        received += blocks_.read(buffer.subspan(received));
+    }
+    incoming_.advance(received);
+    if (received > 0) return static_cast<ssize_t>(received);
+    return result != WaitResult::ready ? fail_wait(result) : fail_within_message();
+}
+
 ssize_t Stream::peek(const void*& data, std::size_t at_least, int flags) {
     at_least = incoming_.within(std::max<std::size_t>(at_least, 1));
     if (at_least > channel_.rings().receive / 2) return fail(EMSGSIZE, too_much_asked);
 
     Patience patience = recv_patience(flags);
+    if (blocks_.within_message()) return peek_at_blocks(data, at_least, patience);
     const WaitResult result = channel_.await_data(at_least, patience);
     if (result != WaitResult::ready) return fail_wait(result);
 
@@ -224,8 +232,24 @@ ssize_t Stream::peek(const void*& data, std::size_t at_least, int flags) {
     return static_cast<ssize_t>(incoming_.within(arrived.size()));
 }
 
+ssize_t Stream::peek_at_blocks(const void*& data, std::size_t at_least, Patience& patience) {
+    for (;;) {
+        blocks_.decode_arrived();
+        const std::span<const std::byte> ready = blocks_.ready();
+        data = ready.data();
+        if (ready.size() >= at_least) return static_cast<ssize_t>(ready.size());
+        if (blocks_.fault() != BlockFault::none) return fail_at_bad_block();
+
+        const std::size_t needed = blocks_.ring_bytes_needed(at_least);
+        const WaitResult result = channel_.await_data(needed, patience);
+        if (result != WaitResult::ready) return fail_wait(result);
+        if (channel_.arrived().size() < needed) return fail_within_message();
+    }
+}
+
 int Stream::release(std::size_t size) {
-    if (size > incoming_.within(channel_.arrived().size())) {
+    const std::span<const std::byte> shown = blocks_.within_message() ? blocks_.ready() : channel_.arrived();
+    if (size > incoming_.within(shown.size())) {
         return fail(EINVAL, "cannot release more than braid_peek returned");
     }
     consume(size);
@@ -234,7 +258,7 @@ int Stream::release(std::size_t size) {
 
 void Stream::consume(std::size_t bytes) {
     incoming_.advance(bytes);
-    channel_.consume(bytes);
+    blocks_.within_message() ? blocks_.release(bytes) : channel_.consume(bytes);
 }
 
 int Stream::fail_with_stream_error() const {
@@ -260,11 +284,19 @@ int Stream::fail_sending() const {
 }
 
 int Stream::fail_beyond_message() const {
-    return fail(EMSGSIZE, outgoing_.finished() ? "the message is complete: call braid_begin_message first"
-                                               : "that is more than is left of the message");
+    return fail(EMSGSIZE, writer_.message().finished()
+                              ? "the message is complete: call braid_begin_message first"
+                              : "that is more than is left of the message");
+}
+
+int Stream::fail_at_bad_block() const {
+    return fail(EBADMSG, {"a compressed message from ", peer_name_, " has ",
+                          blocks_.fault() == BlockFault::oversized ? "an oversized" : "a damaged",
+                          " block, and nothing after it can be read: close the stream"});
 }
 
 int Stream::fail_within_message() const {
+    if (blocks_.fault() != BlockFault::none) return fail_at_bad_block();
     if (!channel_.has(ipc::daemon_flag::receive_ended)) return fail_with_stream_error();
     return fail(ECONNRESET, {"the program on ", peer_name_, " ended the stream in the middle of a message"});
 }

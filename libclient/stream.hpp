@@ -4,10 +4,10 @@
 #include <span>
 #include <string>
 
+#include "libclient/block_reader.hpp"
 #include "libclient/channel.hpp"
-#include "libclient/coflow_tagger.hpp"
 #include "libclient/message.hpp"
-#include "libclient/settings.hpp"
+#include "libclient/ring_writer.hpp"
 #include "libclient/socket.hpp"
 
 namespace braid::client {
@@ -17,7 +17,7 @@ public:
     enum class Role : std::uint8_t { two_way, fan, branch };
 
     /// Throws ipc::Failure.
-    Stream(std::shared_ptr<DaemonConnection> daemon, Delivery grant, Role role);
+    Stream(std::shared_ptr<DaemonConnection> daemon, Delivery grant, Role role, Compression compression);
 
     [[nodiscard]] Role role() const { return role_; }
     [[nodiscard]] std::uint64_t handle() const { return channel_.handle(); }
@@ -34,7 +34,7 @@ public:
     int set_coflow(std::uint64_t id, std::uint64_t size);
     [[nodiscard]] int fan_copies() const;
 
-    int begin_message(const MessageHeader& header, int flags);
+    int begin_message(std::uint64_t size, std::uint64_t tag, int flags);
     ssize_t send(std::span<const std::byte> data, int flags);
     ssize_t reserve(void*& space, std::size_t at_least, int flags);
     int commit(std::size_t size);
@@ -56,16 +56,18 @@ private:
     [[nodiscard]] int fail_sending() const;
     [[nodiscard]] int fail_beyond_message() const;
     [[nodiscard]] int fail_within_message() const;
+    [[nodiscard]] int fail_at_bad_block() const;
     [[nodiscard]] int end_of_data() const;
 
-    void publish(std::size_t bytes);
+    ssize_t recv_from_blocks(std::span<std::byte> buffer, bool wait_for_all, Patience& patience);
+    ssize_t peek_at_blocks(const void*& data, std::size_t at_least, Patience& patience);
     void consume(std::size_t bytes);
 
     Channel channel_;
     Role role_;
-    CoflowTagger coflows_;
-    MessageProgress outgoing_;
+    RingWriter writer_;
     MessageProgress incoming_;
+    BlockReader blocks_;
     std::string peer_name_;
     FirstBranch first_branch_;
     Patience::Clock::time_point connect_deadline_ = Patience::Clock::time_point::max();

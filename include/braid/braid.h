@@ -86,12 +86,14 @@ int braid_begin_message(braid_socket* stream, uint64_t size, uint64_t tag, int f
 
 /* Waits for the next message, once the last has been read. Returns 1, or 0 at the stream's end. `size` and
  * `tag` may be NULL. braid_recv and braid_peek then give its body and no more: they return 0 at its end.
- * A stream that ends within a message gives ECONNRESET. */
+ * A stream that ends within a message gives ECONNRESET. A compressed message is decoded, whatever this end's
+ * options; a damaged one gives EBADMSG. */
 int braid_next_message(braid_socket* stream, uint64_t* size, uint64_t* tag, int flags);
 
 /* Says that the next `size` bytes sent belong to coflow `id`, which is not 0: transfers that are of use only
  * once all have ended. Of an application's coflows, the one that can end soonest goes first, and a coflow's
- * transfers are paced to end together. Only the order changes, so a wrong size loses nothing. */
+ * transfers are paced to end together. Only the order changes, so a wrong size loses nothing.
+ * Call it from the sending thread. Of messages, `size` counts the bodies, before compression. */
 int braid_set_coflow(braid_socket* stream, uint64_t id, uint64_t size);
 
 #define BRAID_FAN_MAX 64
@@ -109,7 +111,8 @@ braid_socket* braid_fan_connect(const char* const* hosts, const uint16_t* servic
 int braid_fan_copies(const braid_socket* fan);
 
 /* Where a ring lies, for registering it with a device. Returns its size. The ring is mapped twice in a row
- * from `*start`, and whatever braid_reserve or braid_peek gives lies within the two. Valid until close. */
+ * from `*start`, and what braid_reserve or braid_peek gives lies within the two, except in a compressed
+ * message, where it may lie in ordinary memory. Valid until close. */
 ssize_t braid_send_ring(braid_socket* stream, void** start);
 ssize_t braid_recv_ring(braid_socket* stream, const void** start);
 

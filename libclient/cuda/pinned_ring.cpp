@@ -1,6 +1,7 @@
 #include "libclient/cuda/pinned_ring.hpp"
 
 #include <algorithm>
+#include <cstdint>
 #include <utility>
 
 #include "libclient/cuda/runtime_errors.hpp"
@@ -20,8 +21,11 @@ void PinnedRing::unpin() {
     check(cudaHostUnregister(std::exchange(ring_, {}).data()), "cannot unpin the stream's rings");
 }
 
-std::span<std::byte> PinnedRing::pinned_part(std::span<const std::byte> bytes) const {
-    const std::size_t offset = static_cast<std::size_t>(bytes.data() - ring_.data()) % ring_.size();
+std::span<std::byte> PinnedRing::part_to_copy(std::span<const std::byte> bytes) const {
+    const std::uintptr_t distance =
+        reinterpret_cast<std::uintptr_t>(bytes.data()) - reinterpret_cast<std::uintptr_t>(ring_.data());
+    if (distance >= 2 * ring_.size()) return {const_cast<std::byte*>(bytes.data()), bytes.size()};
+    const std::size_t offset = distance % ring_.size();
     return ring_.subspan(offset, std::min(bytes.size(), ring_.size() - offset));
 }
 

@@ -20,7 +20,9 @@ public:
     [[nodiscard]] std::size_t size() const { return ring_.size(); }
 
     /// The registered address of `bytes`, which may be in either mapping, as far as the ring's end.
-    [[nodiscard]] std::span<std::byte> pinned_part(std::span<const std::byte> bytes) const;
+    /// A compressed message's bytes lie elsewhere, and are returned as they are: CUDA copies those too, more
+    /// slowly.
+    [[nodiscard]] std::span<std::byte> part_to_copy(std::span<const std::byte> bytes) const;
 
 private:
     std::span<std::byte> ring_;

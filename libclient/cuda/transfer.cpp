@@ -55,7 +55,7 @@ bool Transfer::start_copy() {
     if (bytes.size() < (in_flight == 0 ? 1 : in_flight + wanted)) return false;
 
     const std::span<std::byte> host =
-        ring_.pinned_part(bytes.subspan(in_flight, std::min(wanted, bytes.size() - in_flight)));
+        ring_.part_to_copy(bytes.subspan(in_flight, std::min(wanted, bytes.size() - in_flight)));
     if (direction_ == Direction::send) {
         copies_.start(host.data(), left.data(), host.size(), cudaMemcpyDeviceToHost);
     } else {

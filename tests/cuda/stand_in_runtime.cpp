@@ -55,6 +55,7 @@ struct Runtime {
     CUstream_st default_stream;
     std::set<CUstream_st*> streams{&default_stream};
     std::size_t events = 0;
+    bool pageable_allowed = false;
     std::optional<PlannedFailure> failure;
 };
 
@@ -101,15 +102,18 @@ cudaError_t call(std::string_view function, Body body) {
 
 cudaError_t queue_host_copy(CUstream_st& stream, const void* host_address, const void* device_address,
                             std::size_t size, bool to_host) {
-    std::byte* host = find_in(runtime.pinned, host_address, size);
-    require(host != nullptr, "a copy's host side is not within one registered range");
+    auto* host = static_cast<std::byte*>(const_cast<void*>(host_address));
+    const bool pageable = runtime.pageable_allowed && find_in(runtime.pinned, host, 1) == nullptr;
+    require(pageable || find_in(runtime.pinned, host, size) != nullptr,
+            "a copy's host side is not within one registered range");
     std::byte* device = find_in(runtime.allocations, device_address, size);
     if (device == nullptr) return cudaErrorInvalidValue;
 
     if (to_host) std::memset(host, poison, size);
     stream.most_copies = std::max(stream.most_copies, ++stream.copies);
     stream.queued.emplace_back([=, &stream] {
-        require(find_in(runtime.pinned, host, size) != nullptr, "memory was unregistered under a copy");
+        require(pageable || find_in(runtime.pinned, host, size) != nullptr,
+                "memory was unregistered under a copy");
         if (stream.observer) stream.observer({host, size});
         std::memcpy(to_host ? host : device, to_host ? device : host, size);
         --stream.copies;
@@ -122,7 +126,14 @@ cudaError_t queue_host_copy(CUstream_st& stream, const void* host_address, const
 namespace braid::cuda_stand_in {
 
 void reset() {
-    call("", [] { runtime.failure.reset(); });
+    call("", [] {
+        runtime.failure.reset();
+        runtime.pageable_allowed = false;
+    });
+}
+
+void allow_pageable_copies() {
+    call("", [] { runtime.pageable_allowed = true; });
 }
 
 void fail_after(const std::string& function, int successes, cudaError_t error) {

@@ -15,6 +15,9 @@ namespace braid::cuda_stand_in {
 /// Forgets a failure that has not happened yet.
 void reset();
 
+/// Until the next reset. CUDA makes such copies, but slowly, so by default one is a misuse.
+void allow_pageable_copies();
+
 /// The runtime's `function` succeeds `successes` more times, then fails once with `error`.
 void fail_after(const std::string& function, int successes, cudaError_t error);
 bool failure_is_pending();

@@ -207,6 +207,32 @@ TEST_CASE("a device receive stops at its message's end, and a message cut short 
     CHECK(error_says("middle of a message"));
 }
 
+TEST_CASE("compressed messages leave and reach device memory intact", "[cuda]") {
+    OnDevice ends;
+    stand_in::allow_pageable_copies();
+    ends.options.compression = BRAID_ON;
+    Listener listener(0, ends.options);
+    Stream device_end = Stream::connect("here", listener.service(), ends.options);
+    Stream host_end = listener.accept();
+    ends.attached = attach(device_end.get());
+
+    const Bytes bytes = mixed_bytes(large);
+    auto echo = std::async(std::launch::async, [&] {
+        host_end.next_message();
+        const Bytes body = read_to_end(host_end);
+        host_end.begin_message({.size = body.size()});
+        host_end.send(body);
+    });
+    device_end.begin_message({.size = large});
+    CHECK(ends.send(DeviceBuffer(bytes)) == count(bytes));
+    const DeviceBuffer in(large);
+    device_end.next_message();
+    CHECK(ends.recv(in) == count(bytes));
+    echo.get();
+    ends.attached.reset();
+    CHECK(same(in.contents(), bytes));
+}
+
 TEST_CASE("a device send that may not wait, or times out, sends just what it counts and can be resumed",
           "[cuda]") {
     OnDevice ends;

@@ -7,6 +7,8 @@
 #include <array>
 #include <random>
 
+#include "ipc/stream_mapping.hpp"
+
 namespace braid::client_test {
 namespace {
 
@@ -85,6 +87,25 @@ std::vector<std::byte> random_bytes(std::size_t size) {
     return bytes;
 }
 
+std::vector<std::byte> sparse_bytes(std::size_t size) {
+    std::mt19937 random(size);
+    std::vector<std::byte> bytes = random_bytes(size);
+    for (std::size_t at = 0; at + 4 <= size; at += 4) {
+        if (random() % 10 != 0) std::fill_n(&bytes[at], 4, std::byte{0});
+    }
+    return bytes;
+}
+
+std::vector<std::byte> mixed_bytes(std::size_t size) {
+    constexpr std::size_t stretch = 70'000;
+    const std::vector<std::byte> dense = random_bytes(size);
+    std::vector<std::byte> bytes = sparse_bytes(size);
+    for (std::size_t at = stretch; at < size; at += 2 * stretch) {
+        std::copy_n(&dense[at], std::min(stretch, size - at), &bytes[at]);
+    }
+    return bytes;
+}
+
 std::vector<std::byte> read_to_end(Stream& stream) {
     std::vector<std::byte> all;
     std::array<std::byte, 10'000> buffer{};
@@ -92,6 +113,12 @@ std::vector<std::byte> read_to_end(Stream& stream) {
         all.insert(all.end(), buffer.begin(), buffer.begin() + size);
     }
     return all;
+}
+
+const ipc::StreamHeader& header_of(const Stream& stream) {
+    void* ring = nullptr;
+    if (braid_send_ring(stream.get(), &ring) < 0) throw Error();
+    return *reinterpret_cast<const ipc::StreamHeader*>(static_cast<std::byte*>(ring) - ipc::header_bytes);
 }
 
 std::size_t fill(Stream& stream) {

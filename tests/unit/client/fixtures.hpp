@@ -64,7 +64,14 @@ struct Connected {
 };
 
 std::vector<std::byte> random_bytes(std::size_t size);
+/// 32-bit numbers, of which nine in ten are zero, at random.
+std::vector<std::byte> sparse_bytes(std::size_t size);
+/// Stretches of each of those two kinds.
+std::vector<std::byte> mixed_bytes(std::size_t size);
 std::vector<std::byte> read_to_end(Stream& stream);
+
+/// What the stream shares with the daemon.
+const ipc::StreamHeader& header_of(const Stream& stream);
 
 /// Sends until the stream takes no more, and returns how much that was.
 std::size_t fill(Stream& stream);

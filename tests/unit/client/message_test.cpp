@@ -126,7 +126,7 @@ TEST_CASE_METHOD(Connected, "a stream that ends within a message is an error, ne
 TEST_CASE_METHOD(Connected, "what is not a message is named, and stays readable") {
     auto [start, size, code, words] = GENERATE(table<std::vector<std::byte>, std::size_t, int, const char*>({
         {bytes_of({'G', 'E', 'T'}), 24, EPROTO, "not messages"},
-        {bytes_of({0xff, 'B', 'R', 'M', 2}), 24, EPROTO, "upgrade libbraid"},
+        {bytes_of({0xff, 'B', 'R', 'M', 3}), 24, EPROTO, "upgrade libbraid"},
         {bytes_of({0xff, 'B', 'R', 'M', 1}), 23, ECONNRESET, "middle of a message"},
     }));
     start.resize(size);

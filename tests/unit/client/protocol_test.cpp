@@ -206,11 +206,33 @@ TEST_CASE_METHOD(Scripted, "impossible options are refused") {
     SECTION("an unprintable name") {
         options.app = "two\nlines";
     }
+    SECTION("an unknown kind of compression") {
+        options.compression = 4;
+    }
+    SECTION("multicast that cannot fall back") {
+        options.multicast = BRAID_ON;
+    }
     SECTION("a size that no version had") {
         options.size = 8;
     }
     CHECK(error_of(braid_listen(0, &options)) == EINVAL);
 }
+
+// NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads the environment
+TEST_CASE_METHOD(Scripted, "a variable with an unknown word is named, unless an option overrides it") {
+    const auto [variable, word] =
+        GENERATE(table<std::string, std::string>({{"BRAID_COMPRESSION", "lz4"}, {"BRAID_MULTICAST", "on"}}));
+    ::setenv(variable.c_str(), word.c_str(), 1);
+    CHECK(error_of(braid_listen(0, &options)) == EINVAL);
+    CHECK(last_error_says(variable + " is \"" + word + '"'));
+    Options overriding = options;
+    overriding.compression = overriding.multicast = BRAID_OFF;
+    CHECK_NOTHROW(Listener(0, overriding));
+    ::setenv(variable.c_str(), "auto", 1);
+    CHECK_NOTHROW(Listener(0, options));
+    ::unsetenv(variable.c_str());
+}
+// NOLINTEND(concurrency-mt-unsafe)
 
 TEST_CASE_METHOD(Scripted, "a newer caller's options pass unless it sets a member that we lack") {
     struct {
