@@ -47,6 +47,7 @@ public:
         return slot_bytes_ >= slot_bytes_for(mtu);
     }
 
+    void set_groups(std::span<const Ipv4Address> groups) override { socket_.admit(groups); }
     std::span<const Frame> receive(std::size_t most) override { return queue_.receive(most); }
     void advance() override { ring_.advance(); }
 

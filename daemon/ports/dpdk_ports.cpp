@@ -35,10 +35,11 @@ void check_and_add(const config::Port& port, int node, Dpdk::Needs& needs) {
 
 Lanes interface_lanes(const config::Port& port, const InterfaceDriver& driver) {
     const auto inboxes = make_inboxes(port.lanes, port.mtu.value_or(driver.max_mtu));
+    const auto groups = std::make_shared<JoinedGroups>();
     Lanes lanes;
     while (lanes.size() < port.lanes) {
         const auto lane = static_cast<std::uint8_t>(lanes.size());
-        lanes.push_back(std::make_unique<InterfacePort>(port, lane, driver, inboxes));
+        lanes.push_back(std::make_unique<InterfacePort>(port, lane, driver, inboxes, groups));
     }
     return lanes;
 }

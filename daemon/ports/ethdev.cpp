@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "daemon/ports/dpdk_log.hpp"
 
@@ -171,6 +172,19 @@ void Ethdev::turn_off_pause_frames() {
 void Ethdev::stop() {
     const std::lock_guard lock{device_mutex_};
     if (started_) started_ = rte_eth_dev_stop(id_) != 0;
+}
+
+void Ethdev::admit_groups(std::span<const Ipv4Address> groups) {
+    std::vector<rte_ether_addr> macs(groups.size());
+    for (std::size_t index = 0; index < groups.size(); ++index)
+        std::ranges::copy(group_at(groups[index]).next_hop, std::begin(macs[index].addr_bytes));
+    const bool listed = rte_eth_dev_set_mc_addr_list(id_, macs.empty() ? nullptr : macs.data(),
+                                                     static_cast<std::uint32_t>(macs.size())) == 0;
+    if (listed || groups.empty()) {
+        if (turned_on_all_multicast_) turned_on_all_multicast_ = rte_eth_allmulticast_disable(id_) != 0;
+    } else if (rte_eth_allmulticast_get(id_) == 0) {
+        turned_on_all_multicast_ = rte_eth_allmulticast_enable(id_) == 0;
+    }
 }
 
 MacAddress Ethdev::mac() const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "base/address.hpp"
@@ -47,6 +48,10 @@ public:
     void start();
     void stop();
 
+    /// Lets these groups' frames through a started device's filter: by their MACs where it can, and else with
+    /// all other multicast. It never fails, since a device that can do neither may well have no filter.
+    void admit_groups(std::span<const Ipv4Address> groups);
+
     [[nodiscard]] bool started() const { return started_; }
     [[nodiscard]] std::uint16_t id() const { return id_; }
     [[nodiscard]] bool fills_in_checksums() const { return fills_in_checksums_; }
@@ -77,6 +82,7 @@ private:
     std::uint16_t id_ = 0;
     bool fills_in_checksums_ = false;
     bool started_ = false;
+    bool turned_on_all_multicast_ = false;
 };
 
 }  // namespace braid::ports

@@ -8,7 +8,7 @@ namespace braid::ports {
 
 EthdevPort::EthdevPort(std::shared_ptr<Nic> nic, std::uint8_t lane)
     : nic_(std::move(nic)),
-      framer_({nic_->self().address, nic_->self().next_hop, lane}, nic_->lanes()),
+      framer_({nic_->self().address, nic_->self().next_hop, lane}, nic_->lanes(), &nic_->joined_groups()),
       queue_(nic_->device(), lane, nic_->pool()),
       intake_(nic_->inboxes(), lane) {
     if (const Inbox* inbox = intake_.inbox()) wakers_.add(inbox->descriptor());
@@ -22,7 +22,19 @@ engine::PortState EthdevPort::refresh(Instant now) {
     if (!state.up && up_) on_link_down();
     up_ = state.up;
     if (interrupt_ && nic_->has_interrupted()) interrupt_->vouch();
+    send_due_igmp();
     return state;
+}
+
+void EthdevPort::set_groups(std::span<const Ipv4Address> groups) {
+    nic_->set_groups(framer_.self().queue, groups);
+    send_due_igmp();
+}
+
+void EthdevPort::send_due_igmp() {
+    if (!up_) return;
+    for (const IgmpMessage& message : nic_->take_due_igmp(refreshed_at_))
+        queue_.send_now(write_igmp(framer_.self(), message));
 }
 
 void EthdevPort::on_link_up() {
@@ -69,6 +81,8 @@ void EthdevPort::answer(Frame frame) {
     if (const std::optional<ArpMessage> message = read_arp(frame)) {
         nic_->next_hops().learn(message->sender, refreshed_at_);
         if (const auto reply = arp_reply(framer_.self(), *message)) queue_.send_now(*reply);
+    } else if (const std::optional<IgmpQuery> query = read_igmp_query(frame)) {
+        nic_->on_query(*query, refreshed_at_);
     } else if (const Frame reply = answer_ping(framer_.self(), frame, scratch_); !reply.empty()) {
         queue_.send_now(reply);
     }

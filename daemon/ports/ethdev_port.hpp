@@ -13,13 +13,15 @@
 
 namespace braid::ports {
 
-/// One lane of a `pci` or `vdev` port. With no kernel behind it, it speaks ARP and answers ping itself.
+/// One lane of a `pci` or `vdev` port. With no kernel behind it, it speaks ARP and IGMP and answers ping
+/// itself.
 class EthdevPort final : public DevicePort {
 public:
     /// Throws std::runtime_error.
     EthdevPort(std::shared_ptr<Nic> nic, std::uint8_t lane);
 
     engine::PortState refresh(Instant now) override;
+    void set_groups(std::span<const Ipv4Address> groups) override;
     std::span<const engine::Datagram> receive() override;
     [[nodiscard]] bool relayed() const override { return up_ && intake_.relayed(); }
     std::size_t room() override;
@@ -33,6 +35,7 @@ public:
 private:
     void on_link_up();
     void on_link_down();
+    void send_due_igmp();
     bool read_queue();
     void answer(Frame frame);
     std::span<std::byte> append_by_arp(Neighbour to, std::size_t size);

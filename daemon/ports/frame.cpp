@@ -16,10 +16,18 @@ std::uint8_t source_lane(const std::byte* frame) {
     return static_cast<std::uint8_t>(lane < engine::max_queues ? lane : 0);
 }
 
+/// As the kernel does with multicast, so that no router passes it on.
+void keep_on_link(std::byte* frame) {
+    store<std::uint8_t>(frame + layout::ip_time_to_live, 1);
+    store<std::uint16_t>(frame + layout::ip_checksum, 0);
+    store<std::uint16_t>(frame + layout::ip_checksum, layout::checksum_of(layout::ip_header_sum(frame)));
+}
+
 }  // namespace
 
 // The UDP checksum is zero, "none", unless the NIC fills it in: each Braid packet has a stronger check.
-Framer::Framer(const Neighbour& self, std::size_t lanes) : self_(self), lanes_(lanes) {
+Framer::Framer(const Neighbour& self, std::size_t lanes, const JoinedGroups* groups)
+    : self_(self), lanes_(lanes), groups_(groups) {
     std::byte* frame = template_.data();
     layout::store_mac(frame + layout::source_mac, self.next_hop);
     store<std::uint16_t>(frame + layout::ether_type, ETHERTYPE_IP);
@@ -45,7 +53,15 @@ std::span<std::byte> Framer::write(std::span<std::byte> frame, const Neighbour& 
     store<std::uint32_t>(start + layout::ip_destination, to.address.value);
     store<std::uint16_t>(start + layout::udp_destination, engine::udp_port + to.queue);
     store<std::uint16_t>(start + layout::udp_length, ip_length - ip_header_bytes);
+    if (is_multicast(to.address)) [[unlikely]]
+        keep_on_link(start);
     return frame.subspan(frame_header_bytes);
+}
+
+bool Framer::is_for_joined_group(Frame frame) const {
+    const Ipv4Address to{load<std::uint32_t>(&frame[layout::ip_destination])};
+    return groups_ && groups_->hears(destination_lane(frame), to) &&
+           is_mac(&frame[layout::destination_mac], group_at(to).next_hop);
 }
 
 bool Framer::read(Frame frame, engine::Datagram& datagram) const {
@@ -56,9 +72,9 @@ bool Framer::read(Frame frame, engine::Datagram& datagram) const {
     const Ipv4Address to{load<std::uint32_t>(start + layout::ip_destination)};
     const bool for_us = (is_mac(to_mac, self_.next_hop) || is_mac(to_mac, everyone.next_hop)) &&
                         (to == self_.address || to == everyone.address) && destination_lane(frame) < lanes_;
+    if (!for_us && !is_for_joined_group(frame)) return false;
     const MacAddress from_mac = layout::load_mac(start + layout::source_mac);
-    if (!for_us || layout::is_group(from_mac) || is_mac(start + layout::source_mac, self_.next_hop))
-        return false;
+    if (layout::is_group(from_mac) || is_mac(start + layout::source_mac, self_.next_hop)) return false;
 
     // The frame is longer than IP says if it was padded, and shorter if a ring cut it.
     const std::size_t ip_length = load<std::uint16_t>(start + layout::ip_length);

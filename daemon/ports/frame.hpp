@@ -10,6 +10,7 @@
 #include "base/address.hpp"
 #include "daemon/engine/port.hpp"
 #include "daemon/ports/frame_layout.hpp"
+#include "daemon/ports/joined_groups.hpp"
 
 namespace braid::ports {
 
@@ -31,8 +32,9 @@ inline bool has_next_hop(const Neighbour& neighbour) {
 class Framer {
 public:
     Framer() = default;
-    /// `self` is the lane as its peers address it, and `lanes` how many its port has.
-    explicit Framer(const Neighbour& self, std::size_t lanes = 1);
+    /// `self` is the lane as its peers address it, and `lanes` how many its port has. `groups` must outlast
+    /// it.
+    explicit Framer(const Neighbour& self, std::size_t lanes = 1, const JoinedGroups* groups = nullptr);
 
     [[nodiscard]] const Neighbour& self() const { return self_; }
 
@@ -43,8 +45,11 @@ public:
     [[nodiscard]] bool read(Frame frame, engine::Datagram& datagram) const;
 
 private:
+    [[nodiscard]] bool is_for_joined_group(Frame frame) const;
+
     Neighbour self_;
     std::size_t lanes_ = 1;
+    const JoinedGroups* groups_ = nullptr;
     std::array<std::byte, frame_header_bytes> template_{};
     std::uint64_t template_sum_ = 0;  ///< Of the IP header's words that are the same in every frame.
 };

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 
 #include "base/address.hpp"
 
@@ -72,6 +73,14 @@ constexpr std::uint16_t checksum_of(std::uint64_t sum) {
     sum = (sum & 0xffff) + (sum >> 16);
     sum = (sum & 0xffff) + (sum >> 16);
     return static_cast<std::uint16_t>(~(sum + (sum >> 16)));
+}
+
+/// Zero over bytes that hold their own, right checksum.
+inline std::uint16_t checksum_over(std::span<const std::byte> bytes) {
+    std::uint64_t sum = 0;
+    for (std::size_t at = 0; at < bytes.size(); ++at)
+        sum += std::to_integer<std::uint64_t>(bytes[at]) << (at % 2 == 0 ? 8 : 0);
+    return checksum_of(sum);
 }
 
 inline std::uint64_t ip_header_sum(const std::byte* frame) {

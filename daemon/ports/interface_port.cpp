@@ -16,10 +16,11 @@ constexpr Duration queue_count_interval = 3s;
 }  // namespace
 
 InterfacePort::InterfacePort(config::Port settings, std::uint8_t lane, InterfaceDriver driver,
-                             std::shared_ptr<Inboxes> inboxes)
+                             std::shared_ptr<Inboxes> inboxes, std::shared_ptr<JoinedGroups> joined_groups)
     : settings_(std::move(settings)),
       driver_(std::move(driver)),
       watch_(settings_.device),
+      joined_groups_(std::move(joined_groups)),
       intake_(std::move(inboxes), lane),
       state_{.device = settings_.name(), .driver = driver_.name, .queue = lane} {
     if (const Inbox* inbox = intake_.inbox()) wakers_.add(inbox->descriptor());
@@ -36,6 +37,7 @@ void InterfacePort::attach(const Interface& interface) {
     kernel_route_.emplace(settings_.device, state_.queue);
     if (state_.queue == 0) arp_.emplace(interface.index);
     attachment_ = driver_.attach(interface, mtu_on(interface), state_.queue);
+    attachment_->set_groups(kernel_groups_.wanted());
     attached_index_ = interface.index;
     if (intake_.inbox()) wakers_.add(attachment_->descriptor());
 }
@@ -60,7 +62,15 @@ engine::PortState InterfacePort::refresh(Instant now) {
         state_.down_reason = "the interface has gone";
     }
     state_.up = state_.down_reason.empty();
+    kernel_groups_.follow(state_.up ? std::optional{attached_index_} : std::nullopt);
+    if (state_.up) igmp_reminder_.send(attached_index_, framer_.self(), kernel_groups_.wanted(), now);
     return state_;
+}
+
+void InterfacePort::set_groups(std::span<const Ipv4Address> groups) {
+    joined_groups_->set(state_.queue, groups);
+    if (attachment_) attachment_->set_groups(groups);
+    kernel_groups_.set(groups);
 }
 
 void InterfacePort::follow(const Interface& interface, Instant now) {
@@ -68,7 +78,7 @@ void InterfacePort::follow(const Interface& interface, Instant now) {
         settings_.address.value_or(interface.address.value_or(link_local_address(interface.mac)));
     state_.mtu = mtu_on(interface);
     state_.link_speed = interface.speed;
-    framer_ = Framer{{state_.address, interface.mac, state_.queue}, settings_.lanes};
+    framer_ = Framer{{state_.address, interface.mac, state_.queue}, settings_.lanes, joined_groups_.get()};
 
     if (attachment_ && (attached_index_ != interface.index || !attachment_->suits(interface, state_.mtu)))
         detach();

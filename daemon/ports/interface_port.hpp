@@ -9,8 +9,10 @@
 #include "daemon/ports/arp_socket.hpp"
 #include "daemon/ports/descriptor_set.hpp"
 #include "daemon/ports/device_port.hpp"
+#include "daemon/ports/igmp_reminder.hpp"
 #include "daemon/ports/intake.hpp"
 #include "daemon/ports/interface.hpp"
+#include "daemon/ports/kernel_groups.hpp"
 #include "daemon/ports/kernel_route.hpp"
 
 namespace braid::ports {
@@ -22,6 +24,9 @@ public:
 
     /// False once the interface has changed so that the lane must attach again.
     [[nodiscard]] virtual bool suits(const Interface& interface, std::size_t mtu) const = 0;
+
+    /// The lane has no use for other groups' frames. They are dropped later if they do come.
+    virtual void set_groups(std::span<const Ipv4Address> /*groups*/) {}
 
     /// Up to `most` frames, valid until the next call.
     virtual std::span<const Frame> receive(std::size_t most) = 0;
@@ -52,9 +57,10 @@ class InterfacePort final : public DevicePort {
 public:
     /// Throws std::runtime_error.
     InterfacePort(config::Port settings, std::uint8_t lane, InterfaceDriver driver,
-                  std::shared_ptr<Inboxes> inboxes);
+                  std::shared_ptr<Inboxes> inboxes, std::shared_ptr<JoinedGroups> joined_groups);
 
     engine::PortState refresh(Instant now) override;
+    void set_groups(std::span<const Ipv4Address> groups) override;
     std::span<const engine::Datagram> receive() override;
     std::size_t room() override;
     std::span<std::byte> append(const Neighbour& to, std::size_t size) override;
@@ -75,6 +81,9 @@ private:
     config::Port settings_;
     InterfaceDriver driver_;
     InterfaceWatch watch_;
+    std::shared_ptr<JoinedGroups> joined_groups_;
+    KernelGroups kernel_groups_;
+    IgmpReminder igmp_reminder_;
     Framer framer_;
     Intake intake_;
     DescriptorSet wakers_;  ///< Used only with an inbox.

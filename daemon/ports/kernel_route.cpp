@@ -27,6 +27,8 @@ KernelRoute::KernelRoute(const std::string& interface, std::uint8_t lane)
     // The port has each incoming datagram already, from its own ring.
     std::array<sock_filter, 1> drop_all{{{BPF_RET | BPF_K, 0, 0, 0}}};
     attach_filter(socket, drop_all);
+    // The kernel answers no multicast, so it can drop that without coming here.
+    set_option(socket, IPPROTO_IP, IP_MULTICAST_ALL, 0, "cannot turn multicast away");
     set_option(socket, IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0, "cannot enable ECN");
     set_option(socket, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE, "cannot forbid fragments");
     set_option(socket, IPPROTO_IP, IP_TRANSPARENT, 1, "cannot send from an address that the kernel lacks");

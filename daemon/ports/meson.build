@@ -13,7 +13,8 @@ dpdk_plugins = meson.get_compiler('cpp').get_define(
 port_parts_dep = declare_dependency(
   link_with: static_library(
     'port_parts',
-    'arp.cpp', 'arp_socket.cpp', 'frame.cpp', 'inbox.cpp', 'intake.cpp', 'interface.cpp', 'interface_port.cpp',
+    'arp.cpp', 'arp_socket.cpp', 'frame.cpp', 'igmp.cpp', 'igmp_host.cpp', 'igmp_reminder.cpp', 'inbox.cpp',
+    'intake.cpp', 'interface.cpp', 'interface_port.cpp', 'joined_groups.cpp', 'kernel_groups.cpp',
     'kernel_route.cpp', 'memif.cpp', 'numa.cpp', 'packet_ring.cpp', 'packet_socket.cpp', 'ping.cpp',
     'privileges.cpp', 'vfio.cpp', 'xdp_filter.cpp', 'xdp_socket.cpp',
     dependencies: [base_dep, fmt_dep, numa_dep, xdp_deps],

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 #include <stdexcept>
 #include <utility>
 
@@ -86,7 +87,8 @@ Nic::Nic(const config::Port& settings, int node, Dpdk& dpdk)
       state_{.device = settings.name(),
              .driver = is_pci_ ? "pci" : "vdev",
              .address = self_.address,
-             .mtu = mtu_of(settings)} {}
+             .mtu = mtu_of(settings)},
+      igmp_(self_.address.value) {}
 
 engine::PortState Nic::check_in(std::uint8_t lane, Instant now) {
     const std::lock_guard lock{mutex_};
@@ -99,12 +101,42 @@ engine::PortState Nic::check_in(std::uint8_t lane, Instant now) {
     return state;
 }
 
+void Nic::set_groups(std::uint8_t lane, std::span<const Ipv4Address> groups) {
+    joined_groups_.set(lane, groups);
+    const std::lock_guard lock{mutex_};
+    groups_by_lane_.at(lane).assign(groups.begin(), groups.end());
+    apply_groups();
+}
+
+void Nic::apply_groups() {
+    std::set<Ipv4Address> distinct;
+    for (const auto& of_lane : groups_by_lane_) distinct.insert(of_lane.begin(), of_lane.end());
+    std::vector<Ipv4Address> groups(distinct.begin(), distinct.end());
+    igmp_.set_groups(groups);
+
+    if (!device_.started() || (groups.empty() && !admits_groups_)) return;
+    admits_groups_ = !groups.empty();
+    if (admits_groups_) groups.push_back(all_systems);
+    device_.admit_groups(groups);
+}
+
+void Nic::on_query(const IgmpQuery& query, Instant now) {
+    const std::lock_guard lock{mutex_};
+    igmp_.on_query(query, now);
+}
+
+std::vector<IgmpMessage> Nic::take_due_igmp(Instant now) {
+    const std::lock_guard lock{mutex_};
+    return igmp_.take_due(now);
+}
+
 void Nic::look_at_link(Instant now) {
     next_look_ = now + look_interval;
     const bool needs_restart = !device_.started() || (reconnects_by_restart_ && !device_.link().up);
     if (needs_restart && now >= restart_due_ && lanes_in_use_.none()) restart(now);
 
     const Ethdev::Link link = device_.link();
+    if (link.up && !state_.up) igmp_.on_link_up();
     state_.up = link.up;
     state_.link_speed = link.speed;
     if (link.up) {
@@ -127,6 +159,8 @@ void Nic::restart(Instant now) {
         if (reconnects_by_restart_) restart_due_ = now;
         return;
     }
+    // DPDK does not restore the list of groups that a start clears.
+    apply_groups();
     if (!std::exchange(has_run_, true)) log_abilities(lanes_ > 1 && steer_to_lanes(device_.id(), lanes_));
 }
 

@@ -1,15 +1,19 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <bitset>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "config/config.hpp"
 #include "daemon/ports/arp.hpp"
 #include "daemon/ports/dpdk.hpp"
 #include "daemon/ports/ethdev.hpp"
+#include "daemon/ports/igmp_host.hpp"
 #include "daemon/ports/intake.hpp"
 
 namespace braid::ports {
@@ -28,6 +32,12 @@ public:
     /// its last answer said "up".
     engine::PortState check_in(std::uint8_t lane, Instant now);
 
+    /// The device is a member of every group that some lane has. Each lane calls these on its own thread, and
+    /// whichever takes a message sends it.
+    void set_groups(std::uint8_t lane, std::span<const Ipv4Address> groups);
+    void on_query(const IgmpQuery& query, Instant now);
+    std::vector<IgmpMessage> take_due_igmp(Instant now);
+
     void on_interrupt() { has_interrupted_.store(true, std::memory_order_relaxed); }
     [[nodiscard]] bool has_interrupted() const { return has_interrupted_.load(std::memory_order_relaxed); }
 
@@ -35,12 +45,14 @@ public:
     [[nodiscard]] std::size_t lanes() const { return lanes_; }
     [[nodiscard]] Ethdev& device() { return device_; }
     [[nodiscard]] rte_mempool& pool() const { return pool_; }
+    [[nodiscard]] const JoinedGroups& joined_groups() const { return joined_groups_; }
     [[nodiscard]] NextHops& next_hops() { return next_hops_; }
     [[nodiscard]] const std::shared_ptr<Inboxes>& inboxes() const { return inboxes_; }
 
 private:
     void look_at_link(Instant now);
     void restart(Instant now);
+    void apply_groups();
     void log_abilities(bool steers) const;
 
     std::size_t lanes_;
@@ -51,11 +63,15 @@ private:
     Neighbour self_;
     NextHops next_hops_;
     std::shared_ptr<Inboxes> inboxes_;
+    JoinedGroups joined_groups_;
     std::atomic<bool> has_interrupted_ = false;
 
     std::mutex mutex_;  ///< For what follows, and for starting and stopping the device.
     engine::PortState state_;
     std::bitset<engine::max_queues> lanes_in_use_;
+    std::array<std::vector<Ipv4Address>, engine::max_queues> groups_by_lane_;
+    IgmpHost igmp_;
+    bool admits_groups_ = false;
     Instant next_look_{};
     Instant restart_due_{};
     std::string start_failure_;

@@ -35,7 +35,7 @@ int find_bound_to(int interface_index) {
     throw std::runtime_error{"cannot find the socket of DPDK's af_packet driver"};
 }
 
-std::vector<sock_filter> braid_frames_only() {
+std::vector<sock_filter> braid_frames_only(std::span<const Ipv4Address> groups) {
     std::vector<sock_filter> program;
     // Takes the frame no further unless `field & mask` is `expected`.
     const auto require = [&](std::uint16_t width, std::size_t field, std::uint32_t mask,
@@ -50,14 +50,25 @@ std::vector<sock_filter> braid_frames_only() {
     constexpr auto packet_type = static_cast<std::uint32_t>(SKF_AD_OFF + SKF_AD_PKTTYPE);
     constexpr auto has_vlan_tag = static_cast<std::uint32_t>(SKF_AD_OFF + SKF_AD_VLAN_TAG_PRESENT);
 
-    require(BPF_W, packet_type, all ^ PACKET_BROADCAST, PACKET_HOST);
     require(BPF_H, layout::ether_type, all, ETHERTYPE_IP);
     require(BPF_B, layout::ip_protocol, all, IPPROTO_UDP);
     require(BPF_B, layout::ip_header, all, layout::ipv4_without_options);
     require(BPF_H, layout::ip_fragment, IP_MF | IP_OFFMASK, 0);
     require(BPF_H, layout::udp_destination, all, engine::udp_port);
     require(BPF_W, has_vlan_tag, all, 0);
-    program.push_back({BPF_RET | BPF_K, 0, 0, all});
+
+    const auto load_word = [&](std::uint32_t field) { program.push_back({BPF_LD | BPF_ABS, 0, 0, field}); };
+    const auto accept_if = [&](std::uint32_t value) {
+        program.push_back({BPF_JMP | BPF_JEQ | BPF_K, 0, 1, value});
+        program.push_back({BPF_RET | BPF_K, 0, 0, all});
+    };
+    load_word(packet_type);
+    accept_if(PACKET_HOST);
+    accept_if(PACKET_BROADCAST);
+    require(BPF_W, packet_type, all, PACKET_MULTICAST);
+    load_word(layout::ip_destination);
+    for (const Ipv4Address group : groups) accept_if(group.value);
+    program.push_back({BPF_RET | BPF_K, 0, 0, 0});
     return program;
 }
 
@@ -66,12 +77,18 @@ std::vector<sock_filter> braid_frames_only() {
 PacketSocket::PacketSocket(int interface_index) : descriptor_(find_bound_to(interface_index)) {}
 
 void PacketSocket::dedicate() const {
-    std::vector<sock_filter> program = braid_frames_only();
+    std::vector<sock_filter> program = braid_frames_only({});
     attach_filter(descriptor_, program);
     // A container may not be allowed past the system's limit. Frames that do not fit then wait in the ring.
     if (::setsockopt(descriptor_, SOL_SOCKET, SO_SNDBUFFORCE, &send_buffer_bytes, sizeof(int)) != 0) {
         set_option(descriptor_, SOL_SOCKET, SO_SNDBUF, send_buffer_bytes, "cannot size the send buffer");
     }
+}
+
+void PacketSocket::admit(std::span<const Ipv4Address> groups) const {
+    std::vector<sock_filter> program = braid_frames_only(groups);
+    const sock_fprog filter{static_cast<unsigned short>(program.size()), program.data()};
+    ::setsockopt(descriptor_, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter);
 }
 
 std::span<std::byte> PacketSocket::transmit_ring() const {

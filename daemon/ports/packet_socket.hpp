@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <span>
 
+#include "base/address.hpp"
+
 namespace braid::ports {
 
 /// The socket inside DPDK's af_packet driver, which no call of DPDK gives out. The driver still owns it.
@@ -14,6 +16,9 @@ public:
     /// Keeps all but Braid's incoming frames out of the ring, and lets the transmit ring alone decide how
     /// much is queued. Throws std::runtime_error.
     void dedicate() const;
+
+    /// Of Braid's multicast, lets just these groups' into the ring. If that fails, the earlier ones stay.
+    void admit(std::span<const Ipv4Address> groups) const;
 
     /// The driver's own mapping of it. Throws std::runtime_error.
     [[nodiscard]] std::span<std::byte> transmit_ring() const;

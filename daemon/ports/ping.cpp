@@ -18,11 +18,7 @@ constexpr std::size_t icmp_checksum = icmp_header + 2;
 constexpr std::size_t echo_data = icmp_header + 8;
 
 std::uint16_t icmp_checksum_of(std::span<const std::byte> frame) {
-    std::uint64_t sum = 0;
-    for (std::size_t at = icmp_header; at < frame.size(); ++at) {
-        sum += std::to_integer<std::uint64_t>(frame[at]) << (at % 2 == 0 ? 8 : 0);
-    }
-    return layout::checksum_of(sum);
+    return layout::checksum_over(frame.subspan(icmp_header));
 }
 
 /// Without its padding. Empty if it is anything else.

@@ -44,6 +44,7 @@ engine::PortState UdpPort::refresh(Instant now) {
         state_.down_reason = "the interface has gone";
     }
     state_.up = state_.down_reason.empty();
+    groups_.follow(state_.up ? std::optional{attachment_->interface_index} : std::nullopt);
     return state_;
 }
 

@@ -5,6 +5,7 @@
 #include "config/config.hpp"
 #include "daemon/ports/device_port.hpp"
 #include "daemon/ports/interface.hpp"
+#include "daemon/ports/kernel_groups.hpp"
 
 namespace braid::ports {
 
@@ -16,6 +17,7 @@ public:
     ~UdpPort() override;
 
     engine::PortState refresh(Instant now) override;
+    void set_groups(std::span<const Ipv4Address> groups) override { groups_.set(groups); }
     std::span<const engine::Datagram> receive() override;
     std::size_t room() override;
     std::span<std::byte> append(const Neighbour& to, std::size_t size) override;
@@ -35,6 +37,7 @@ private:
     InterfaceWatch watch_;
     engine::PortState state_;
     std::unique_ptr<Attachment> attachment_;
+    KernelGroups groups_;
 };
 
 }  // namespace braid::ports

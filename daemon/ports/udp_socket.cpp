@@ -38,6 +38,7 @@ ipc::Descriptor open_udp_socket(const std::string& interface, std::uint8_t queue
                          static_cast<socklen_t>(interface.size())),
             "cannot bind a UDP socket to the interface (before Linux 5.7 that needs CAP_NET_RAW)");
     set_option(socket, SOL_SOCKET, SO_BROADCAST, 1, "cannot enable broadcasts");
+    set_option(socket, IPPROTO_IP, IP_MULTICAST_LOOP, 0, "cannot keep our own multicast from coming back");
     set_option(socket, IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0, "cannot enable ECN");
     set_option(socket, IPPROTO_IP, IP_RECVTOS, 1, "cannot enable ECN");
     set_option(socket, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE, "cannot forbid fragments");
@@ -47,7 +48,7 @@ ipc::Descriptor open_udp_socket(const std::string& interface, std::uint8_t queue
     size_buffer(socket, SO_RCVBUFFORCE, SO_RCVBUF, receive_buffer_bytes);
     size_buffer(socket, SO_SNDBUFFORCE, SO_SNDBUF, send_buffer_bytes);
 
-    // Only a socket with no address of its own hears broadcasts.
+    // Only a socket with no address of its own hears broadcasts, and the groups that KernelGroups joins.
     const auto port = static_cast<std::uint16_t>(engine::udp_port + queue);
     const int result = bind_to(socket, {}, port);
     if (result < 0 && errno == EADDRINUSE) {

@@ -61,6 +61,27 @@ TEST_CASE("a datagram of any size arrives with its source") {
     CHECK_FALSE(datagram->congestion_marked);
 }
 
+TEST_CASE("a frame to a group has the group's MAC, and crosses no router") {
+    const Octets frame = frame_from(alice, group_at({0xefc0'0102}));
+    CHECK(layout::load_mac(frame.data()) == MacAddress{1, 0, 0x5e, 0x40, 1, 2});
+    CHECK(frame == edited(frame, layout::ip_time_to_live, 1));
+}
+
+TEST_CASE("a group's frame is taken only from another host, and for a lane that has joined the group") {
+    constexpr Ipv4Address group{0xefc0'0102};
+    JoinedGroups groups;
+    groups.set(1, std::array{group});
+    const Framer framer{bob, 2, &groups};
+    engine::Datagram datagram;
+    REQUIRE(framer.read(frame_from(alice, group_at(group, 1)), datagram));
+    CHECK(datagram.source == alice);
+
+    CHECK_FALSE(framer.read(frame_from(alice, group_at(group, 0)), datagram));
+    CHECK_FALSE(framer.read(frame_from(alice, group_at({group.value + 1}, 1)), datagram));
+    CHECK_FALSE(framer.read(frame_from(alice, {group, {2, 0, 0, 0, 0, 0xc}, 1}), datagram));
+    CHECK_FALSE(framer.read(frame_from(bob, group_at(group, 1)), datagram));
+}
+
 TEST_CASE("each lane has a UDP port of its own, as source and as destination") {
     const Neighbour from{alice.address, alice.next_hop, 5};
     const Octets frame = frame_from(from, {bob.address, bob.next_hop, 2});
