@@ -78,6 +78,21 @@ Json peer_json(const engine::PeerStatus& peer) {
     };
 }
 
+Json coflow_json(const engine::CoflowStatus& coflow) {
+    return {
+        {"id", coflow.id},
+        {"incoming", coflow.incoming},
+        {"streams", coflow.streams},
+        {"bytes_left", coflow.bytes_left},
+        {"time_left_seconds", to_seconds(coflow.time_left)},
+        {"age_seconds", to_seconds(coflow.age)},
+    };
+}
+
+Json fan_json(const engine::FanStatus& fan) {
+    return {{"receivers", fan.receivers}, {"by_multicast", fan.by_multicast}, {"dropped", fan.dropped}};
+}
+
 Json application_json(const engine::ApplicationStatus& application) {
     return {
         {"name", application.name},
@@ -89,6 +104,13 @@ Json application_json(const engine::ApplicationStatus& application) {
         {"tx_bytes", application.tx_bytes},
         {"rx_bytes", application.rx_bytes},
         {"limited_by", limit_name(application.limited_by)},
+        {"multicast_tx_bytes", application.multicast_tx_bytes},
+        {"multicast_rx_bytes", application.multicast_rx_bytes},
+        {"compression_in_bytes", application.compression_in_bytes},
+        {"compression_out_bytes", application.compression_out_bytes},
+        {"coflows_ended", application.coflows_ended},
+        {"coflows", list_of(application.coflows, coflow_json)},
+        {"fans", list_of(application.fans, fan_json)},
     };
 }
 

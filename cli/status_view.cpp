@@ -100,6 +100,51 @@ std::string applications_section(const std::vector<engine::ApplicationStatus>& a
     return "\nApplications\n" + table.render();
 }
 
+std::string fan_line(const engine::FanStatus& fan) {
+    std::string line =
+        fmt::format("  Fan: {}, {} by multicast", counted(fan.receivers, "receiver"), fan.by_multicast);
+    if (!fan.dropped.empty()) line += printable(fmt::format("; dropped {}", fmt::join(fan.dropped, ", ")));
+    return line + '\n';
+}
+
+std::string coflows_table(const std::vector<engine::CoflowStatus>& coflows) {
+    Table table({{"COFLOW"},
+                 {"DIRECTION"},
+                 {"STREAMS", right},
+                 {"LEFT", right},
+                 {"TIME LEFT", right},
+                 {"AGE", right}});
+    for (const auto& coflow : coflows) {
+        table.add_row({std::to_string(coflow.id), coflow.incoming ? "in" : "out",
+                       std::to_string(coflow.streams), format_bytes(coflow.bytes_left),
+                       format_duration(coflow.time_left), format_duration(coflow.age)});
+    }
+    return table.render();
+}
+
+/// Empty for an application that uses none of compression, multicast and coflows.
+std::string application_details(const engine::ApplicationStatus& application) {
+    std::string text;
+    if (application.compression_in_bytes > 0) {
+        text += fmt::format("  Compression: {} sent as {}\n", format_bytes(application.compression_in_bytes),
+                            format_bytes(application.compression_out_bytes));
+    }
+    if (application.multicast_tx_bytes > 0 || application.multicast_rx_bytes > 0) {
+        text +=
+            fmt::format("  Multicast: {} sent, {} received\n", format_bytes(application.multicast_tx_bytes),
+                        format_bytes(application.multicast_rx_bytes));
+    }
+    for (const auto& fan : application.fans) text += fan_line(fan);
+    if (application.coflows_ended > 0 || !application.coflows.empty()) {
+        text += fmt::format("  Coflows: {} under way, {} ended\n", application.coflows.size(),
+                            application.coflows_ended);
+    }
+    if (!application.coflows.empty()) text += coflows_table(application.coflows);
+    if (text.empty()) return text;
+    return fmt::format("\nApplication {}, uid {}\n{}", printable(application.name), user_cell(application),
+                       text);
+}
+
 }  // namespace
 
 std::string user_cell(const engine::ApplicationStatus& application) {
@@ -143,6 +188,7 @@ std::string status_text(const engine::HostStatus& host) {
     if (host.peers.empty()) text += "\nPeers: none found yet\n";
     for (const auto& peer : host.peers) text += peer_section(peer);
     text += applications_section(host.applications);
+    for (const auto& application : host.applications) text += application_details(application);
     if (!host.warnings.empty()) text += "\nWarnings\n";
     for (const auto& warning : host.warnings) text += fmt::format("  {}\n", printable(warning));
     return text;

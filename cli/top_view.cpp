@@ -87,6 +87,19 @@ Section workers_section(const engine::CoreStatus& cores) {
     return section;
 }
 
+bool has_coflows_or_fans(const engine::ApplicationStatus& application) {
+    return application.coflows_ended > 0 || !application.coflows.empty() ||
+           application.multicast_tx_bytes > 0 || !application.fans.empty();
+}
+
+void add_coflows_and_fans(Section& section, const std::vector<engine::ApplicationStatus>& applications) {
+    section.columns.insert(section.columns.end(), {{"COFLOWS", right}, {"FANS", right}});
+    for (std::size_t index = 0; index < section.rows.size(); ++index) {
+        section.rows[index].cells.push_back(std::to_string(applications[index].coflows.size()));
+        section.rows[index].cells.push_back(std::to_string(applications[index].fans.size()));
+    }
+}
+
 Section applications_section(const Activity& activity) {
     Section section =
         traffic_section("APP", {{"WEIGHT", right}, {"CAP", right}, {"UID", right}, {"STREAMS", right}});
@@ -97,6 +110,8 @@ Section applications_section(const Activity& activity) {
                                            {weight_cell(application), cap_cell(application),
                                             user_cell(application), std::to_string(application.streams)}));
     }
+    if (std::ranges::any_of(activity.host.applications, has_coflows_or_fans))
+        add_coflows_and_fans(section, activity.host.applications);
     return section;
 }
 

@@ -136,6 +136,41 @@ void add_cores(Families& out, const engine::CoreStatus& cores) {
     }
 }
 
+/// Summed, since a coflow's id is a label without bound.
+void add_coflows(Families& out, const Labels& labels, const engine::ApplicationStatus& application) {
+    out.counter("braid_application_coflows_ended_total", labels, application.coflows_ended,
+                "Coflows that have ended.");
+    for (const bool incoming : {false, true}) {
+        std::size_t count = 0;
+        double bytes_left = 0;  // Clients name the sizes, so an integer could overflow.
+        for (const auto& coflow : application.coflows) {
+            if (coflow.incoming != incoming) continue;
+            ++count;
+            bytes_left += static_cast<double>(coflow.bytes_left);
+        }
+        const Labels directed = with(labels, "direction", incoming ? "in" : "out");
+        out.gauge("braid_application_coflows", directed, count, "Coflows under way.");
+        out.gauge("braid_application_coflow_left_bytes", directed, bytes_left, "What is left of them.");
+    }
+}
+
+void add_fans(Families& out, const Labels& labels, const std::vector<engine::FanStatus>& fans) {
+    std::size_t receivers = 0;
+    std::size_t by_multicast = 0;
+    std::size_t dropped = 0;
+    for (const auto& fan : fans) {
+        receivers += fan.receivers;
+        by_multicast += fan.by_multicast;
+        dropped += fan.dropped.size();
+    }
+    out.gauge("braid_application_fans", labels, fans.size(), "Open fans.");
+    out.gauge("braid_application_fan_receivers", labels, receivers, "The receivers of open fans.");
+    out.gauge("braid_application_fan_multicast_receivers", labels, by_multicast,
+              "The receivers that multicast reaches.");
+    out.gauge("braid_application_fan_dropped_receivers", labels, dropped,
+              "The receivers that open fans have dropped.");
+}
+
 void add_application(Families& out, const engine::ApplicationStatus& application) {
     const std::string user = application.user ? std::to_string(*application.user) : "";
     const Labels labels = out.distinct(with(with({}, "uid", user), "application", application.name));
@@ -150,6 +185,16 @@ void add_application(Families& out, const engine::ApplicationStatus& application
     out.counter("braid_application_sent_bytes_total", labels, application.tx_bytes, "Payload sent.");
     out.counter("braid_application_received_bytes_total", labels, application.rx_bytes, "Payload received.");
     out.limited_by("braid_application_limited_by", labels, application.limited_by);
+    out.counter("braid_application_multicast_sent_bytes_total", labels, application.multicast_tx_bytes,
+                "Payload sent by multicast.");
+    out.counter("braid_application_multicast_received_bytes_total", labels, application.multicast_rx_bytes,
+                "Payload received by multicast.");
+    out.counter("braid_application_compression_in_bytes_total", labels, application.compression_in_bytes,
+                "Messages sent with compression on or auto, before it.");
+    out.counter("braid_application_compression_out_bytes_total", labels, application.compression_out_bytes,
+                "Messages sent with compression on or auto, after it.");
+    add_coflows(out, labels, application);
+    add_fans(out, labels, application.fans);
 }
 
 }  // namespace

@@ -142,6 +142,40 @@ engine::PeerStatus from_message(const v1::Peer& message) {
     return peer;
 }
 
+void fill(v1::Coflow& message, const engine::CoflowStatus& coflow) {
+    message.set_id(coflow.id);
+    message.set_incoming(coflow.incoming);
+    message.set_streams(coflow.streams);
+    message.set_bytes_left(coflow.bytes_left);
+    message.set_time_left_ns(coflow.time_left.count());
+    message.set_age_ns(coflow.age.count());
+}
+
+engine::CoflowStatus from_message(const v1::Coflow& message) {
+    return {
+        .id = message.id(),
+        .incoming = message.incoming(),
+        .streams = message.streams(),
+        .bytes_left = message.bytes_left(),
+        .time_left = Duration{message.time_left_ns()},
+        .age = Duration{message.age_ns()},
+    };
+}
+
+void fill(v1::Fan& message, const engine::FanStatus& fan) {
+    message.set_receivers(fan.receivers);
+    message.set_by_multicast(fan.by_multicast);
+    for (const auto& host : fan.dropped) message.add_dropped(host);
+}
+
+engine::FanStatus from_message(const v1::Fan& message) {
+    return {
+        .receivers = message.receivers(),
+        .by_multicast = message.by_multicast(),
+        .dropped = {message.dropped().begin(), message.dropped().end()},
+    };
+}
+
 void fill(v1::Application& message, const engine::ApplicationStatus& application) {
     message.set_name(application.name);
     if (application.user) message.set_user(*application.user);
@@ -152,10 +186,17 @@ void fill(v1::Application& message, const engine::ApplicationStatus& application
     message.set_streams(application.streams);
     message.set_tx_bytes(application.tx_bytes);
     message.set_rx_bytes(application.rx_bytes);
+    message.set_multicast_tx_bytes(application.multicast_tx_bytes);
+    message.set_multicast_rx_bytes(application.multicast_rx_bytes);
+    message.set_compression_in_bytes(application.compression_in_bytes);
+    message.set_compression_out_bytes(application.compression_out_bytes);
+    message.set_coflows_ended(application.coflows_ended);
+    for (const auto& coflow : application.coflows) fill(*message.add_coflows(), coflow);
+    for (const auto& fan : application.fans) fill(*message.add_fans(), fan);
 }
 
 engine::ApplicationStatus from_message(const v1::Application& message) {
-    return {
+    engine::ApplicationStatus application{
         .name = message.name(),
         .user = user_of(message),
         .weight = message.weight(),
@@ -165,7 +206,15 @@ engine::ApplicationStatus from_message(const v1::Application& message) {
         .streams = message.streams(),
         .tx_bytes = message.tx_bytes(),
         .rx_bytes = message.rx_bytes(),
+        .multicast_tx_bytes = message.multicast_tx_bytes(),
+        .multicast_rx_bytes = message.multicast_rx_bytes(),
+        .compression_in_bytes = message.compression_in_bytes(),
+        .compression_out_bytes = message.compression_out_bytes(),
+        .coflows_ended = message.coflows_ended(),
     };
+    for (const auto& coflow : message.coflows()) application.coflows.push_back(from_message(coflow));
+    for (const auto& fan : message.fans()) application.fans.push_back(from_message(fan));
+    return application;
 }
 
 void fill(v1::Cores& message, const engine::CoreStatus& cores) {

@@ -57,6 +57,16 @@ inline engine::HostStatus example_status() {
         .streams = 6,
         .tx_bytes = 16,
         .rx_bytes = 17,
+        .multicast_tx_bytes = 19,
+        .multicast_rx_bytes = 20,
+        .compression_in_bytes = 21'000,
+        .compression_out_bytes = 2'200,
+        .coflows_ended = 23,
+        .coflows =
+            {{.id = 24, .streams = 25, .bytes_left = 26'000, .time_left = 250ms, .age = 1500ms},
+             {.id = 28, .streams = 29, .bytes_left = 30'000, .time_left = 500ms, .age = 2s},
+             {.id = 31, .incoming = true, .streams = 32, .bytes_left = 33, .time_left = 750ms, .age = 3s}},
+        .fans = {{.receivers = 9, .by_multicast = 7, .dropped = {"node-d", "node-e"}}, {.receivers = 8}},
     };
     return {
         .name = "node-a",

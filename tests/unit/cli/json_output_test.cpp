@@ -30,7 +30,17 @@ TEST_CASE("status JSON has the documented names and units") {
                     {"devices": [], "load": 0, "busy_seconds": 0, "limited_by": "idle"}]})"));
     CHECK(status.at("apps") == json::parse(R"([
         {"name": "train", "user": 1000, "weight": 4, "streams": 6, "tx_bytes": 16, "rx_bytes": 17,
-         "limit_bps": 500000000, "has_rule": true, "limited_by": "cap"}])"));
+         "limit_bps": 500000000, "has_rule": true, "limited_by": "cap",
+         "multicast_tx_bytes": 19, "multicast_rx_bytes": 20,
+         "compression_in_bytes": 21000, "compression_out_bytes": 2200, "coflows_ended": 23,
+         "coflows": [{"id": 24, "incoming": false, "streams": 25, "bytes_left": 26000,
+                      "time_left_seconds": 0.25, "age_seconds": 1.5},
+                     {"id": 28, "incoming": false, "streams": 29, "bytes_left": 30000,
+                      "time_left_seconds": 0.5, "age_seconds": 2},
+                     {"id": 31, "incoming": true, "streams": 32, "bytes_left": 33,
+                      "time_left_seconds": 0.75, "age_seconds": 3}],
+         "fans": [{"receivers": 9, "by_multicast": 7, "dropped": ["node-d", "node-e"]},
+                  {"receivers": 8, "by_multicast": 0, "dropped": []}]}])"));
     CHECK(status.at("warnings") == json::parse(R"(["two daemons are named node-c"])"));
 }
 
@@ -46,6 +56,16 @@ TEST_CASE("status JSON has null for an application's absent user and limit") {
         json::parse(status_json({.applications = {{.name = "backup"}}})).at("apps").at(0);
     CHECK(application.at("user").is_null());
     CHECK(application.at("limit_bps").is_null());
+}
+
+TEST_CASE("status JSON has zeros and empty lists for an application with plain streams") {
+    const json application =
+        json::parse(status_json({.applications = {{.name = "backup"}}})).at("apps").at(0);
+    for (const char* key : {"multicast_tx_bytes", "multicast_rx_bytes", "compression_in_bytes",
+                            "compression_out_bytes", "coflows_ended"})
+        CHECK(application.at(key) == 0);
+    CHECK(application.at("coflows") == json::array());
+    CHECK(application.at("fans") == json::array());
 }
 
 TEST_CASE("a 64-bit counter is an exact JSON number") {

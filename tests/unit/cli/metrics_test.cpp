@@ -45,6 +45,31 @@ TEST_CASE("metrics are in bytes and seconds, for ports, peers, paths, workers an
     CHECK(series.at(R"(braid_application_limit_bytes_per_second{uid="1000",application="train"})") == 62.5e6);
 }
 
+TEST_CASE("metrics sum an application's coflows and fans, so their number adds no series") {
+    auto host = test::example_status();
+    const auto series = scrape(host);
+    const auto value = [&](const std::string& name, const std::string& labels = "") {
+        return series.at("braid_application_" + name + R"({uid="1000",application="train")" + labels + '}');
+    };
+    CHECK(value("multicast_sent_bytes_total") == 19);
+    CHECK(value("multicast_received_bytes_total") == 20);
+    CHECK(value("compression_in_bytes_total") == 21'000);
+    CHECK(value("compression_out_bytes_total") == 2'200);
+    CHECK(value("coflows_ended_total") == 23);
+    CHECK(value("coflows", R"(,direction="out")") == 2);
+    CHECK(value("coflows", R"(,direction="in")") == 1);
+    CHECK(value("coflow_left_bytes", R"(,direction="out")") == 56'000);
+    CHECK(value("coflow_left_bytes", R"(,direction="in")") == 33);
+    CHECK(value("fans") == 2);
+    CHECK(value("fan_receivers") == 17);
+    CHECK(value("fan_multicast_receivers") == 7);
+    CHECK(value("fan_dropped_receivers") == 2);
+
+    host.applications[0].coflows.clear();
+    host.applications[0].fans.clear();
+    CHECK(scrape(host).size() == series.size());
+}
+
 TEST_CASE("metrics name the keys, or say that the cluster is open") {
     const auto keyed = scrape(test::example_status());
     CHECK(keyed.at("braid_cluster_open") == 0);

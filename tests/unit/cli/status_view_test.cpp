@@ -30,6 +30,17 @@ Applications
   NAME    UID  WEIGHT         CAP  STREAMS  SENT  RECEIVED  LIMITED BY
   train  1000       4  500 Mbit/s        6  16 B      17 B  cap
 
+Application train, uid 1000
+  Compression: 21.0 kB sent as 2.20 kB
+  Multicast: 19 B sent, 20 B received
+  Fan: 9 receivers, 7 by multicast; dropped node-d, node-e
+  Fan: 8 receivers, 0 by multicast
+  Coflows: 3 under way, 23 ended
+  COFLOW  DIRECTION  STREAMS     LEFT  TIME LEFT     AGE
+  24      out             25  26.0 kB     250 ms  1.50 s
+  28      out             29  30.0 kB     500 ms  2.00 s
+  31      in              32     33 B     750 ms  3.00 s
+
 Warnings
   two daemons are named node-c
 )");
@@ -38,6 +49,12 @@ Warnings
 TEST_CASE("status says so when there are no peers or applications") {
     const std::string text = status_text({.name = "alone"});
     CHECK(text.ends_with("\nPeers: none found yet\n\nApplications: none\n"));
+}
+
+TEST_CASE("status shows compression, multicast and coflows only for an application that has them") {
+    CHECK(status_text({.applications = {{.name = "plain"}}}).ends_with("idle\n"));
+    CHECK(status_text({.applications = {{.name = "done", .user = 0, .coflows_ended = 2}}})
+              .ends_with("idle\n\nApplication done, uid 0\n  Coflows: 0 under way, 2 ended\n"));
 }
 
 TEST_CASE("status says that a cluster without a key is open") {
@@ -53,9 +70,10 @@ TEST_CASE("a drained port is shown as drained, whatever its link does") {
 
 TEST_CASE("no name in the status can send the terminal a control sequence") {
     auto host = test::example_status();
-    for (std::string* text : {&host.name, &host.ports[1].state.device, &host.ports[1].state.down_reason,
-                              &host.peers[0].name, &host.peers[0].paths[0].device, &host.applications[0].name,
-                              &host.cores.workers[0].devices[0], &host.warnings[0]}) {
+    for (std::string* text :
+         {&host.name, &host.ports[1].state.device, &host.ports[1].state.down_reason, &host.peers[0].name,
+          &host.peers[0].paths[0].device, &host.applications[0].name, &host.cores.workers[0].devices[0],
+          &host.applications[0].fans[0].dropped[0], &host.warnings[0]}) {
         *text = "\x1b[2J";
     }
     CHECK(status_text(host).find('\x1b') == std::string::npos);

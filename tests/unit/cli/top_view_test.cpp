@@ -59,9 +59,14 @@ Warning: two daemons are named node-c
   0                 97%  cpu          eth0 eth1
   1                  0%  idle
 
-  APP              SEND      RECEIVE  LIMITED BY   WEIGHT         CAP   UID  STREAMS
-  train         0 bit/s   500 Mbit/s  cap               4  500 Mbit/s  1000        6
+  APP              SEND      RECEIVE  LIMITED BY   WEIGHT         CAP   UID  STREAMS  COFLOWS  FANS
+  train         0 bit/s   500 Mbit/s  cap               4  500 Mbit/s  1000        6        3     2
 )");
+}
+
+TEST_CASE("top has no columns for coflows and fans until an application uses them") {
+    const engine::HostStatus host{.applications = {{.name = "plain"}}};
+    CHECK(shows(top_frame(activity_between(host, host, 1s), {}), "UID  STREAMS\n"));
 }
 
 TEST_CASE("top fits a screen of any size") {
