@@ -1,9 +1,7 @@
-// The C entry points: they check their arguments, and let no exception out.
+// The C entry points of groups.
 #include <braid/collectives.h>
 
-#include <array>
-#include <limits>
-
+#include "collectives/c_boundary.hpp"
 #include "collectives/group.hpp"
 
 using namespace braid::collectives;
@@ -19,34 +17,6 @@ struct braid_work {
 };
 
 namespace {
-
-thread_local std::array<char, 1024> last_error{};
-
-void report(int code, std::string_view message) {
-    last_error.at(message.copy(last_error.data(), last_error.size() - 1)) = '\0';
-    errno = code;
-}
-
-/// What `action` returns, or `on_failure`.
-template <class Result, class Action>
-Result guarded(Result on_failure, Action action) {
-    try {
-        return action();
-    } catch (const Failure& failure) {
-        report(failure.code(), failure.what());
-    } catch (const braid::Error& error) {
-        report(error.code(), error.what());
-    } catch (const std::bad_alloc&) {
-        report(ENOMEM, "this process is out of memory");
-    } catch (const std::exception& error) {
-        report(EIO, error.what());
-    }
-    return on_failure;
-}
-
-void require(bool condition, int code, const char* complaint) {
-    if (!condition) throw Failure(code, complaint);
-}
 
 template <class Handle>
 Handle& usable(Handle* group) {
@@ -72,14 +42,6 @@ braid_work* begun_in(braid_group* group, Begin begin) {
         handle->state = begin(usable(group));
         return handle.release();
     });
-}
-
-template <class Void>
-auto buffer_at(Void* data, std::size_t bytes) {
-    require(data != nullptr || bytes == 0, EFAULT, "a buffer is NULL");
-    require(bytes <= std::numeric_limits<std::ptrdiff_t>::max(), EINVAL, "a size is negative");
-    return std::span(
-        static_cast<std::conditional_t<std::is_const_v<Void>, const std::byte, std::byte>*>(data), bytes);
 }
 
 /// Fills in a Request from a call's arguments.

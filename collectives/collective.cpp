@@ -25,6 +25,7 @@ Collective::Collective(Request request, Place place, Pipeline pipeline, Patience
                        std::shared_ptr<Work> work)
     : request_(std::move(request)),
       schedule_(plan(request_, place, pipeline)),
+      coflow_(schedule_, place),
       patience_(patience),
       work_(std::move(work)),
       sending_steps_(schedule_.size()) {
@@ -33,6 +34,14 @@ Collective::Collective(Request request, Place place, Pipeline pipeline, Patience
     }
     unheard_ = untold_;
     while (sending_steps_ > 0 && schedule_[sending_steps_ - 1].to == nobody) --sending_steps_;
+}
+
+void Collective::line_up(const Mesh& mesh, Fans& fans, std::uint64_t number, const Collective* before) {
+    coflow_.identify(mesh.addresses.front().token, number);
+    if (before != nullptr) coflow_.follow(before->coflow_, ring_bytes_for(mesh.place.ranks));
+    const Call& call = request_.call;
+    if (is_chained_broadcast(call, mesh.place.ranks, mesh.pipeline) && fans.admit(call.root))
+        way_ = Way::undecided;
 }
 
 Call Collective::call_for(Rank rank) const {
@@ -47,10 +56,13 @@ std::string Collective::title() const {
     return request_.call.kind == Kind::all_to_all ? "all_to_all" : describe(request_.call);
 }
 
-Progress Collective::advance(Mesh& mesh) {
+Progress Collective::advance(Mesh& mesh, Fans& fans) {
     if (!std::exchange(begun_, true)) patience_.renew();
-    tell_call(mesh);
+    const bool is_root = mesh.place.rank == request_.call.root;
+    if (is_root && way_ == Way::undecided) way_ = fans.choose();
+    if (!is_root || way_ != Way::undecided) tell_call(mesh);
     std::erase_if(unheard_, [&](Rank rank) { return hear_call(mesh, rank); });
+    if (!find_way(fans)) return Progress::waiting;
 
     int steps = 0;
     while (steps < steps_per_turn && next_step_ < schedule_.size() && try_step(mesh, schedule_[next_step_])) {
@@ -63,7 +75,7 @@ Progress Collective::advance(Mesh& mesh) {
 }
 
 bool Collective::start_behind(const Collective& before, Mesh& mesh) {
-    if (!before.has_sent_all()) return false;
+    if (!before.has_sent_all() || way_ == Way::undecided) return false;
     try {
         for (int steps = 0; steps < steps_per_turn; ++steps, ++next_step_) {
             if (next_step_ == schedule_.size() || !before.is_independent_of(schedule_[next_step_]))
@@ -88,10 +100,12 @@ bool Collective::is_independent_of(const Step& step) const {
 }
 
 void Collective::tell_call(Mesh& mesh) {
+    const Topic topic =
+        way_ == Way::fan && mesh.place.rank == request_.call.root ? Topic::call_by_fan : Topic::call;
     std::erase_if(untold_, [&](Rank rank) {
         const Call call = call_for(rank);
         Link& link = mesh.peers.at(rank).ordered;
-        return link.try_send(Topic::call, bytes_of(call)) || wait_for(rank, link.refused());
+        return link.try_send(topic, bytes_of(call)) || wait_for(rank, link.refused());
     });
 }
 
@@ -102,14 +116,33 @@ bool Collective::hear_call(Mesh& mesh, Rank rank) {
 
     Call expected = call_for(rank);
     if (expected.kind == Kind::all_to_all) std::swap(expected.count, expected.count_back);
-    const Call called = arrival->topic == Topic::call ? arrival->as<Call>() : Call{};
+    const bool by_fan = arrival->topic == Topic::call_by_fan;
+    const Call called = arrival->topic == Topic::call || by_fan ? arrival->as<Call>() : Call{};
     if (called != expected) {
         throw ipc::Failure(EPROTO, "the ranks' calls differ: " + mesh.name(rank) + " called " +
                                        describe(called) + " where " + mesh.own_name() + " called " +
                                        describe(call_for(rank)));
     }
     link.release();
+    if (way_ == Way::undecided && rank == called.root) follow_root(by_fan ? Way::fan : Way::mesh);
     return true;
+}
+
+void Collective::follow_root(Way way) {
+    way_ = way;
+    if (way != Way::fan) return;
+    for (Step& step : schedule_) {
+        step.from = request_.call.root;
+        step.to = nobody;
+    }
+    sending_steps_ = 0;
+}
+
+/// False while the steps have to wait for it.
+bool Collective::find_way(Fans& fans) {
+    if (way_ == Way::mesh || next_step_ == schedule_.size()) return true;
+    if (way_ == Way::fan) fan_ = fans.link_of(request_.call.root, title());
+    return fan_ != nullptr || wait_for(request_.call.root, false);
 }
 
 bool Collective::try_step(Mesh& mesh, const Step& step) {
@@ -129,10 +162,10 @@ bool Collective::try_step(Mesh& mesh, const Step& step) {
     }
 
     for (auto& [rank, peer] : peers_named(mesh, step.to)) {
-        peer.ordered.commit();
-        if (peer.ordered.refused()) throw RankLost(rank, title());
+        pieces_link(peer).commit();
+        if (pieces_link(peer).refused()) wait_for(rank, true);
     }
-    for (auto& [rank, peer] : peers_named(mesh, step.from)) peer.ordered.release();
+    for (auto& [rank, peer] : peers_named(mesh, step.from)) pieces_link(peer).release();
     return true;
 }
 
@@ -140,8 +173,8 @@ bool Collective::find_operands(Mesh& mesh, const Step& step) {
     operands_.clear();
     for (auto& [rank, peer] : peers_named(mesh, step.from)) {
         if (unheard_.contains(rank)) return false;
-        const std::optional<Arrival> arrival = peer.ordered.peek();
-        if (!arrival) return wait_for(rank, peer.ordered.drained());
+        const std::optional<Arrival> arrival = pieces_link(peer).peek();
+        if (!arrival) return wait_for(rank, pieces_link(peer).drained());
         if (arrival->topic != Topic::piece || arrival->body.size() != step.bytes) {
             throw ipc::Failure(EPROTO, mesh.name(rank) + " sent a piece that does not fit " + title());
         }
@@ -159,8 +192,12 @@ bool Collective::find_results(Mesh& mesh, const Step& step) {
     if (step.output != nullptr) results_.push_back(step.output);
     for (auto& [rank, peer] : peers_named(mesh, step.to)) {
         if (untold_.contains(rank)) return false;
-        const auto space = peer.ordered.reserve(Topic::piece, step.bytes);
-        if (!space) return wait_for(rank, peer.ordered.refused());
+        Link& link = pieces_link(peer);
+        if (const std::size_t bytes = fan_ == nullptr ? coflow_.take_size(rank) : 0; bytes > 0) {
+            link.set_coflow(coflow_.id(), bytes);
+        }
+        const auto space = link.reserve(Topic::piece, step.bytes);
+        if (!space) return wait_for(rank, link.refused());
         results_.push_back(space->data());
     }
     return true;
@@ -168,7 +205,7 @@ bool Collective::find_results(Mesh& mesh, const Step& step) {
 
 /// Always false, as what the caller wanted is not there.
 bool Collective::wait_for(Rank rank, bool in_vain) {
-    if (in_vain) throw RankLost(rank, title());
+    if (in_vain) throw RankLost(rank, title(), fan_ != nullptr ? fan_->fault() : "");
     awaited_ = rank;
     return false;
 }

@@ -3,6 +3,8 @@
 #include <memory>
 #include <set>
 
+#include "collectives/coflow.hpp"
+#include "collectives/fans.hpp"
 #include "collectives/mesh.hpp"
 #include "collectives/work.hpp"
 
@@ -18,8 +20,11 @@ public:
     Collective(Request request, Place place, Pipeline pipeline, Patience patience,
                std::shared_ptr<Work> work);
 
+    /// Takes its place as the group's `number`th, behind `before` if that is still open.
+    void line_up(const Mesh& mesh, Fans& fans, std::uint64_t number, const Collective* before);
+
     /// Does a bounded amount of work. Throws RankLost or ipc::Failure.
-    Progress advance(Mesh& mesh);
+    Progress advance(Mesh& mesh, Fans& fans);
     /// Sends the first pieces once `before` has only to receive, so that the wire is not idle between the
     /// two. True if there is more to do at once.
     bool start_behind(const Collective& before, Mesh& mesh);
@@ -37,6 +42,10 @@ private:
     void tell_call(Mesh& mesh);
     bool hear_call(Mesh& mesh, Rank rank);
 
+    void follow_root(Way way);
+    bool find_way(Fans& fans);
+    [[nodiscard]] Link& pieces_link(Peer& peer) const { return fan_ != nullptr ? *fan_ : peer.ordered; }
+
     bool try_step(Mesh& mesh, const Step& step);
     bool find_operands(Mesh& mesh, const Step& step);
     bool find_results(Mesh& mesh, const Step& step);
@@ -44,6 +53,7 @@ private:
 
     Request request_;
     Schedule schedule_;
+    Coflow coflow_;
     Patience patience_;
     std::shared_ptr<Work> work_;
 
@@ -53,6 +63,10 @@ private:
     std::size_t next_step_ = 0;
     std::size_t sending_steps_ = 0;  ///< Up to the last that sends.
     Rank awaited_ = nobody;
+
+    Way way_ = Way::mesh;  ///< A broadcast's root may choose a fan, and says so with its call.
+    Link* fan_ =
+        nullptr;  ///< Stands in for the root's stream to its successor, and the others' from the root.
 
     // The present step's.
     std::vector<const std::byte*> operands_;

@@ -11,7 +11,6 @@ constexpr std::chrono::milliseconds check_every = 100ms;
 /// For another rank's thread to answer, or to take our last words.
 constexpr auto answer_time = 2s;
 constexpr int messages_per_turn = 16;
-constexpr std::size_t most_failure_bytes = 4096;
 
 }  // namespace
 
@@ -24,8 +23,7 @@ bool Engine::turn(std::deque<Operation> added, int doorbell) {
         for (Operation& operation : added) {
             if (auto* send = std::get_if<Send>(&operation)) transfers_.add(std::move(*send));
             if (auto* receive = std::get_if<Receive>(&operation)) transfers_.add(std::move(*receive));
-            if (auto* collective = std::get_if<Collective>(&operation))
-                collectives_.push_back(std::move(*collective));
+            if (auto* collective = std::get_if<Collective>(&operation)) add(std::move(*collective));
         }
         bool busy = advance_collectives();
         busy |= serve_aside();
@@ -34,8 +32,8 @@ bool Engine::turn(std::deque<Operation> added, int doorbell) {
         check_patience();
 
         const bool idle = collectives_.empty() && transfers_.idle();
-        idle ? daemon_watch_.note_progress() : daemon_watch_.note_idle(mesh_.daemon.options());
-        return poll_links(links_, doorbell, busy ? 0 : idle ? -1 : static_cast<int>(check_every.count()));
+        idle ? daemon_watch_.note_progress() : daemon_watch_.note_idle(mesh_.choices.options());
+        return wait(doorbell, busy ? 0 : idle ? -1 : static_cast<int>(check_every.count()));
     } catch (const RankLost& lost) {
         require_own_daemon();
         explain(lost);
@@ -45,15 +43,28 @@ bool Engine::turn(std::deque<Operation> added, int doorbell) {
     }
 }
 
+void Engine::add(Collective collective) {
+    collective.line_up(mesh_, fans_, collectives_added_++,
+                       collectives_.empty() ? nullptr : &collectives_.back());
+    collectives_.push_back(std::move(collective));
+}
+
+/// True if `doorbell` is readable.
+bool Engine::wait(int doorbell, int timeout_ms) {
+    links_.resize(2 * mesh_.peers.size());
+    fans_.add_links_to(links_);
+    return poll_links(links_, doorbell, timeout_ms, fans_.awaited_listener()).other_is_readable;
+}
+
 /// Without it, every other rank would look lost.
 void Engine::require_own_daemon() const {
-    query(mesh_.daemon.options());
+    query(mesh_.choices.options());
 }
 
 /// True if there is more to do at once.
 bool Engine::advance_collectives() {
     if (collectives_.empty()) return false;
-    const Progress progress = collectives_.front().advance(mesh_);
+    const Progress progress = collectives_.front().advance(mesh_, fans_);
     if (progress != Progress::finished) {
         const bool next_is_busy =
             collectives_.size() > 1 && collectives_[1].start_behind(collectives_[0], mesh_);
@@ -88,11 +99,7 @@ void Engine::on_aside(Rank rank, const Arrival& arrival) {
         case Topic::accept: return transfers_.on_accept(rank, arrival);
         case Topic::data: return transfers_.on_data(rank, arrival);
         case Topic::ping: return outboxes_[rank].post(Topic::pong);
-        case Topic::failure: {
-            const auto code = arrival.as<std::int32_t>();
-            const std::span text = arrival.body.subspan(sizeof code);
-            throw ipc::Failure(code, {reinterpret_cast<const char*>(text.data()), text.size()});
-        }
+        case Topic::failure: throw arrival.as_failure();
         default: return;
     }
 }
@@ -110,7 +117,8 @@ void Engine::linger_until(const std::function<bool()>& done, const std::function
     for (const auto give_up = Clock::now() + answer_time; Clock::now() < give_up;) {
         const bool busy = serve();
         if (done()) return;
-        poll_links(links_, -1, busy ? 0 : static_cast<int>(check_every.count()));
+        poll_links(std::span(links_).first(2 * mesh_.peers.size()), -1,
+                   busy ? 0 : static_cast<int>(check_every.count()));
     }
 }
 
@@ -119,7 +127,8 @@ void Engine::explain(const RankLost& lost) {
     const Peer& peer = mesh_.peers.at(lost.rank);
     linger_until([&] { return peer.aside.drained(); }, [this] { return serve_aside(); });
 
-    const std::string& fault = peer.aside.fault().empty() ? peer.ordered.fault() : peer.aside.fault();
+    std::string fault = peer.aside.fault().empty() ? peer.ordered.fault() : peer.aside.fault();
+    if (fault.empty()) fault = lost.fault;
     throw ipc::Failure(ECONNRESET, "lost " + mesh_.name(lost.rank) + " in " + lost.operation + ": " +
                                        (fault.empty() ? "it has closed the group" : fault));
 }
@@ -143,11 +152,7 @@ void Engine::explain(const Stalled& stalled) {
 
 void Engine::leave(const ipc::Failure* failure) {
     if (failure != nullptr) {
-        const std::int32_t code = failure->code();
-        const std::string_view text = std::string_view(failure->what()).substr(0, most_failure_bytes);
-        for (const auto& [rank, peer] : mesh_.peers) {
-            outboxes_[rank].post(Topic::failure, bytes_of(code), std::as_bytes(std::span(text)));
-        }
+        for (const auto& [rank, peer] : mesh_.peers) outboxes_[rank].post(*failure);
     }
     const auto all_sent = [this] {
         bool all = true;

@@ -29,10 +29,12 @@ public:
     void leave(const ipc::Failure* failure);
 
 private:
+    void add(Collective collective);
     bool advance_collectives();
     bool serve_aside();
     void on_aside(Rank rank, const Arrival& arrival);
     void check_patience();
+    bool wait(int doorbell, int timeout_ms);
 
     void require_own_daemon() const;
     void linger_until(const std::function<bool()>& done, const std::function<bool()>& serve);
@@ -40,9 +42,11 @@ private:
     [[noreturn]] void explain(const Stalled& stalled);
 
     Mesh mesh_;
-    std::vector<Link*> links_;
+    Fans fans_{mesh_};
+    std::vector<Link*> links_;  ///< The mesh's two for each peer, and then the fans'.
     std::map<Rank, Outbox> outboxes_;
     std::deque<Collective> collectives_;
+    std::uint64_t collectives_added_ = 0;
     Transfers transfers_{mesh_, outboxes_};
     std::set<Rank> silent_;  ///< Asked whether they are alive, with no answer yet.
     Clock::time_point next_check_;

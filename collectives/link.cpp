@@ -66,16 +66,16 @@ std::nullopt_t Link::wait_or_end(int event, bool& ended) {
     return std::nullopt;
 }
 
-bool poll_links(std::span<Link* const> links, int other, int timeout_ms) {
+Polled poll_links(std::span<Link* const> links, int other, int timeout_ms, int listener) {
     std::vector<pollfd> polled;
-    polled.reserve(links.size() + 1);
+    polled.reserve(links.size() + 2);
     for (const Link* link : links) polled.push_back(link->awaited());
+    polled.push_back({.fd = listener, .events = POLLIN});
     polled.push_back({.fd = other, .events = POLLIN});
-    if (::poll(polled.data(), polled.size(), timeout_ms) < 0 && errno != EINTR) {
-        throw ipc::Failure::of_system_call("cannot wait for the other ranks");
-    }
+    const bool failed = ::poll(polled.data(), polled.size(), timeout_ms) < 0;
+    if (failed && errno != EINTR) throw ipc::Failure::of_system_call("cannot wait for the other processes");
     for (std::size_t index = 0; index < links.size(); ++index) links[index]->on_polled(polled[index]);
-    return polled.back().revents != 0;
+    return {.other_is_readable = polled.back().revents != 0, .interrupted = failed};
 }
 
 }  // namespace braid::collectives

@@ -23,6 +23,17 @@ enum class Topic : std::uint64_t {  // NOLINT(performance-enum-size): the width 
     failure = 7,
     ping = 8,
     pong = 9,
+    call_by_fan = 10,
+
+    // A hand-out's, which also uses hello, piece, failure and pong.
+    greeting = 32,
+    joined = 33,
+    route = 34,
+    buffer = 35,
+    progress = 36,
+    cut = 37,
+    done = 38,
+    end = 39,
 };
 
 struct Arrival {
@@ -33,10 +44,17 @@ struct Arrival {
     template <class Fixed>
     [[nodiscard]] Fixed as() const {
         if (body.size() < sizeof(Fixed))
-            throw ipc::Failure(EPROTO, "a rank sent a message that is too short");
+            throw ipc::Failure(EPROTO, "the other end sent a message that is too short");
         Fixed fixed;
         std::memcpy(&fixed, body.data(), sizeof fixed);
         return fixed;
+    }
+
+    /// The failure that a message of that topic reports.
+    [[nodiscard]] ipc::Failure as_failure() const {
+        const auto code = as<std::int32_t>();
+        const std::span text = body.subspan(sizeof code);
+        return {code, {reinterpret_cast<const char*>(text.data()), text.size()}};
     }
 };
 
@@ -51,6 +69,8 @@ class Link {
 public:
     explicit Link(Stream stream) : stream_(std::move(stream)), descriptor_(stream_.fd()) {}
 
+    [[nodiscard]] Stream& stream() { return stream_; }
+
     /// The same message until it is released.
     std::optional<Arrival> peek();
     void release();
@@ -60,6 +80,9 @@ public:
     void commit();
     /// Both, for a body in two parts.
     bool try_send(Topic topic, std::span<const std::byte> head, std::span<const std::byte> rest = {});
+
+    /// A hint, so its failure is left for the next send to find.
+    void set_coflow(std::uint64_t id, std::size_t bytes) { braid_set_coflow(stream_.get(), id, bytes); }
 
     /// Nothing more will come, and `fault` says why, unless the other end closed in good order.
     [[nodiscard]] bool drained() const { return drained_; }
@@ -87,7 +110,12 @@ private:
     std::string fault_;
 };
 
-/// Waits until one of the links, or `other`, is worth trying again. True if `other` is readable.
-bool poll_links(std::span<Link* const> links, int other, int timeout_ms);
+struct Polled {
+    bool other_is_readable = false;
+    bool interrupted = false;  ///< By a signal.
+};
+
+/// Waits until one of the links, `other` or `listener` is worth trying again. Either may be -1.
+Polled poll_links(std::span<Link* const> links, int other, int timeout_ms, int listener = -1);
 
 }  // namespace braid::collectives

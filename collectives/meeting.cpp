@@ -1,10 +1,10 @@
 #include "collectives/meeting.hpp"
 
 #include <list>
-#include <random>
 #include <sstream>
 #include <thread>
 
+#include "collectives/token.hpp"
 #include "libclient/aids/host_to_dial.hpp"
 
 namespace braid::collectives {
@@ -13,7 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Changes with the messages, and with any schedule: ranks must cut tensors alike.
-constexpr std::string_view address_scheme = "braid-group-1";
+constexpr std::string_view address_scheme = "braid-group-2";
 
 /// Daemons that were started with the job may not have found each other yet.
 constexpr auto discovery_time = 5s;
@@ -28,11 +28,6 @@ struct Hello {
     Rank rank = 0;
     std::int32_t ranks = 0;
 };
-
-std::uint64_t random_token() {
-    std::random_device device;
-    return std::uniform_int_distribution<std::uint64_t>()(device);
-}
 
 }  // namespace
 
@@ -59,16 +54,13 @@ Address Address::parse(std::string_view text, Rank whose) {
 }
 
 Meeting::Meeting(Place place, const braid_options* options)
-    : place_(place),
-      daemon_{options != nullptr && options->app != nullptr ? options->app : "",
-              options != nullptr && options->run_dir != nullptr ? options->run_dir : ""},
-      listener_(0, stream_options()) {
-    const auto here = query(daemon_.options());
+    : place_(place), choices_(options), listener_(0, stream_options()) {
+    const auto here = query(choices_.options());
     address_ = {random_token(), listener_.service(), aids::first_address(*here), here->name};
 }
 
 Options Meeting::stream_options() const {
-    Options options = daemon_.options();
+    Options options = choices_.options();
     options.send_ring_bytes = options.recv_ring_bytes = ring_bytes_for(place_.ranks);
     return options;
 }
@@ -80,8 +72,11 @@ Mesh Meeting::join(std::span<const Address> addresses, const Patience& patience,
                            "the address of rank " + std::to_string(place_.rank) +
                                " is not this process's: two have that rank, or the list is out of order");
     }
-    Mesh mesh{.place = place_, .pipeline = pipeline_for(place_.ranks), .daemon = daemon_};
-    for (const Address& address : addresses) mesh.hosts.push_back(address.host);
+    Mesh mesh{.place = place_,
+              .pipeline = pipeline_for(place_.ranks),
+              .choices = choices_,
+              .addresses = {addresses.begin(), addresses.end()},
+              .listener = std::move(listener_)};
 
     Links outgoing = connect_all(mesh, addresses, patience);
     for (auto& [rank, accepted] : accept_all(mesh, outgoing, patience, check_abort)) {
@@ -98,7 +93,7 @@ Meeting::Links Meeting::connect_all(const Mesh& mesh, std::span<const Address> a
                                     const Patience& patience) {
     Links links;
     for (const auto give_up = Clock::now() + discovery_time;; std::this_thread::sleep_for(look_every)) {
-        const auto here = query(daemon_.options());
+        const auto here = query(choices_.options());
         std::vector<Rank> failed;
         std::optional<Error> cause;
         for (Rank rank = 0; rank < place_.ranks; ++rank) {
@@ -138,13 +133,13 @@ std::optional<Rank> Meeting::identify(const Arrival& arrival) const {
     return hello.rank;
 }
 
-Meeting::Links Meeting::accept_all(const Mesh& mesh, Links& outgoing, const Patience& patience,
+Meeting::Links Meeting::accept_all(Mesh& mesh, Links& outgoing, const Patience& patience,
                                    const std::function<void()>& check_abort) {
     Links known;
     std::list<Link> strangers;
     std::map<Rank, Clock::time_point> overdue_since;
     for (;;) {
-        while (std::optional<Stream> stream = listener_.try_accept())
+        while (std::optional<Stream> stream = mesh.listener.try_accept())
             strangers.emplace_back(std::move(*stream));
         strangers.remove_if([&](Link& link) {
             const std::optional<Arrival> arrival = link.peek();
@@ -180,7 +175,7 @@ Meeting::Links Meeting::accept_all(const Mesh& mesh, Links& outgoing, const Pati
                                mesh.names(missing) + " did not join the group in " + patience.to_string());
         }
         for (Link& link : strangers) watched.push_back(&link);
-        poll_links(watched, listener_.fd(), look_every.count());
+        poll_links(watched, mesh.listener.fd(), look_every.count());
     }
 }
 

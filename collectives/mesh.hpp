@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "collectives/address.hpp"
+#include "collectives/choices.hpp"
 #include "collectives/link.hpp"
 #include "collectives/planner.hpp"
 
@@ -31,29 +33,16 @@ struct Peer {
     Link aside;
 };
 
-/// Which daemon a rank uses, and as whom.
-struct DaemonChoice {
-    std::string application;
-    std::string run_dir;
-
-    /// They point into this.
-    [[nodiscard]] Options options() const {
-        Options chosen;
-        chosen.app = application.c_str();
-        chosen.run_dir = run_dir.c_str();
-        return chosen;
-    }
-};
-
 /// One rank's view of a connected group.
 struct Mesh {
     Place place;
     Pipeline pipeline;
-    DaemonChoice daemon;
-    std::vector<std::string> hosts;  ///< By rank.
+    Choices choices;
+    std::vector<Address> addresses;  ///< By rank.
+    Listener listener;               ///< Other ranks' fans come here.
     std::map<Rank, Peer> peers;
 
-    [[nodiscard]] std::string name(Rank rank) const { return rank_name(rank, hosts.at(rank)); }
+    [[nodiscard]] std::string name(Rank rank) const { return rank_name(rank, addresses.at(rank).host); }
     [[nodiscard]] std::string own_name() const { return name(place.rank); }
 
     /// The first few, and how many more there are.
@@ -71,10 +60,12 @@ struct Mesh {
 
 /// Thrown when an operation needs a rank whose stream has ended. That rank may yet say why.
 struct RankLost : std::exception {
-    RankLost(Rank lost, std::string in) : rank(lost), operation(std::move(in)) {}
+    RankLost(Rank lost, std::string in, std::string how = "")
+        : rank(lost), operation(std::move(in)), fault(std::move(how)) {}
 
     Rank rank;
     std::string operation;
+    std::string fault;  ///< Of a fan. That of the rank's own streams says more.
 };
 
 /// Thrown when an operation's patience has run out. Those that it waited for may be waiting themselves.

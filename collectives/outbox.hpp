@@ -15,6 +15,14 @@ public:
         letters_.push_back({topic, {head.begin(), head.end()}, rest});
     }
 
+    /// Likewise, `failure` must stay.
+    void post(const ipc::Failure& failure) {
+        constexpr std::size_t most_bytes = 4096;
+        const std::int32_t code = failure.code();
+        const std::string_view text = std::string_view(failure.what()).substr(0, most_bytes);
+        post(Topic::failure, bytes_of(code), std::as_bytes(std::span(text)));
+    }
+
     /// True if nothing is left.
     bool flush(Link& link) {
         while (!letters_.empty() &&

@@ -5,6 +5,12 @@
 namespace braid::collectives {
 namespace {
 
+/// Whether `bytes` to or from every other rank take about as long as one more round trip would.
+/// Between two ranks, the direct way moves no more than any other.
+bool is_cheap_in_one_hop(std::size_t bytes, int ranks, Pipeline pipeline) {
+    return ranks <= 2 || bytes <= pipeline.piece_bytes / (ranks - 1);
+}
+
 class Planner {
 public:
     Planner(const Request& request, Place place, Pipeline pipeline)
@@ -31,10 +37,8 @@ public:
     }
 
 private:
-    /// Whether `bytes` to or from every other rank take about as long as one more round trip would.
-    /// Between two ranks, the direct way moves no more than any other.
     [[nodiscard]] bool is_cheap_directly(std::size_t bytes) const {
-        return place_.ranks <= 2 || bytes <= pipeline_.piece_bytes / (place_.ranks - 1);
+        return is_cheap_in_one_hop(bytes, place_.ranks, pipeline_);
     }
     /// A ring sends no more than the direct way, and only to one rank, which is mostly on the same host.
     /// But it takes a hop for every rank.
@@ -174,6 +178,11 @@ private:
 
 Schedule plan(const Request& request, Place place, Pipeline pipeline) {
     return Planner(request, place, pipeline).schedule();
+}
+
+bool is_chained_broadcast(const Call& call, int ranks, Pipeline pipeline) {
+    return call.kind == Kind::broadcast &&
+           !is_cheap_in_one_hop(call.count * element_bytes(call.type), ranks, pipeline);
 }
 
 }  // namespace braid::collectives

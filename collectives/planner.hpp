@@ -23,4 +23,7 @@ struct Place {
 /// Depends on nothing but its arguments, so ranks that made the same call have schedules that fit.
 Schedule plan(const Request& request, Place place, Pipeline pipeline);
 
+/// Whether it is a broadcast that `plan` sends down the chain of ranks.
+bool is_chained_broadcast(const Call& call, int ranks, Pipeline pipeline);
+
 }  // namespace braid::collectives

@@ -48,7 +48,8 @@ typedef enum braid_op {
 
 #define BRAID_ANY_RANK (-1)
 
-/* Makes this process rank `rank` of `size`. Of `options`, which may be NULL, only app and run_dir count. */
+/* Makes this process rank `rank` of `size`. Of `options`, which may be NULL, only app, run_dir, compression
+ * and multicast count. */
 braid_group* braid_group_create(int rank, int size, const braid_options* options);
 
 /* A line of text to give to every other rank, by any means. Valid until close. */

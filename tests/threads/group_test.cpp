@@ -309,7 +309,7 @@ TEST_CASE("a group that cannot form says why") {
             return ranks.connect({addresses[0], second, addresses[2]}, 1);
         };
         check_all(connect_with("10.0.0.1:29500"), EINVAL, "the address of rank 1");
-        check_all(connect_with("braid-group-2 and more"), EPROTO, "rank 1 has another version");
+        check_all(connect_with("braid-group-1 and more"), EPROTO, "rank 1 has another version");
         std::ranges::reverse(addresses);
         check_all(ranks.connect(addresses, 1), EINVAL, "out of order");
     }

@@ -1,0 +1,35 @@
+#include "collectives/fan_link.hpp"
+
+namespace braid::collectives {
+
+FanLink::FanLink(std::span<const Receiver> receivers, const Options& options)
+    : FanLink(Fan::connect(receivers, options)) {}
+
+FanLink::FanLink(Fan fan)
+    : branches_(std::make_move_iterator(fan.branches().begin()),
+                std::make_move_iterator(fan.branches().end())),
+      trunk_(std::move(static_cast<Stream&>(fan))) {}
+
+bool FanLink::sends_once() {
+    const int copies = braid_fan_copies(trunk().stream().get());
+    return copies == 0 || copies == 1;
+}
+
+bool FanLink::has_lost(std::size_t branch) {
+    std::optional<Link>& link = branches_.at(branch);
+    return !link || (!link->peek() && link->drained());
+}
+
+std::string FanLink::fault(std::size_t branch) const {
+    const std::optional<Link>& link = branches_.at(branch);
+    return link ? link->fault() : "";
+}
+
+void FanLink::add_links_to(std::vector<Link*>& links) {
+    links.push_back(&trunk());
+    for (std::optional<Link>& branch : branches_) {
+        if (branch) links.push_back(&*branch);
+    }
+}
+
+}  // namespace braid::collectives

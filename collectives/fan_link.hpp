@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "collectives/link.hpp"
+
+namespace braid::collectives {
+
+/// A fan whose receivers send nothing back, so that a branch only tells whether its receiver is still
+/// reached.
+class FanLink {
+public:
+    /// Throws braid::Error.
+    FanLink(std::span<const Receiver> receivers, const Options& options);
+
+    [[nodiscard]] Link& trunk() { return trunk_; }
+
+    /// Whether it is open, and each byte leaves this host once at most.
+    [[nodiscard]] bool sends_once();
+    [[nodiscard]] bool has_lost(std::size_t branch);
+    /// Of a branch that is lost: why, unless its receiver closed it.
+    [[nodiscard]] std::string fault(std::size_t branch) const;
+    /// That receiver holds up the others no longer.
+    void drop(std::size_t branch) { branches_.at(branch).reset(); }
+
+    void add_links_to(std::vector<Link*>& links);
+
+private:
+    explicit FanLink(Fan fan);
+
+    std::vector<std::optional<Link>> branches_;
+    Link trunk_;  ///< Closes first, or the receivers would be dropped before they have it all.
+};
+
+}  // namespace braid::collectives
