@@ -17,6 +17,9 @@ enum class StreamId : std::uint64_t {};
 /// Names a stream within one daemon. Never reused, so a stale handle finds nothing.
 enum class StreamHandle : std::uint64_t {};
 
+/// Names a fan, on its sender and its receivers. Random.
+enum class FanId : std::uint64_t {};
+
 /// A lane's index on its host.
 using LaneIndex = std::uint8_t;
 

@@ -20,27 +20,34 @@ double presence(bool waiting, Rate rate, Rate busiest) {
     return std::clamp(2 * ratio - 0.5, std::min(ratio, 1.0), 1.0);
 }
 
-/// Parties that split one weight evenly, as far as they use it.
+/// Parties that split one weight by their portions, as far as they use them.
 class Split {
 public:
-    void add(bool waiting, Rate rate) {
-        parties_.emplace_back(waiting, rate);
-        busiest_ = std::max(busiest_, rate);
+    void add(bool waiting, Rate rate, double portion = 1, double copies = 1) {
+        parties_.push_back({waiting, rate / portion, portion / copies});
+        busiest_ = std::max(busiest_, rate / portion);
         waiting_ |= waiting;
-        rate_ += rate;
+        rate_ += rate / copies;
     }
 
     [[nodiscard]] double ways() {
         if (ways_ > 0) return ways_;
-        for (const auto& [waiting, rate] : parties_) ways_ += presence(waiting, rate, busiest_);
-        return ways_ = std::max(ways_, 1.0);
+        for (const Party& party : parties_)
+            ways_ += party.size * presence(party.waiting, party.rate, busiest_);
+        return parties_.empty() ? 1 : ways_;
     }
 
     [[nodiscard]] bool waiting() const { return waiting_; }
     [[nodiscard]] Rate rate() const { return rate_; }
 
 private:
-    std::vector<std::pair<bool, Rate>> parties_;
+    struct Party {
+        bool waiting = false;
+        Rate rate;  ///< Per portion.
+        double size = 1;
+    };
+
+    std::vector<Party> parties_;
     Rate busiest_;
     Rate rate_;
     bool waiting_ = false;
@@ -73,7 +80,7 @@ void weigh(std::span<Group> groups, bool local) {
         bool present = false;
         for (const Flow* flow : groups[index].flows) {
             if (flow->local != local) continue;
-            within[index].add(flow->waiting, flow->rate);
+            within[index].add(flow->waiting, flow->rate, flow->portion, flow->copies);
             present = true;
         }
         const Account& account = *groups[index].account;
@@ -86,7 +93,7 @@ void weigh(std::span<Group> groups, bool local) {
             group.account->has_rule ? group.account->weight : 1 / unruled[group.account->user].ways();
         for (Flow* flow : group.flows) {
             if (flow->local != local) continue;
-            flow->weight = weight / within[index].ways();
+            flow->weight = weight * std::min(flow->portion / within[index].ways(), 1.0);
             group.weight = weight;
         }
     }
@@ -98,7 +105,7 @@ bool at_limit(const Flow& flow) {
 
 /// A flow that is up against its limit might use any amount.
 Rate demand_of(const Flow& flow) {
-    return at_limit(flow) ? boundless : flow.rate * room_to_grow;
+    return at_limit(flow) ? boundless : flow.rate * room_to_grow / flow.copies;
 }
 
 void divide_user_cap(std::span<Group> groups, UserId user, const Cap& cap) {
@@ -121,11 +128,13 @@ void divide_application_cap(const Group& group) {
     const std::optional<Rate> budget = lower(group.account->cap.budget(), group.share_of_user);
     std::vector<Claim> claims;
     if (budget) {
-        for (const Flow* flow : group.flows) claims.push_back({.demand = demand_of(*flow)});
+        for (const Flow* flow : group.flows)
+            claims.push_back({flow->portion / flow->copies, demand_of(*flow)});
     }
     const std::optional<Rate> level = budget ? water_level(std::move(claims), *budget) : std::nullopt;
     for (Flow* flow : group.flows) {
-        flow->limit = lower(lower(level, budget), group.account->cap.limit());
+        flow->limit =
+            lower(lower(level ? *level * flow->portion : level, budget), group.account->cap.limit());
         if (flow->limit) flow->limit = std::max(*flow->limit, min_limit);
     }
 }
@@ -161,7 +170,8 @@ void Shares::divide(std::span<Flow* const> flows, Duration elapsed) {
             Bytes moved = 0;
             for (Flow* flow : group.flows) {
                 flow->rate += (Rate::of(flow->moved, elapsed) - flow->rate) * recency;
-                moved += std::exchange(flow->moved, 0);
+                moved +=
+                    static_cast<Bytes>(static_cast<double>(std::exchange(flow->moved, 0)) / flow->copies);
             }
             group.account->cap.charge(moved, elapsed);
             moved_by_user[group.account->user] += moved;

@@ -36,6 +36,9 @@ struct Flow {
     Account* account = nullptr;
     bool local = false;  ///< It crosses no port, so it takes nothing from its application's weight.
 
+    double portion = 1;  ///< Its claim against its application's other flows. Coflows change it.
+    double copies = 1;   ///< How many flows the very same packets serve. Together they count as one.
+
     // Measured.
     Bytes moved = 0;       ///< Since the last division.
     bool waiting = false;  ///< Known to want more.

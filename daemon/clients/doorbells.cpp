@@ -33,6 +33,11 @@ void Doorbells::Bell::add(StreamHandle stream) {
     streams_.insert(stream);
 }
 
+bool Doorbells::Bell::has(StreamHandle stream) const {
+    const std::lock_guard lock(doorbells_.mutex_);
+    return streams_.contains(stream);
+}
+
 void Doorbells::Bell::remove(StreamHandle stream) {
     const std::lock_guard lock(doorbells_.mutex_);
     streams_.erase(stream);

@@ -25,6 +25,7 @@ public:
 
         void add(StreamHandle stream);
         void remove(StreamHandle stream);
+        [[nodiscard]] bool has(StreamHandle stream) const;
 
     private:
         friend class Doorbells;

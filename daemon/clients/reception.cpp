@@ -70,6 +70,12 @@ StreamTerms checked_terms(const std::shared_ptr<ClientProcess>& process, const i
     return {process, {std::string(request.application.view()), process->user}, request.rings};
 }
 
+engine::FanSetup checked_fan(const ipc::Request& request) {
+    require(request.branches > 0 && request.branches <= ipc::max_fan_branches, "a fan has 1 to 64 branches");
+    return {.branches = request.branches,
+            .multicast = (request.flags & ipc::request_flag::no_multicast) == 0};
+}
+
 }  // namespace
 
 Reception::Reception(const std::filesystem::path& run_dir, const Services& services)
@@ -177,9 +183,15 @@ ipc::Parcel Reception::answer(Connection& connection, const ipc::Request& reques
         case ipc::RequestKind::listen:
             return services_.listeners.listen(service, request.backlog,
                                               checked_terms(connection.process, request));
-        case ipc::RequestKind::connect:
+        case ipc::RequestKind::connect: {
+            const StreamTerms terms = checked_terms(connection.process, request);
+            const std::string_view host = request.host.view();
+            if (request.fan == 0) return services_.streams.connect(host, service, terms).parcel;
+            return services_.streams.connect_branch(StreamHandle{request.fan}, host, service, terms).parcel;
+        }
+        case ipc::RequestKind::fan:
             return services_.streams
-                .connect(request.host.view(), service, checked_terms(connection.process, request))
+                .open_fan(checked_fan(request), checked_terms(connection.process, request))
                 .parcel;
         case ipc::RequestKind::query: return answer_query();
     }

@@ -4,6 +4,7 @@
 
 #include "daemon/clients/capacity.hpp"
 #include "daemon/clients/descriptors.hpp"
+#include "ipc/failure.hpp"
 
 namespace braid::clients {
 
@@ -11,6 +12,21 @@ StreamTable::NewStream StreamTable::connect(std::string_view host, Service servi
                                             const StreamTerms& terms) {
     return open(host, service, terms, [&](std::shared_ptr<SharedStream> stream) {
         return service_.connect(host, service, terms.application, std::move(stream));
+    });
+}
+
+StreamTable::NewStream StreamTable::open_fan(const engine::FanSetup& setup, const StreamTerms& terms) {
+    return open("", 0, terms, [&](std::shared_ptr<SharedStream> stream) {
+        return service_.open_fan(setup, terms.application, std::move(stream));
+    });
+}
+
+StreamTable::NewStream StreamTable::connect_branch(StreamHandle fan, std::string_view host, Service service,
+                                                   const StreamTerms& terms) {
+    if (!terms.process->bell.has(fan))
+        throw ipc::Failure(EBADF, "a branch names a fan that is not this process's");
+    return open(host, service, terms, [&](std::shared_ptr<SharedStream> stream) {
+        return service_.connect_branch(fan, host, service, std::move(stream));
     });
 }
 

@@ -26,8 +26,11 @@ public:
                 const NodePreference& ring_nodes)
         : service_(service), poller_(poller), quotas_(quotas), ring_nodes_(ring_nodes) {}
 
-    /// Both throw ipc::Failure.
+    /// All throw ipc::Failure.
     NewStream connect(std::string_view host, Service service, const StreamTerms& terms);
+    NewStream open_fan(const engine::FanSetup& setup, const StreamTerms& terms);
+    NewStream connect_branch(StreamHandle fan, std::string_view host, Service service,
+                             const StreamTerms& terms);
     NewStream accept(const engine::IncomingStream& incoming, const StreamTerms& terms);
 
     void refuse(const engine::IncomingStream& incoming, ipc::StreamError reason) {

@@ -6,14 +6,15 @@
 
 namespace braid::engine {
 
-void Arrivals::add(Association& association, const wire::DataFrame& frame) {
+void Arrivals::add(Association& association, const wire::DataFrame& frame, bool by_multicast) {
     const std::uint64_t begin = frame.offset.value;
     const auto continues = [&](const Run& run) {
-        return run.range.end == begin && run.stream == frame.stream && run.association == &association;
+        return run.range.end == begin && run.stream == frame.stream && run.association == &association &&
+               run.by_multicast == by_multicast;
     };
     // A push marks the end of a run, so nothing may follow it in one.
     if (runs_.empty() || runs_.back().push || !continues(runs_.back()))
-        runs_.push_back({&association, frame.stream, {begin, begin}, false, payloads_.size()});
+        runs_.push_back({&association, frame.stream, {begin, begin}, false, by_multicast, payloads_.size()});
     runs_.back().range.end += frame.payload.size();
     runs_.back().push = frame.push;
     payloads_.push_back(frame.payload);
@@ -33,7 +34,7 @@ void Arrivals::claim(StreamTable& streams) {
             const Range range = stream.claim_arrival(rest);
             if (range.empty()) break;
             claims_.push_back({entry, range, stream.memory().receive.at(range.begin), run.first_payload,
-                               range.begin - run.range.begin});
+                               range.begin - run.range.begin, run.by_multicast});
             rest.begin = range.end;
         }
     }
@@ -60,7 +61,7 @@ void Arrivals::place() const {
 void Arrivals::commit(StreamTable& streams) {
     for (const Claim& claim : claims_) {
         claim.entry->stream.commit_arrival(claim.range);
-        streams.count_received(*claim.entry, claim.range.size());
+        streams.count_received(*claim.entry, claim.range.size(), claim.by_multicast);
     }
     claims_.clear();
     payloads_.clear();

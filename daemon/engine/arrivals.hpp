@@ -8,7 +8,7 @@ namespace braid::engine {
 class Arrivals {
 public:
     /// No lock needed. The association and the payload must last until place().
-    void add(Association& association, const wire::DataFrame& frame);
+    void add(Association& association, const wire::DataFrame& frame, bool by_multicast);
 
     /// Under the lock.
     void claim(StreamTable& streams);
@@ -26,6 +26,7 @@ private:
         StreamId stream;
         Range range;
         bool push;
+        bool by_multicast;
         std::size_t first_payload;
     };
 
@@ -35,6 +36,7 @@ private:
         std::byte* to;
         std::size_t first_payload;
         Bytes skipped;  ///< Of its run, before `range`.
+        bool by_multicast;
     };
 
     std::vector<std::span<const std::byte>> payloads_;

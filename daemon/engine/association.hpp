@@ -27,6 +27,8 @@ struct Association {
 
     /// Brings the counts and queues up to date with the stream's unsent bytes. True if those have grown.
     bool recount(StreamEntry& entry);
+    /// Likewise with who sends the flow's.
+    void relist(Flow& flow);
 
     /// Unsent bytes that credit and caps let go now.
     [[nodiscard]] Bytes sendable(Instant now) const;
@@ -37,6 +39,10 @@ struct Association {
     /// Up to `most` bytes of the stream whose turn it is, by weighted fair queueing. Something must be
     /// sendable. `receiver_contended`: the peer is rationing its port, so its weights matter more than ours.
     FreshClaim claim_fresh(Bytes most, bool receiver_contended, Instant now);
+    /// Likewise, but of this stream, whether it is its turn or not.
+    Range claim_from(StreamEntry& entry, Bytes most, bool receiver_contended, Instant now);
+    /// For a flow that multicasts: no flow that could send now is due before it.
+    [[nodiscard]] bool is_turn_of(const Flow& flow, Instant now) const;
 
     std::shared_ptr<transport::Peer> peer;
     bool local;
@@ -48,9 +54,11 @@ struct Association {
     StreamQueue<&StreamEntry::queued_lost, &transport::Stream::has_lost> lost;
     Bytes resent_bytes = 0;
 
-    std::map<std::pair<std::uint32_t, std::uint32_t>, Flow>
-        flows;  ///< By our application's tag, then theirs.
-    std::vector<Flow*> flows_with_fresh;
+    std::map<StreamId, wire::FanNotice> their_branches;  ///< Those that a client here has accepted.
+
+    std::map<Flow::Key, Flow> flows;
+    std::vector<Flow*> flows_with_fresh;  ///< Without those that multicast,
+    std::size_t multicast_backlogs = 0;   ///< which are only counted.
     double virtual_time = 0;
     std::uint64_t terms_revision = 0;
     /// What this peer weighs against the others that share a port with it.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "daemon/crypto/primitives.hpp"
 #include "daemon/engine/report.hpp"
 #include "daemon/transport/host_lookup.hpp"
 #include "lb/path_choice.hpp"
@@ -58,19 +59,20 @@ Core::Core(Settings settings, std::size_t ports, Surroundings& surroundings)
     : surroundings_(surroundings),
       crew_(scaler_for(settings, ports + 1), ports + 1, effects_),
       mailboxes_(ports + 1, crew_),
-      streams_(mailboxes_, effects_),
+      ports_(ports + 1),
+      streams_(mailboxes_, std::span(ports_).first(ports), effects_),
+      fan_ids_(~settings.seed),
       directory_({.name = std::move(settings.name),
                   .seed = settings.seed,
                   .lanes = ports,
                   .listed_peers = std::move(settings.listed_peers),
                   .peer_timeout = settings.peer_timeout,
                   .keys = std::move(settings.keys)},
-                 *this),
-      ports_(ports + 1) {
+                 *this) {
     const auto [calling, called] = directory_.associate_with_self(static_cast<LaneIndex>(ports));
     for (const auto& peer : {called, calling}) {
         loopback_ = associations_[peer->our_association] = std::make_shared<Association>(peer, true);
-        tell_lanes(loopback_);
+        mailboxes_.tell_lanes(loopback_);
     }
     streams_.fairness().set_rules(std::move(settings.rules), now_);
 }
@@ -92,6 +94,35 @@ StreamHandle Core::connect(std::string_view host, Service service, const Applica
                            std::shared_ptr<transport::StreamEnd> end) {
     StreamEntry& entry = streams_.add(transport::Stream::Role::connecting, service);
     streams_.attach(entry, application, std::move(end));
+    return begin_connect(entry, host);
+}
+
+StreamHandle Core::open_fan(const FanSetup& setup, const ApplicationId& application,
+                            std::shared_ptr<transport::StreamEnd> end) {
+    StreamEntry& trunk = streams_.add(transport::Stream::Role::connecting, 0);
+    streams_.attach(trunk, application, std::move(end));
+    streams_.add_fan(trunk, setup,
+                     {FanId{fan_ids_()}, keyed() ? std::optional(crypto::random_secret()) : std::nullopt});
+    if (stopped_) trunk.stream.fail(StreamError::daemon_stopped);
+    return trunk.handle;
+}
+
+StreamHandle Core::connect_branch(StreamHandle fan, std::string_view host, Service service,
+                                  std::shared_ptr<transport::StreamEnd> end) {
+    StreamEntry& entry = streams_.add(transport::Stream::Role::connecting, service);
+    const StreamEntry* trunk = streams_.find(fan);
+    if (trunk && trunk->fan && trunk->fan->wants_branch()) {
+        streams_.attach(entry, trunk->application->id, std::move(end));
+        trunk->fan->add_branch(entry, host);
+    } else {
+        entry.stream.attach(std::move(end));
+        entry.stream.fail(stopped_ ? StreamError::daemon_stopped : StreamError::reset);
+        streams_.touch(entry);
+    }
+    return begin_connect(entry, host);
+}
+
+StreamHandle Core::begin_connect(StreamEntry& entry, std::string_view host) {
     if (stopped_) entry.stream.fail(StreamError::daemon_stopped);
     PendingConnect pending{entry.handle, std::string(host), connect_ticks};
     if (!try_connect(pending)) pending_connects_.push_back(std::move(pending));
@@ -209,14 +240,7 @@ void Core::on_ended(const std::shared_ptr<Peer>& peer, StreamError why) {
     log(association->streams.empty() ? Severity::info : Severity::warning,
         fmt::format("peer {} left: {} (streams lost: {})", peer->name, reason_for_leaving(why),
                     association->streams.size()));
-    tell_lanes(association);
-}
-
-void Core::tell_lanes(const std::shared_ptr<Association>& association) {
-    for (const auto& [lanes, link] : association->peer->links) {
-        auto& changed = mailboxes_.post_to(lanes.local).changed;
-        if (changed.empty() || changed.back() != association) changed.push_back(association);
-    }
+    mailboxes_.tell_lanes(association);
 }
 
 /// Both ends put the initiator on the left and use one tie-break, so that they choose the same paths.
@@ -245,7 +269,8 @@ void Core::choose_paths(const std::shared_ptr<Association>& association) {
         link.chosen = true;
         peer.chosen.push_back(&link);
     }
-    tell_lanes(association);
+    mailboxes_.tell_lanes(association);
+    for (Fan& fan : streams_.fans()) fan.on_paths_changed(*association);
 }
 
 void Core::choose_all_paths() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <random>
 #include <set>
 
 #include "daemon/engine/log_budget.hpp"
@@ -59,6 +60,10 @@ public:
 
     StreamHandle connect(std::string_view host, Service service, const ApplicationId& application,
                          std::shared_ptr<transport::StreamEnd> end);
+    StreamHandle open_fan(const FanSetup& setup, const ApplicationId& application,
+                          std::shared_ptr<transport::StreamEnd> end);
+    StreamHandle connect_branch(StreamHandle fan, std::string_view host, Service service,
+                                std::shared_ptr<transport::StreamEnd> end);
     bool set_drained(std::string_view device, bool drained);
     void stop();
 
@@ -86,7 +91,7 @@ private:
     void on_changed(const std::shared_ptr<transport::Peer>& peer) override;
     void on_ended(const std::shared_ptr<transport::Peer>& peer, ipc::StreamError why) override;
 
-    void tell_lanes(const std::shared_ptr<Association>& association);
+    StreamHandle begin_connect(StreamEntry& entry, std::string_view host);
     void choose_paths(const std::shared_ptr<Association>& association);
     void choose_all_paths();
     /// True once the connect has been dealt with.
@@ -101,9 +106,10 @@ private:
     Effects effects_;
     Crew crew_;
     Mailboxes mailboxes_;
-    StreamTable streams_;
-    transport::Directory directory_;
     std::vector<PortStatus> ports_;
+    StreamTable streams_;
+    std::mt19937_64 fan_ids_;
+    transport::Directory directory_;
     std::map<AssociationId, std::shared_ptr<Association>> associations_;
     std::shared_ptr<Association> loopback_;
     std::vector<PendingConnect> pending_connects_;

@@ -1,6 +1,7 @@
 #include "daemon/engine/departures.hpp"
 
 #include "daemon/engine/prefetch.hpp"
+#include "ipc/messages.hpp"
 
 namespace braid::engine {
 namespace {
@@ -59,6 +60,19 @@ void Departures::add_goodbye(Route& route) {
     packet.addressing.header.number = route.path.send_unreliably(route.path.size_with(packet.frames));
 }
 
+wire::Frames& Departures::add_multicast(Addressing addressing, FanId fan,
+                                        std::span<const wire::Seat::Encoded> seats) {
+    assert(room_ > 0 && multicasts_.size() < max_burst && seats.size() <= ipc::max_fan_branches);
+    --room_;
+    // Earlier packets point into it, so it must never move.
+    seats_.reserve(max_burst * ipc::max_fan_branches);
+    seats_.insert(seats_.end(), seats.begin(), seats.end());
+    Packet& packet = multicasts_.emplace_back();
+    packet.addressing = std::move(addressing);
+    packet.frames.audience = {fan, std::as_bytes(std::span(seats_).last(seats.size()))};
+    return packet.frames;
+}
+
 Departures::Turn Departures::take_turn(Route& route, StreamTable& streams, sched::PortGrants& shares,
                                        Instant now) {
     Association& association = *route.association;
@@ -110,10 +124,13 @@ void Departures::add_news(Route& route, Instant now) {
         StreamEntry& entry = news.take();
         Packet& packet = add_packet(route);
         const std::uint64_t revision = entry.stream.announce(packet.frames.stream.emplace(
-            wire::StreamFrame{.stream = entry.id, .terms = Fairness::terms_for(entry)}));
-        packet.addressing.header.number =
-            route.path.send({Cargo::Kind::stream_state, entry.id, {revision, revision}},
-                            route.path.size_with(packet.frames), now);
+            wire::StreamFrame{.stream = entry.id,
+                              .terms = Fairness::terms_for(entry),
+                              .coflow = entry.our_coflow,
+                              .fan = entry.fan ? entry.fan_notice : std::nullopt}));
+        packet.addressing.header.number = route.path.send(
+            {.kind = Cargo::Kind::stream_state, .stream = entry.id, .range = {revision, revision}},
+            route.path.size_with(packet.frames), now);
     }
 }
 
@@ -193,16 +210,19 @@ void Departures::send_run(Port& port, const Run& run, PortCounters& counters) {
 }
 
 bool Departures::send(Port* port, PortCounters& counters) {
-    if (greetings_.empty() && packets_.empty() && runs_.empty()) return false;
+    if (greetings_.empty() && packets_.empty() && runs_.empty() && multicasts_.empty()) return false;
     if (port) {
         for (const auto& greeting : greetings_) send_greeting(*port, greeting, counters);
         for (const Packet& packet : packets_) send_packet(*port, packet, counters);
         for (const Run& run : runs_) send_run(*port, run, counters);
+        for (const Packet& packet : multicasts_) send_packet(*port, packet, counters);
         port->flush();
     }
     greetings_.clear();
     packets_.clear();
     runs_.clear();
+    multicasts_.clear();
+    seats_.clear();
     return true;
 }
 

@@ -19,7 +19,12 @@ public:
         capped,  ///< What is left must wait for its application's cap.
     };
 
-    void begin(std::size_t room) { room_ = room; }
+    struct Packet {
+        Addressing addressing;
+        wire::Frames frames;
+    };
+
+    void set_room(std::size_t room) { room_ = room; }
     [[nodiscard]] std::size_t room() const { return room_; }
 
     // Each of these needs the lock and, to do anything, room.
@@ -27,6 +32,11 @@ public:
     void add_signals(Route& route, const wire::GrantFrame& grant, Instant now);
     void add_goodbye(Route& route);
     Turn take_turn(Route& route, StreamTable& streams, sched::PortGrants& shares, Instant now);
+    /// After all turns. Returns the frames, which have only the audience so far.
+    wire::Frames& add_multicast(Addressing addressing, FanId fan, std::span<const wire::Seat::Encoded> seats);
+    /// For a fresh range of the stream that a multicast reads.
+    void add_claim(StreamEntry& entry) { claims_.push_back({&entry, false}); }
+    std::span<Packet> multicasts() { return multicasts_; }
 
     /// True if there was anything. With no port, it is all lost.
     bool send(Port* port, PortCounters& counters);
@@ -35,11 +45,6 @@ public:
     void commit(StreamTable& streams);
 
 private:
-    struct Packet {
-        Addressing addressing;
-        wire::Frames frames;
-    };
-
     /// Consecutive bytes of one stream, in packets with consecutive numbers.
     struct Run {
         Addressing addressing;
@@ -65,7 +70,9 @@ private:
 
     std::size_t room_ = 0;
     std::vector<Packet> packets_;
-    std::vector<Run> runs_;  ///< They leave last, as they were numbered.
+    std::vector<Run> runs_;           ///< They leave after those, as they were numbered,
+    std::vector<Packet> multicasts_;  ///< and these last.
+    std::vector<wire::Seat::Encoded> seats_;
     std::vector<transport::OutgoingGreeting> greetings_;
     std::vector<Claim> claims_;
     std::vector<lb::PathEstimate> others_;

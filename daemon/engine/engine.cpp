@@ -70,6 +70,16 @@ StreamHandle Engine::connect(std::string_view host, Service service, const Appli
     return locked(*core_, [&] { return core_->connect(host, service, application, std::move(end)); });
 }
 
+StreamHandle Engine::open_fan(const FanSetup& setup, const ApplicationId& application,
+                              std::shared_ptr<transport::StreamEnd> end) {
+    return locked(*core_, [&] { return core_->open_fan(setup, application, std::move(end)); });
+}
+
+StreamHandle Engine::connect_branch(StreamHandle fan, std::string_view host, Service service,
+                                    std::shared_ptr<transport::StreamEnd> end) {
+    return locked(*core_, [&] { return core_->connect_branch(fan, host, service, std::move(end)); });
+}
+
 void Engine::accept(StreamHandle stream, const ApplicationId& application,
                     std::shared_ptr<transport::StreamEnd> end) {
     with_stream(*core_, stream,
@@ -91,7 +101,7 @@ void Engine::notice(StreamHandle stream) {
 }
 
 void Engine::release(StreamHandle stream) {
-    with_stream(*core_, stream, [](StreamEntry& entry) { entry.stream.release(); });
+    with_stream(*core_, stream, [&](StreamEntry& entry) { core_->streams().release(entry); });
 }
 
 HostStatus Engine::status() const {

@@ -38,6 +38,10 @@ public:
 
     StreamHandle connect(std::string_view host, Service service, const ApplicationId& application,
                          std::shared_ptr<transport::StreamEnd> end) override;
+    StreamHandle open_fan(const FanSetup& setup, const ApplicationId& application,
+                          std::shared_ptr<transport::StreamEnd> end) override;
+    StreamHandle connect_branch(StreamHandle fan, std::string_view host, Service service,
+                                std::shared_ptr<transport::StreamEnd> end) override;
     void accept(StreamHandle stream, const ApplicationId& application,
                 std::shared_ptr<transport::StreamEnd> end) override;
     void refuse(StreamHandle stream, ipc::StreamError reason) override;

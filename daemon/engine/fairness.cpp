@@ -2,10 +2,13 @@
 
 #include <cmath>
 
+#include "daemon/engine/coflows.hpp"
+
 namespace braid::engine {
 namespace {
 
 constexpr Duration division_interval = 10ms;
+constexpr Duration division_interval_for_news = 1ms;
 constexpr Duration activity_memory = 200ms;
 /// Terms that differ by less are not worth a packet.
 constexpr double smallest_change = 0.02;
@@ -66,11 +69,13 @@ void Fairness::on_terms(StreamEntry& entry, const wire::Terms& terms, Instant no
 void Fairness::join_flow(StreamEntry& entry, Instant now) {
     Association& association = *entry.association;
     const auto [place, is_new] =
-        association.flows.try_emplace({entry.application->tag, entry.their_terms.application});
+        association.flows.try_emplace({entry.application->tag, entry.their_terms.application,
+                                       entry.fan_notice ? std::optional(entry.id) : std::nullopt});
     Flow& flow = place->second;
     entry.flow = &flow;
     flow.streams.push_back(&entry);
     if (is_new) {
+        flow.key = place->first;
         flow.application = entry.application;
         flow.association = &association;
         flow.sending = {.account = &entry.application->sending, .local = association.local};
@@ -88,15 +93,23 @@ void Fairness::join_flow(StreamEntry& entry, Instant now) {
     on_news_(entry);
 }
 
+void Fairness::follow(StreamEntry& entry, Instant now) {
+    if (!entry.flow || !follow_coflows(entry, now)) return;
+    activate(*entry.flow, now);
+    // With one flow and one stream in a coflow, there is no order to change.
+    coflows_changed_ |= active_.size() > 1 || entry.flow->tagged.outgoing.streams.size() > 1;
+}
+
 void Fairness::detach(StreamEntry& entry) {
     if (Flow* flow = entry.flow) {
+        leave_coflows(entry);
         flow->fresh.remove(entry);
         flow->brief.remove(entry);
         std::erase(flow->streams, &entry);
         if (flow->streams.empty()) {
             std::erase(flows_, flow);
             std::erase(active_, flow);
-            entry.association->flows.erase({entry.application->tag, entry.their_terms.application});
+            entry.association->flows.erase(Flow::Key(flow->key));
         } else if (entry.stream.has_unconfirmed_news()) {
             announce_terms(*flow);
         }
@@ -111,15 +124,15 @@ wire::Terms Fairness::terms_for(const StreamEntry& entry) {
 }
 
 void Fairness::count_sent(StreamEntry& entry, Bytes size, Instant now) {
-    entry.application->tx_bytes += size;
     entry.flow->sending.moved += size;
+    if (!entry.coflows.outgoing.coflow) entry.flow->tagged.outgoing.other_bytes += size;
     activate(*entry.flow, now);
 }
 
 void Fairness::count_received(StreamEntry& entry, Bytes size, Instant now) {
-    entry.application->rx_bytes += size;
     if (!entry.flow) return;
     entry.flow->receiving.moved += size;
+    if (!entry.coflows.incoming.coflow) entry.flow->tagged.incoming.other_bytes += size;
     activate(*entry.flow, now);
 }
 
@@ -131,7 +144,8 @@ void Fairness::activate(Flow& flow, Instant now) {
 }
 
 Instant Fairness::next_timer() const {
-    return active_.empty() ? never : divided_at_ + division_interval;
+    if (active_.empty()) return never;
+    return divided_at_ + (coflows_changed_ ? division_interval_for_news : division_interval);
 }
 
 void Fairness::advance(Instant now) {
@@ -145,10 +159,16 @@ void Fairness::advance(Instant now) {
 }
 
 void Fairness::divide(Duration elapsed, Instant now) {
+    Rate host_speed;
+    for (const PortStatus& lane : ports_) host_speed += lane.state.up ? lane.state.link_speed : Rate{};
+    apportion(active_, host_speed, now);
+    coflows_changed_ = false;
+
     std::vector<sched::Flow*> sending;
     std::vector<sched::Flow*> receiving;
     for (Flow* flow : active_) {
         flow->sending.waiting = flow->fresh_bytes > 0 && !flow->bucket.limited_lately(now);
+        flow->receiving.waiting = !flow->tagged.incoming.streams.empty() && !flow->receiving.limit;
         sending.push_back(&flow->sending);
         receiving.push_back(&flow->receiving);
     }

@@ -14,13 +14,16 @@ namespace braid::engine {
 class Fairness {
 public:
     /// `on_news` is called for a stream that has been given something to announce.
-    Fairness(Mailboxes& mailboxes, std::function<void(StreamEntry&)> on_news)
-        : mailboxes_(mailboxes), on_news_(std::move(on_news)) {}
+    Fairness(Mailboxes& mailboxes, std::span<const PortStatus> ports,
+             std::function<void(StreamEntry&)> on_news)
+        : mailboxes_(mailboxes), ports_(ports), on_news_(std::move(on_news)) {}
 
     void set_rules(sched::Rules rules, Instant now);
 
     void attach(StreamEntry& entry, const ApplicationId& application, Instant now);
     void on_terms(StreamEntry& entry, const wire::Terms& terms, Instant now);
+    /// After any change to a stream.
+    void follow(StreamEntry& entry, Instant now);
     /// The stream has nothing left to send.
     void detach(StreamEntry& entry);
     [[nodiscard]] static wire::Terms terms_for(const StreamEntry& entry);
@@ -46,6 +49,7 @@ private:
     void announce_terms(const Flow& flow);
 
     Mailboxes& mailboxes_;
+    std::span<const PortStatus> ports_;
     std::function<void(StreamEntry&)> on_news_;
     sched::Rules rules_;
     bool has_weights_ = false;
@@ -56,6 +60,7 @@ private:
     sched::Shares sending_;
     sched::Shares receiving_;
     Instant divided_at_{};
+    bool coflows_changed_ = false;
 };
 
 }  // namespace braid::engine

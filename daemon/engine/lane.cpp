@@ -22,7 +22,7 @@ Rate slower(Rate a, Rate b) {
 
 /// Late bytes hold up a message or the window if nothing else is left to send, and another path stands idle.
 bool worth_rescuing(const Route& route, Instant now) {
-    return !route.association->has_data(now) &&
+    return !route.association->has_data(now) && route.association->multicast_backlogs == 0 &&
            std::ranges::any_of(route.association->peer->chosen, [&](const transport::Link* link) {
                return link != route.link && link->report.usable && link->report.in_flight == 0;
            });
@@ -31,7 +31,13 @@ bool worth_rescuing(const Route& route, Instant now) {
 }  // namespace
 
 Lane::Lane(Core& core, Port& port, LaneIndex index, Instant now)
-    : core_(core), port_(port), index_(index), keyed_(core.keyed() && !core.is_loopback(index)) {
+    : core_(core),
+      port_(port),
+      index_(index),
+      keyed_(core.keyed() && !core.is_loopback(index)),
+      multicaster_({index, state_, routes_, departures_, outward_shares_,
+                    [this](Route& route, Instant at) { prepare(route, at); }}),
+      subscriptions_(index, keyed_) {
     refresh(now);
 }
 
@@ -42,11 +48,12 @@ void Lane::claim(Instant now, ReadClock read_clock) {
     now = latest_ = std::max(latest_, read_clock && !burst.empty() ? read_clock() : now);
     receive(burst, now);
     routes_.touch_those_due(now);
-    const bool port_due = !awaiting_port_.empty() && now >= port_retry_at_;
-    if (!moved_ && routes_.touched().empty() && !port_due && !core_.has_mail(index_)) return;
+    const bool turn_due =
+        (!awaiting_port_.empty() && now >= port_retry_at_) || now >= multicaster_.next_timer();
+    if (!moved_ && routes_.touched().empty() && !turn_due && !core_.has_mail(index_)) return;
 
     const std::size_t room = state_.up ? port_.room() : max_burst;
-    departures_.begin(room);
+    departures_.set_room(room);
     port_backoff_ =
         room > 0 ? 0us : std::clamp(port_backoff_ * 3 / 2, shortest_port_backoff, longest_port_backoff);
     port_retry_at_ = now + port_backoff_;
@@ -70,6 +77,7 @@ bool Lane::commit() {
     // Sending first gets acknowledgements out sooner. They are true already, since a claim always commits.
     const bool sent = departures_.send(state_.up ? &port_ : nullptr, counters_);
     arrivals_.place();
+    subscriptions_.join_groups(port_);
     if (arrivals_.has_claims() || departures_.has_claims()) {
         const Core::Access core(core_, effects_);
         arrivals_.commit(core->streams());
@@ -80,7 +88,8 @@ bool Lane::commit() {
 }
 
 Instant Lane::next_timer() const {
-    return std::min({next_refresh_, routes_.next_timer(), awaiting_port_.empty() ? never : port_retry_at_});
+    return std::min({next_refresh_, routes_.next_timer(), multicaster_.next_timer(),
+                     awaiting_port_.empty() ? never : port_retry_at_});
 }
 
 void Lane::refresh(Instant now) {
@@ -117,7 +126,7 @@ void Lane::receive(std::span<const Datagram> burst, Instant now) {
     for (const Datagram& datagram : burst) {
         const std::size_t size = datagram.payload.size();
         const bool sealed = keyed_ && size >= wire::sealed_envelope_bytes &&
-                            wire::read_header(datagram.payload).kind == wire::PacketKind::sealed_frames;
+                            wire::has_tag(wire::read_header(datagram.payload).kind);
         const std::span<std::byte> body = room.first(sealed ? size - wire::sealed_envelope_bytes : 0);
         room = room.subspan(body.size());
         const Fate fate = sealed ? take_in_sealed(datagram, body, now) : take_in_plain(datagram, now);
@@ -134,6 +143,7 @@ Lane::Fate Lane::take_in_plain(const Datagram& datagram, Instant now) {
     if (!packet) return Fate::corrupt;
     const wire::PacketKind kind = packet->header.kind;
     if (kind == wire::PacketKind::frames && !keyed_) return take_in_frames(*packet, datagram, now);
+    if (kind == wire::PacketKind::multicast && !keyed_) return take_in_multicast(*packet, datagram, now);
     if (!wire::is_plain_greeting(kind) && kind != wire::PacketKind::sealed_greeting) return Fate::ignored;
     greetings_.push_back({datagram.source, *packet});
     return Fate::taken;
@@ -141,6 +151,12 @@ Lane::Fate Lane::take_in_plain(const Datagram& datagram, Instant now) {
 
 Lane::Fate Lane::take_in_sealed(const Datagram& datagram, std::span<std::byte> body, Instant now) {
     const wire::Header header = wire::read_header(datagram.payload);
+    if (header.kind == wire::PacketKind::sealed_multicast) {
+        const Subscriptions::Feed* feed = subscriptions_.find(header);
+        if (!feed) return Fate::ignored;
+        if (!feed->cipher->open(header.number, datagram.payload, body)) return Fate::corrupt;
+        return take_in_multicast({header, body}, datagram, now);
+    }
     bool genuine = false;
     if (const Route* route = routes_.find(route_key(header.association, header.source_lane))) {
         genuine = route->addressing.cipher->open(header.number, datagram.payload, body);
@@ -159,32 +175,58 @@ std::optional<crypto::SessionKeys> Lane::session_keys(AssociationId association)
     return core->directory().session_keys(association);
 }
 
+bool Lane::parse(const wire::Packet& packet, LaneIndex destination) {
+    const wire::Header& header = packet.header;
+    heard_frames_.clear();
+    return header.version == wire::current_version && header.destination_lane == destination &&
+           header.number.value < wire::max_ordinal && wire::parse_frames(packet.body, heard_frames_);
+}
+
 Lane::Fate Lane::take_in_frames(const wire::Packet& packet, const Datagram& datagram, Instant now) {
     const wire::Header& header = packet.header;
-    wire::Frames& body = heard_frames_;
-    body.clear();
-    if (header.version != wire::current_version || header.destination_lane != index_ ||
-        header.number.value >= wire::max_ordinal || !wire::parse_frames(packet.body, body)) {
-        return Fate::ignored;
-    }
+    const wire::Frames& body = heard_frames_;
+    if (!parse(packet, index_) || body.audience) return Fate::ignored;
     Route* route = route_of(header, datagram.source);
-    const Bytes size = datagram.payload.size();
-    if (!route) return Fate::ignored;
-    const bool after_gap = header.number > route->path.newest_received() + 1;
-    if (!route->path.receive(header.number, body, size, datagram.congestion_marked, now))
-        return Fate::ignored;
-    if (after_gap) inward_grants_.on_gap();
-
-    routes_.touch(*route);
+    if (!route || !deliver(*route, header.number, datagram, now)) return Fate::ignored;
     if (header.number == route->path.newest_received()) route->addressing.to = datagram.source;
-    if (body.data) {
-        arrivals_.add(*route->association, *body.data);
-        bulk_until_ = body.data->backlogged ? now + bulk_memory : now;
-        inward_grants_.on_data(route->inward, size, body.data->backlogged, body.data->congested, now);
-    }
     if (body.stream) controls_.push_back({route, body.stream});
     if (body.goodbye) controls_.push_back({route});
     return Fate::taken;
+}
+
+Lane::Fate Lane::take_in_multicast(const wire::Packet& packet, const Datagram& datagram, Instant now) {
+    const Subscriptions::Feed* feed = subscriptions_.find(packet.header);
+    wire::Frames& body = heard_frames_;
+    if (!feed || !parse(packet, wire::every_lane) || !body.audience || body.audience->fan != feed->fan ||
+        body.ack || body.grant)
+        return Fate::ignored;
+    for (const Subscriptions::Branch& branch : feed->branches) {
+        const std::optional<wire::Seat> seat = body.audience->seat(branch.seat);
+        Route* route = routes_.find(branch.route);
+        if (!seat || seat->lane != index_ || !route) continue;
+        if (body.data) {
+            body.data->stream = branch.stream;
+            body.data->congested = seat->congested;
+        }
+        if (!deliver(*route, seat->number, datagram, now)) return Fate::ignored;
+    }
+    return Fate::taken;
+}
+
+bool Lane::deliver(Route& route, PacketNumber number, const Datagram& datagram, Instant now) {
+    const wire::Frames& body = heard_frames_;
+    const Bytes size = datagram.payload.size();
+    const bool after_gap = number > route.path.newest_received() + 1;
+    if (!route.path.receive(number, body, size, datagram.congestion_marked, now)) return false;
+    if (after_gap) inward_grants_.on_gap();
+
+    routes_.touch(route);
+    if (body.data) {
+        arrivals_.add(*route.association, *body.data, body.audience.has_value());
+        bulk_until_ = body.data->backlogged ? now + bulk_memory : now;
+        inward_grants_.on_data(route.inward, size, body.data->backlogged, body.data->congested, now);
+    }
+    return true;
 }
 
 Route* Lane::route_of(const wire::Header& header, const Neighbour& source) {
@@ -218,6 +260,7 @@ void Lane::read_mail() {
     Mailbox& mail = core_.mailboxes().of(index_);
     for (const auto& association : mail.changed) {
         transport::Peer& peer = *association->peer;
+        subscriptions_.update(*association, state_.queue);
         for (auto at = peer.links.lower_bound({index_, 0});
              at != peer.links.end() && at->first.local == index_; ++at) {
             const RouteKey key = route_key(peer.our_association, at->first.remote);
@@ -297,7 +340,7 @@ void Lane::advance(Route& route, bool caught_up, Instant now) {
     path.advance(caught_up, now);
     if (caught_up && path.take_overdue(now) && worth_rescuing(route, now)) path.hand_back();
     for (const transport::Outcome& outcome : path.outcomes())
-        core_.streams().on_outcome(*route.association, outcome);
+        core_.streams().on_outcome(*route.association, route.link->lanes, outcome);
     path.outcomes().clear();
     // Its turn is coming, so it needs no nudge for what these outcomes set free.
     route.link->nudged = true;
@@ -309,9 +352,16 @@ void Lane::plan_departures(Instant now) {
                                 now);
         if (!std::exchange(route->awaits_port, true)) awaiting_port_.push(route);
     }
+    // Fans come last, so the routes must not take all the room every time.
+    const std::size_t kept = multicaster_.wants_room() ? departures_.room() / 2 : 0;
+    departures_.set_room(departures_.room() - kept);
     for (std::size_t turns = awaiting_port_.size(); turns > 0 && departures_.room() > 0; --turns) {
         give_turn(*awaiting_port_.pop(), now);
     }
+    departures_.set_room(departures_.room() + kept);
+    if (!core_.is_loopback(index_)) multicaster_.take_turns(core_.streams(), port_retry_at_, now);
+    if (multicaster_.backlogged()) bulk_until_ = now + bulk_memory;
+
     for (Route* route : routes_.touched()) {
         transport::Link& link = *route->link;
         link.nudged = false;
@@ -324,11 +374,14 @@ void Lane::plan_departures(Instant now) {
     routes_.clear_touched();
 }
 
+void Lane::prepare(Route& route, Instant now) {
+    if (route.touched) return;
+    advance(route, false, now);
+    routes_.touch(route);
+}
+
 void Lane::give_turn(Route& route, Instant now) {
-    if (!route.touched) {
-        advance(route, false, now);
-        routes_.touch(route);
-    }
+    prepare(route, now);
     const Turn turn = departures_.take_turn(route, core_.streams(), outward_shares_, now);
     route.link->waiting = turn != Turn::held_back && turn != Turn::port_full;
     if (!route.link->waiting) bulk_until_ = now + bulk_memory;
@@ -344,6 +397,7 @@ void Lane::give_turn(Route& route, Instant now) {
 }
 
 void Lane::say_goodbye() {
+    multicaster_.stop();
     std::vector<RouteKey> done;
     routes_.for_each([&](Route& route) {
         if (departures_.room() == 0) return;

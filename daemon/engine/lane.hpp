@@ -2,7 +2,8 @@
 
 #include "daemon/engine/arrivals.hpp"
 #include "daemon/engine/core.hpp"
-#include "daemon/engine/departures.hpp"
+#include "daemon/engine/multicaster.hpp"
+#include "daemon/engine/subscriptions.hpp"
 
 namespace braid::engine {
 
@@ -40,6 +41,10 @@ private:
     Fate take_in_plain(const Datagram& datagram, Instant now);
     Fate take_in_sealed(const Datagram& datagram, std::span<std::byte> body, Instant now);
     Fate take_in_frames(const wire::Packet& packet, const Datagram& datagram, Instant now);
+    Fate take_in_multicast(const wire::Packet& packet, const Datagram& datagram, Instant now);
+    bool parse(const wire::Packet& packet, LaneIndex destination);
+    /// Of the frames that were parsed last. False if the path has seen that number.
+    bool deliver(Route& route, PacketNumber number, const Datagram& datagram, Instant now);
     std::optional<crypto::SessionKeys> session_keys(AssociationId association);
     Route* route_of(const wire::Header& header, const Neighbour& source);
 
@@ -50,6 +55,7 @@ private:
     void remove_route(RouteKey key);
     void advance(Route& route, bool caught_up, Instant now);
     void plan_departures(Instant now);
+    void prepare(Route& route, Instant now);
     void give_turn(Route& route, Instant now);
     void say_goodbye();
 
@@ -81,6 +87,8 @@ private:
     std::vector<HeardControl> controls_;
     Arrivals arrivals_;
     Departures departures_;
+    Multicaster multicaster_;
+    Subscriptions subscriptions_;
 };
 
 }  // namespace braid::engine

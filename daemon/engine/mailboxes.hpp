@@ -49,6 +49,14 @@ public:
         }
     }
 
+    /// Has each lane with a link to the peer look at its paths, and at the fans that it should hear.
+    void tell_lanes(const std::shared_ptr<Association>& association) {
+        for (const auto& [lanes, link] : association->peer->links) {
+            auto& changed = post_to(lanes.local).changed;
+            if (changed.empty() || changed.back() != association) changed.push_back(association);
+        }
+    }
+
 private:
     std::vector<Mailbox> boxes_;
     Crew& crew_;

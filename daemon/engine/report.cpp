@@ -130,6 +130,24 @@ CoreStatus report_cores(Core& core) {
     return status;
 }
 
+std::vector<CoflowStatus> report_coflows(const Application& application, Instant now) {
+    std::vector<CoflowStatus> list;
+    for (const bool incoming : {false, true}) {
+        std::vector<const Coflow*> ranked;
+        for (const auto& [id, coflow] : application.coflows.of(incoming)) ranked.push_back(&coflow);
+        std::ranges::stable_sort(ranked, {}, &Coflow::rank);
+        for (const Coflow* coflow : ranked) {
+            list.push_back({.id = coflow->id,
+                            .incoming = incoming,
+                            .streams = coflow->streams,
+                            .bytes_left = coflow->left,
+                            .time_left = coflow->time_left,
+                            .age = std::max(now, coflow->began_at) - coflow->began_at});
+        }
+    }
+    return list;
+}
+
 std::vector<ApplicationStatus> report_applications(Core& core) {
     const Fairness& fairness = core.streams().fairness();
     std::vector<ApplicationStatus> list;
@@ -142,7 +160,16 @@ std::vector<ApplicationStatus> report_applications(Core& core) {
                         .limited_by = limit_of_application(core, application),
                         .streams = application.streams,
                         .tx_bytes = application.tx_bytes,
-                        .rx_bytes = application.rx_bytes});
+                        .rx_bytes = application.rx_bytes,
+                        .multicast_tx_bytes = application.multicast_bytes.outgoing,
+                        .multicast_rx_bytes = application.multicast_bytes.incoming,
+                        .compression_in_bytes = application.compression.body_bytes,
+                        .compression_out_bytes = application.compression.sent_bytes,
+                        .coflows_ended = application.coflows_ended,
+                        .coflows = report_coflows(application, core.now())});
+        for (const Fan& fan : core.streams().fans()) {
+            if (fan.trunk().application == &application) list.back().fans.push_back(fan.status());
+        }
     }
     for (const sched::ApplicationRule& rule : fairness.rules().applications) {
         const auto follows_it = [&](const ApplicationStatus& any) {

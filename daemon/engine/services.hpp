@@ -19,6 +19,11 @@ struct ApplicationId {
     auto operator<=>(const ApplicationId&) const = default;
 };
 
+struct FanSetup {
+    std::size_t branches = 0;  ///< From 1 to ipc::max_fan_branches.
+    bool multicast = true;
+};
+
 /// A call with a handle whose stream has gone does nothing.
 class StreamService {
 public:
@@ -27,6 +32,13 @@ public:
     /// Begins to connect. The outcome appears in the stream's header: the flag `open`, or an error.
     virtual StreamHandle connect(std::string_view host, Service service, const ApplicationId& application,
                                  std::shared_ptr<transport::StreamEnd> end) = 0;
+
+    /// Makes a fan's trunk, which opens once all of its branches have opened or failed.
+    virtual StreamHandle open_fan(const FanSetup& setup, const ApplicationId& application,
+                                  std::shared_ptr<transport::StreamEnd> end) = 0;
+    /// As connect(), for the fan's application. The stream is reset if the fan wants no more branches.
+    virtual StreamHandle connect_branch(StreamHandle fan, std::string_view host, Service service,
+                                        std::shared_ptr<transport::StreamEnd> end) = 0;
 
     /// Answers an incoming stream. If it has gone meanwhile, the header shows that it was reset.
     virtual void accept(StreamHandle stream, const ApplicationId& application,

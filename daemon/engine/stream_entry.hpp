@@ -3,12 +3,15 @@
 #include <utility>
 
 #include "base/queue.hpp"
+#include "daemon/engine/client_hints.hpp"
+#include "daemon/engine/coflow.hpp"
 #include "daemon/transport/stream.hpp"
 
 namespace braid::engine {
 
 struct Application;
 struct Association;
+class Fan;
 struct Flow;
 
 /// A stream with its place in the engine's tables. It stays at one address until it has finished.
@@ -23,6 +26,14 @@ struct StreamEntry {
     Application* application = nullptr;  ///< Empty until a client has it.
     Flow* flow = nullptr;                ///< Empty until both ends have named their applications.
     wire::Terms their_terms;
+
+    Fan* fan = nullptr;                         ///< That it is the trunk or a branch of.
+    std::optional<wire::FanNotice> fan_notice;  ///< Of a branch that may multicast, at both of its ends.
+
+    ClientHints hints;
+    BothWays<CoflowPart> coflows;
+    std::optional<wire::CoflowNotice> our_coflow;
+    wire::CoflowNotice their_coflow;
 
     bool unsettled = false;
     bool watched = false;

@@ -14,6 +14,10 @@ StreamId stream_id(std::uint64_t number, bool opened_by_initiator) {
     return StreamId{number * 2 + (opened_by_initiator ? 0 : 1)};
 }
 
+bool is_trunk(const StreamEntry& entry) {
+    return entry.fan && &entry.fan->trunk() == &entry;
+}
+
 }  // namespace
 
 StreamEntry* StreamTable::find(StreamHandle handle) const {
@@ -30,7 +34,26 @@ void StreamTable::attach(StreamEntry& entry, const ApplicationId& application,
                          std::shared_ptr<transport::StreamEnd> end) {
     entry.stream.attach(std::move(end));
     fairness_.attach(entry, application, now_);
+    if (entry.fan_notice && !entry.association->local) {
+        entry.association->their_branches[entry.id] = *entry.fan_notice;
+        mailboxes_.tell_lanes(entry.association);
+    }
     notice(entry);
+}
+
+void StreamTable::add_fan(StreamEntry& trunk, const FanSetup& setup, Fan::Identity identity) {
+    fans_.emplace_back(trunk, setup, std::move(identity), mailboxes_, ports_,
+                       [this](StreamEntry& entry) { touch(entry); });
+}
+
+void StreamTable::release(StreamEntry& entry) {
+    read_client(entry);
+    if (entry.fan && !is_trunk(entry)) {
+        // Whether a branch drains depends on whether its fan has ended, which we may not have seen yet.
+        read_client(entry.fan->trunk());
+        entry.stream.keep_up_with(entry.fan->trunk().stream);
+    }
+    entry.stream.release();
 }
 
 void StreamTable::bind(StreamEntry& entry, const std::shared_ptr<Association>& association, StreamId id) {
@@ -55,19 +78,25 @@ void StreamTable::on_frame(const std::shared_ptr<Association>& association, cons
         association->opened_by_peer.insert({number, number + 1});
         if (frame.reset_reason != 0) return;
         entry = &add(Stream::Role::accepting, frame.service);
+        entry->fan_notice = frame.fan;
         bind(*entry, association, frame.stream);
         effects_.incoming.push_back({entry->handle, frame.service, association->peer->name});
     }
     entry->stream.on_frame(frame);
+    if (frame.coflow && frame.coflow->revision > entry->their_coflow.revision)
+        entry->their_coflow = *frame.coflow;
     fairness_.on_terms(*entry, frame.terms, now_);
     touch(*entry);
 }
 
-void StreamTable::on_outcome(Association& association, const transport::Outcome& outcome) {
+void StreamTable::on_outcome(Association& association, transport::LanePair lanes,
+                             const transport::Outcome& outcome) {
     StreamEntry* entry = association.find(outcome.cargo.stream);
     if (!entry) return;
     if (outcome.cargo.kind == transport::Cargo::Kind::data) {
         entry->stream.on_data_outcome(outcome.cargo.range, outcome.delivered);
+    } else if (outcome.cargo.kind == transport::Cargo::Kind::multicast_probe) {
+        entry->fan->on_hearing(*entry, lanes, outcome.delivered);
     } else {
         entry->stream.on_announcement(outcome.cargo.range.begin, outcome.delivered);
     }
@@ -82,11 +111,20 @@ void StreamTable::fail_all(ipc::StreamError error) {
 }
 
 void StreamTable::count_sent(StreamEntry& entry, Bytes size) {
+    entry.application->tx_bytes += size;
     fairness_.count_sent(entry, size, now_);
-    watch(entry);
+    watch(entry.fan ? entry.fan->trunk() : entry);
 }
 
-void StreamTable::count_received(StreamEntry& entry, Bytes size) {
+void StreamTable::count_multicast(StreamEntry& entry, Bytes size, bool first) {
+    if (!first) return fairness_.count_sent(entry, size, now_);
+    entry.application->multicast_bytes.outgoing += size;
+    count_sent(entry, size);
+}
+
+void StreamTable::count_received(StreamEntry& entry, Bytes size, bool by_multicast) {
+    entry.application->rx_bytes += size;
+    if (by_multicast) entry.application->multicast_bytes.incoming += size;
     fairness_.count_received(entry, size, now_);
     touch(entry);
     watch(entry);
@@ -102,11 +140,25 @@ void StreamTable::settle(Instant now) {
     while (!unsettled_.empty()) {
         StreamEntry* entry = unsettled_.pop();
         entry->unsettled = false;
+        if (is_trunk(*entry)) {
+            settle_trunk(*entry->fan);
+            continue;
+        }
         publish(*entry, false);
+        fairness_.follow(*entry, now_);
         if (entry->association) enqueue(*entry);
+        if (entry->fan) touch(entry->fan->trunk());
         // A stream that never found its host has nobody to wait for.
         if (entry->stream.finished() || (!entry->association && entry->stream.failed())) drop(*entry);
     }
+}
+
+void StreamTable::settle_trunk(Fan& fan) {
+    fan.settle(now_);
+    publish(fan.trunk(), false);
+    if (!fan.finished()) return;
+    drop(fan.trunk());
+    fans_.remove_if([&](const Fan& other) { return &other == &fan; });
 }
 
 void StreamTable::publish(StreamEntry& entry, bool insistent) {
@@ -131,9 +183,10 @@ void StreamTable::drop(StreamEntry& entry) {
     if (Association* association = entry.association.get()) {
         association->news.remove(entry);
         association->lost.remove(entry);
-
         association->streams.erase(entry.id);
+        if (association->their_branches.erase(entry.id) > 0) mailboxes_.tell_lanes(entry.association);
     }
+    if (entry.fan && !is_trunk(entry)) entry.fan->remove_branch(entry);
     fairness_.detach(entry);
     effects_.doorbells.push_back({entry.stream.take_end()});
     entries_.erase(StreamHandle(entry.handle));
@@ -154,7 +207,16 @@ void StreamTable::watch(StreamEntry& entry) {
 }
 
 bool StreamTable::read_client(StreamEntry& entry) {
-    if (!entry.stream.read_client()) return false;
+    const bool moved = entry.stream.read_client();
+    if (entry.stream.live()) {
+        // After the positions, so that no byte is seen before its tag.
+        const ipc::StreamHeader& header = *entry.stream.memory().header;
+        if (entry.hints.read_tags(header.coflows)) touch(entry);
+        const ClientHints::Compression added = entry.hints.take_compression(header.compression);
+        entry.application->compression.body_bytes += added.body_bytes;
+        entry.application->compression.sent_bytes += added.sent_bytes;
+    }
+    if (!moved) return false;
     entry.changed_at = now_;
     touch(entry);
     return true;
@@ -192,7 +254,8 @@ bool StreamTable::stop_watching() {
 }
 
 bool StreamTable::draining() const {
-    return std::ranges::any_of(entries_, [](const auto& item) { return item.second->stream.draining(); });
+    return std::ranges::any_of(
+        entries_, [](const auto& item) { return item.second->stream.draining() && !is_trunk(*item.second); });
 }
 
 }  // namespace braid::engine

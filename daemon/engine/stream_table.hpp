@@ -1,8 +1,10 @@
 #pragma once
 
+#include <list>
 #include <unordered_map>
 
 #include "daemon/engine/fairness.hpp"
+#include "daemon/engine/fan.hpp"
 
 namespace braid::engine {
 
@@ -12,25 +14,32 @@ namespace braid::engine {
 /// queues what can be sent, and drops the stream if it has finished. Pointers to entries last until then.
 class StreamTable {
 public:
-    StreamTable(Mailboxes& mailboxes, Effects& effects)
+    /// `ports`: the state of each lane but the loopback one, kept current by the caller.
+    StreamTable(Mailboxes& mailboxes, std::span<const PortStatus> ports, Effects& effects)
         : mailboxes_(mailboxes),
+          ports_(ports),
           effects_(effects),
-          fairness_(mailboxes, [this](StreamEntry& entry) { touch(entry); }) {}
+          fairness_(mailboxes, ports, [this](StreamEntry& entry) { touch(entry); }) {}
 
     Fairness& fairness() { return fairness_; }
+    std::list<Fan>& fans() { return fans_; }
 
     [[nodiscard]] StreamEntry* find(StreamHandle handle) const;
 
     StreamEntry& add(transport::Stream::Role role, Service service);
     void attach(StreamEntry& entry, const ApplicationId& application,
                 std::shared_ptr<transport::StreamEnd> end);
+    void add_fan(StreamEntry& trunk, const FanSetup& setup, Fan::Identity identity);
+    void release(StreamEntry& entry);
     void open_towards(StreamEntry& entry, const std::shared_ptr<Association>& association);
     void on_frame(const std::shared_ptr<Association>& association, const wire::StreamFrame& frame);
-    void on_outcome(Association& association, const transport::Outcome& outcome);
+    void on_outcome(Association& association, transport::LanePair lanes, const transport::Outcome& outcome);
     void fail_all(ipc::StreamError error);
 
     void count_sent(StreamEntry& entry, Bytes size);
-    void count_received(StreamEntry& entry, Bytes size);
+    /// For each branch that the bytes are for. One of them is `first`.
+    void count_multicast(StreamEntry& entry, Bytes size, bool first);
+    void count_received(StreamEntry& entry, Bytes size, bool by_multicast);
 
     void touch(StreamEntry& entry);
     void settle(Instant now);
@@ -56,6 +65,7 @@ private:
     };
 
     void bind(StreamEntry& entry, const std::shared_ptr<Association>& association, StreamId id);
+    void settle_trunk(Fan& fan);
     void publish(StreamEntry& entry, bool insistent);
     void enqueue(StreamEntry& entry);
     void drop(StreamEntry& entry);
@@ -65,10 +75,12 @@ private:
     bool unwatch(StreamEntry& entry);
 
     Mailboxes& mailboxes_;
+    std::span<const PortStatus> ports_;
     Effects& effects_;
     std::unordered_map<StreamHandle, std::unique_ptr<StreamEntry>> entries_;
     std::uint64_t handles_given_ = 0;
     Fairness fairness_;
+    std::list<Fan> fans_;
     Queue<StreamEntry*> unsettled_;
     std::vector<StreamEntry*> watched_;
     Queue<LateWake> late_wakes_;

@@ -33,6 +33,7 @@ public:
     [[nodiscard]] bool measured() const { return !starting_; }
     [[nodiscard]] bool granted() const { return grant_.has_value(); }
     [[nodiscard]] bool held_by_grant() const { return grant_ && *grant_ < rate_ * 1.1; }
+    [[nodiscard]] bool held_by_share() const { return share_ && *share_ < rate_ * 1.1; }
     [[nodiscard]] double loss() const { return loss_; }
     [[nodiscard]] bool congested() const { return congested_; }
 

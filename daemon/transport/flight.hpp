@@ -11,9 +11,10 @@ namespace braid::transport {
 
 /// What a packet carried. The stream is named by its id, and may have gone by the time the answer comes.
 struct Cargo {
-    enum class Kind : std::uint8_t { ping, mtu_probe, data, stream_state };
+    enum class Kind : std::uint8_t { ping, mtu_probe, data, stream_state, multicast_probe };
 
     Kind kind = Kind::ping;
+    bool multicast = false;
     StreamId stream{};
     Range range;  ///< Data: its offsets. Stream state: `begin` is its revision.
 };

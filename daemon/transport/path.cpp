@@ -10,6 +10,8 @@ constexpr Bytes allowance = 32 * kibibyte;
 constexpr Duration overdue_margin = 1ms;
 constexpr Duration scheduling_margin = 2ms;
 constexpr std::size_t probes_remembered = 8;
+constexpr unsigned losses_until_unheard = 8;
+constexpr Duration multicast_backlog_memory = 20ms;
 
 using State = PathHealth::State;
 
@@ -101,14 +103,26 @@ void Path::settle(const SentPacket& packet, bool delivered, Instant now) {
         mtu_.on_probe(packet.size + ip_udp_header_bytes, delivered, now);
         return;
     }
+    if (cargo.multicast) learn_of_multicast(cargo, delivered);
+    if (cargo.kind == Cargo::Kind::multicast_probe) return;
     if (!delivered) ++lost_packets_;
     // The ping may have carried news of a drain.
     if (!delivered && cargo.kind == Cargo::Kind::ping && !packet.handed_back) ping_wanted_ = true;
     if (cargo.kind != Cargo::Kind::data) return;
-    mtu_.on_packet(packet.size + ip_udp_header_bytes, delivered);
+    if (!cargo.multicast) mtu_.on_packet(packet.size + ip_udp_header_bytes, delivered);
     // An outage is not congestion.
     if (delivered || !packet.handed_back) rounds_.on_packet(packet.size, delivered);
     if (delivered) congestion_.on_delivered(packet.size, flight_.bytes());
+}
+
+/// The outcome of a probe stands for both verdicts. A stall gives neither, since it settles no packet.
+void Path::learn_of_multicast(const Cargo& cargo, bool delivered) {
+    const bool probe = cargo.kind == Cargo::Kind::multicast_probe;
+    if (!probe) multicasts_lost_in_a_row_ = delivered ? 0 : multicasts_lost_in_a_row_ + 1;
+    const bool unheard = multicasts_lost_in_a_row_ == losses_until_unheard;
+    if (unheard) multicasts_lost_in_a_row_ = 0;
+    if (unheard || (probe && delivered))
+        outcomes_.push_back({{.kind = Cargo::Kind::multicast_probe, .stream = cargo.stream}, delivered});
 }
 
 void Path::report_outcome(const Cargo& cargo, bool delivered) {
@@ -143,10 +157,12 @@ void Path::advance(bool caught_up, Instant now) {
     }
     congestion_.set_path(mtu_.mtu() - ip_udp_header_bytes, gauge_.base_round_trip());
     if (const auto queue = std::exchange(new_queue_sample_, std::nullopt)) {
-        const bool pausing = flight_.bytes() == 0 && !backlogged_;
+        const bool pausing = flight_.bytes() == 0 && !backlogged(now);
         const auto round = rounds_.on_sample(*queue, gauge_.base_round_trip(), pausing, now);
         if (const Duration rest = round ? congestion_.on_round(*round, now) : 0us; rest > 0us)
             pacer_.rest(rest, now);
+        if (round && congestion_.measured() && !congestion_.held_by_grant() && !congestion_.held_by_share())
+            rate_alone_ = congestion_.capacity();
     }
     pace_ = congestion_.pace();
 }
@@ -216,10 +232,11 @@ Bytes Path::window(Instant now) const {
     return now < grant_expires_at_ ? congestion_.window() : std::min(congestion_.window(), allowance);
 }
 
-std::size_t Path::packets_allowed(Instant now) const {
-    const Bytes limit = window(now);
-    const Bytes budget = std::min(pacer_.budget(pace_, now), limit - std::min(limit, flight_.bytes()));
+std::size_t Path::packets_allowed(Instant now, bool ahead) const {
     const Bytes packet = mtu_.mtu() - ip_udp_header_bytes;
+    const Bytes limit = window(now) + (ahead ? packet : 0);
+    const Bytes budget = std::min(pacer_.budget(pace_, ahead ? now + head_start() : now),
+                                  limit - std::min(limit, flight_.bytes()));
     return budget == 0 ? 0 : std::max<Bytes>(1, (budget + packet / 2) / packet);
 }
 
@@ -238,11 +255,22 @@ PacketNumber Path::send_data(StreamId stream, Range range, Instant now) {
     while (!range.empty()) {
         const Range piece{range.begin, std::min(range.end, range.begin + full)};
         const Bytes size = data_overhead_bytes() + piece.size();
-        add_to_flight({Cargo::Kind::data, stream, piece}, size,
+        add_to_flight({.kind = Cargo::Kind::data, .stream = stream, .range = piece}, size,
                       piece.size() == full ? full_transmission : size / congestion_.capacity(), now);
         range.begin = piece.end;
     }
     return first;
+}
+
+PacketNumber Path::send_multicast(StreamId stream, Range range, Bytes size, Instant now) {
+    if (range.empty()) {
+        // Without an answer to something, an unheard probe would pass for silence on the path.
+        ping_wanted_ = true;
+        return send({Cargo::Kind::multicast_probe, true, stream}, size, now);
+    }
+    pacer_.on_sent(size, pace_, now);
+    data_at_ = now;
+    return send({Cargo::Kind::data, true, stream, range}, size, now);
 }
 
 PacketNumber Path::send(const Cargo& cargo, Bytes size, Instant now) {
@@ -252,7 +280,7 @@ PacketNumber Path::send(const Cargo& cargo, Bytes size, Instant now) {
 
 void Path::begin_sending(Instant now) {
     const Instant earliest_ack = now + gauge_.base_round_trip();
-    if (flight_.bytes() == 0 && !backlogged_) rounds_.begin(earliest_ack);
+    if (flight_.bytes() == 0 && !backlogged(now)) rounds_.begin(earliest_ack);
     if (health_.probe_due_at() == never) health_.on_sent(patience(), now);
     flight_ends_at_ = std::max(flight_ends_at_, earliest_ack);
 }
@@ -279,12 +307,20 @@ void Path::end_turn(bool backlogged, bool held_back, Instant now) {
     if (held_back) rounds_.on_held_back();
 }
 
+void Path::end_multicast_turn(bool backlogged, bool held_back, Instant now) {
+    if (backlogged) backlogged_at_ = now;
+    multicast_backlog_until_ = backlogged ? now + multicast_backlog_memory : now;
+    if (held_back) rounds_.on_held_back();
+}
+
 PathReport Path::report() const {
     return {.state = health_.state(),
             .drained = drained(),
             .usable = usable(),
             .rate = congestion_.capacity(),
             .rate_measured = congestion_.measured(),
+            .link_speed = link_speed_,
+            .rate_alone = rate_alone_,
             .base_round_trip = gauge_.base_round_trip(),
             .round_trip = round_trip_.measured() ? round_trip_.smoothed() : Duration{},
             .free_at = std::max(flight_ends_at_ - gauge_.base_round_trip(), pacer_.next_burst_at()),

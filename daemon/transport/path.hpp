@@ -19,6 +19,8 @@ struct PathReport {
     bool usable = false;  ///< May carry streams now.
     Rate rate;
     bool rate_measured = false;
+    Rate link_speed;  ///< As the slower end reports it, or zero.
+    Rate rate_alone;  ///< As last measured with no other peer contending for its ports, or zero.
     Duration base_round_trip{};
     Duration round_trip{};
     Instant free_at{};  ///< When it will have sent what it has taken.
@@ -73,8 +75,11 @@ public:
     [[nodiscard]] bool usable() const { return chosen_ && health_.responsive() && !drained(); }
     [[nodiscard]] bool window_open(Instant now) const { return flight_.bytes() < window(now); }
     [[nodiscard]] Instant next_burst_at() const { return pacer_.next_burst_at(); }
-    /// How many full packets may leave now.
-    [[nodiscard]] std::size_t packets_allowed(Instant now) const;
+    /// How many full packets may leave now. `ahead`: as if right behind a burst that has just left, which is
+    /// how a multicast finds all of its paths free at one moment.
+    [[nodiscard]] std::size_t packets_allowed(Instant now, bool ahead = false) const;
+    /// How much earlier that is.
+    [[nodiscard]] Duration head_start() const { return pace_.burst + mtu_.mtu() / pace_.rate; }
     [[nodiscard]] std::size_t packet_payload() const;
     [[nodiscard]] std::size_t data_overhead_bytes() const {
         return envelope_bytes_ + wire::data_heading_bytes;
@@ -90,17 +95,22 @@ public:
 
     /// In as many packets as packets_for() says. Returns the first one's number.
     PacketNumber send_data(StreamId stream, Range range, Instant now);
+    /// One packet of `size` bytes that other paths carry too. An empty range probes whether it is heard.
+    PacketNumber send_multicast(StreamId stream, Range range, Bytes size, Instant now);
     /// For any other cargo.
     PacketNumber send(const Cargo& cargo, Bytes size, Instant now);
     /// For a packet that is not acknowledged.
     PacketNumber send_unreliably(Bytes size);
     /// After each turn to send: whether bytes were left for it, and whether its own pace or window left them.
     void end_turn(bool backlogged, bool held_back, Instant now);
+    /// Likewise after a turn of a fan that it carries.
+    void end_multicast_turn(bool backlogged, bool held_back, Instant now);
 
     [[nodiscard]] PathReport report() const;
 
 private:
     [[nodiscard]] bool drained() const { return drained_here_ || drained_there_; }
+    [[nodiscard]] bool backlogged(Instant now) const { return backlogged_ || now < multicast_backlog_until_; }
     [[nodiscard]] Bytes window(Instant now) const;
     [[nodiscard]] Duration patience() const;
     [[nodiscard]] Instant ping_due_at() const;
@@ -111,6 +121,7 @@ private:
     PacketNumber add_to_flight(const Cargo& cargo, Bytes size, Duration transmission, Instant now);
     void on_ack(const wire::AckFrame& ack, Instant now);
     void settle(const SentPacket& packet, bool delivered, Instant now);
+    void learn_of_multicast(const Cargo& cargo, bool delivered);
     void report_outcome(const Cargo& cargo, bool delivered);
 
     bool chosen_ = false;
@@ -140,6 +151,9 @@ private:
     Instant flight_ends_at_{};  ///< By the estimates, when the last packet in flight is acknowledged.
     std::uint32_t congestion_marks_ = 0;
     bool backlogged_ = false;
+    Instant multicast_backlog_until_{};  ///< A fan may leave the path without a last turn.
+    Rate rate_alone_;
+    unsigned multicasts_lost_in_a_row_ = 0;
     Instant data_at_{};
     Instant backlogged_at_{};
 

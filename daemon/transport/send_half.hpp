@@ -14,6 +14,7 @@ public:
 
     [[nodiscard]] std::uint64_t written() const { return written_; }
     [[nodiscard]] bool ended() const { return ended_; }
+    [[nodiscard]] std::uint64_t taken() const { return next_; }
     [[nodiscard]] bool all_taken() const { return next_ == written_; }
     [[nodiscard]] Bytes fresh_bytes() const { return std::min(written_, credit_) - next_; }
     [[nodiscard]] bool has_lost() const { return !lost_.empty(); }

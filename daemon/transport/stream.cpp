@@ -1,5 +1,6 @@
 #include "daemon/transport/stream.hpp"
 
+#include <cassert>
 #include <utility>
 
 namespace braid::transport {
@@ -43,12 +44,12 @@ bool Stream::read_client() {
     const bool ended = (header.client_flags.load() & ipc::client_flag::send_ended) != 0;
     const auto before = std::tuple(send_.written(), send_.ended(), receive_.consumed());
     const bool was_ended = send_.ended();
-    if (!send_.offer(header.send.written.position(), ended, memory_.send.size) ||
+    if ((!is_branch_ && !send_.offer(header.send.written.position(), ended, memory_.send.size)) ||
         !receive_.consume(header.receive.consumed.position(), shown_received_)) {
         fail(StreamError::bad_position, StreamError::reset);
         return true;
     }
-    if (!reach(send_.written(), memory_.send, send_ring_used_)) return true;
+    if (!is_branch_ && !reach(send_.written(), memory_.send, send_ring_used_)) return true;
     const bool renew =
         receive_.needs_credit() && receive_.consumed() > receive_.renew_beyond(memory_.receive.size);
     if (renew) receive_.renew_credit(memory_.receive.size);
@@ -112,7 +113,7 @@ bool Stream::publish_received(bool insistent) {
 bool Stream::publish_delivered(bool insistent) {
     // The first copy's acknowledgement must not free bytes that a second copy is still reading.
     const std::uint64_t delivered = open_resends_ == 0 ? send_.delivered() : shown_delivered_;
-    if (std::exchange(shown_delivered_, delivered) == delivered && !insistent) return false;
+    if ((std::exchange(shown_delivered_, delivered) == delivered && !insistent) || is_branch_) return false;
     writer_owed_wake_ |= memory_.header->send.consumed.advance_to(delivered);
 
     const bool plenty = send_.written() - delivered <= memory_.send.size - worth_a_wake(memory_.send);
@@ -126,6 +127,34 @@ void Stream::fail(StreamError error, StreamError tell_peer) {
     error_ = error;
     reset_reason_ = tell_peer;
     ++revision_;
+}
+
+void Stream::branch_from(const Stream& trunk) {
+    is_branch_ = true;
+    memory_.send = trunk.memory_.send;
+}
+
+bool Stream::keep_up_with(const Stream& trunk) {
+    const bool ended = trunk.send_.ended();
+    if (failed() || (trunk.written() == written() && ended == send_.ended())) return false;
+    if (ended) ++revision_;
+    // A peer that reads no more is only told of the end, so it cannot be a ring behind.
+    const bool possible = send_.offer(trunk.written(), ended, wire::max_ordinal);
+    assert(possible);
+    return possible;
+}
+
+std::optional<std::uint64_t> Stream::needs_from() const {
+    if ((failed() || peer_closed_) && open_departures_ == 0) return std::nullopt;
+    return shown_delivered_;
+}
+
+void Stream::show_branches(bool open, std::uint64_t delivered) {
+    // With nothing left to take, the client is asked to ring for more.
+    send_.raise_credit(written());
+    send_.take_fresh(written());
+    open_ = open;
+    send_.on_acknowledged({0, delivered});
 }
 
 void Stream::on_frame(const wire::StreamFrame& frame) {

@@ -37,6 +37,15 @@ public:
     /// The peer is told, with `tell_peer` as the reason, unless that is `none`.
     void fail(ipc::StreamError error, ipc::StreamError tell_peer = ipc::StreamError::none);
 
+    // A fan's trunk has a client and no peer. Its branches send its ring in place of their own.
+    void branch_from(const Stream& trunk);
+    /// For a branch: takes over what the trunk's client has written. True if that is new.
+    bool keep_up_with(const Stream& trunk);
+    /// For a branch: the trunk's bytes from here on may still be read. Empty if none will be.
+    [[nodiscard]] std::optional<std::uint64_t> needs_from() const;
+    /// For the trunk. Its ring is free below `delivered`.
+    void show_branches(bool open, std::uint64_t delivered);
+
     // The peer's side.
     void on_frame(const wire::StreamFrame& frame);
     [[nodiscard]] bool has_news() const { return announced_revision_ < revision_ && may_announce(); }
@@ -61,6 +70,13 @@ public:
     [[nodiscard]] const StreamMemory& memory() const { return memory_; }
     [[nodiscard]] const std::shared_ptr<StreamEnd>& end() const { return end_; }
     [[nodiscard]] std::uint64_t written() const { return send_.written(); }
+    [[nodiscard]] std::uint64_t taken() const { return send_.taken(); }
+    [[nodiscard]] std::uint64_t received() const { return receive_.readable(); }
+    [[nodiscard]] bool all_delivered() const { return send_.ended() && send_.delivered() == send_.written(); }
+    [[nodiscard]] bool send_ended() const { return send_.ended(); }
+    [[nodiscard]] bool receive_ended() const { return receive_.complete(); }
+    [[nodiscard]] bool open() const { return open_; }
+    [[nodiscard]] bool sending() const { return open_ && !failed() && !peer_closed_; }
     std::shared_ptr<StreamEnd> take_end() { return std::move(end_); }
     [[nodiscard]] bool out_of_credit() const {
         return sending() && send_.fresh_bytes() == 0 && !send_.all_taken();
@@ -77,7 +93,6 @@ public:
     [[nodiscard]] bool finished() const;
 
 private:
-    [[nodiscard]] bool sending() const { return open_ && !failed() && !peer_closed_; }
     [[nodiscard]] bool may_announce() const {
         return failed() ? reset_reason_ != ipc::StreamError::none : end_ != nullptr;
     }
@@ -96,6 +111,7 @@ private:
     Bytes send_ring_used_ = 0;
     Bytes receive_ring_used_ = 0;
 
+    bool is_branch_ = false;
     bool open_ = false;
     bool released_ = false;
     bool peer_closed_ = false;

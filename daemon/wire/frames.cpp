@@ -9,7 +9,15 @@
 namespace braid::wire {
 namespace {
 
-enum class FrameType : std::uint8_t { data = 1, stream = 2, ping = 3, grant = 4, ack = 5, goodbye = 6 };
+enum class FrameType : std::uint8_t {
+    data = 1,
+    stream = 2,
+    ping = 3,
+    grant = 4,
+    ack = 5,
+    goodbye = 6,
+    audience = 7
+};
 
 template <class... Bools>
 std::uint8_t pack(Bools... flags) {
@@ -36,11 +44,19 @@ Duration read_microseconds(Reader& reader) {
     return std::chrono::microseconds(reader.read<std::uint32_t>());
 }
 
+std::uint64_t to_bits(Rate rate) {
+    return static_cast<std::uint64_t>(rate.bits_per_second());
+}
+
+Rate read_bits(Reader& reader) {
+    return Rate::from_bits_per_second(static_cast<double>(reader.read<std::uint64_t>() % max_ordinal));
+}
+
 std::size_t content_bytes(const DataFrame& frame) {
     return 16 + frame.payload.size();
 }
-std::size_t content_bytes(const StreamFrame& /*frame*/) {
-    return 52;
+std::size_t content_bytes(const StreamFrame& frame) {
+    return 52 + (frame.coflow ? 32 : 0) + (frame.fan ? 41 : 0);
 }
 std::size_t content_bytes(const PingFrame& frame) {
     return frame.padding;
@@ -50,6 +66,9 @@ std::size_t content_bytes(const GrantFrame& /*frame*/) {
 }
 std::size_t content_bytes(const AckFrame& frame) {
     return 16 + 12 * frame.range_count;
+}
+std::size_t content_bytes(const AudienceFrame& frame) {
+    return sizeof frame.fan + frame.seats.size();
 }
 
 template <class Frame>
@@ -73,12 +92,16 @@ void write_frame(Writer& writer, const DataFrame& frame) {
 }
 
 void write_frame(Writer& writer, const StreamFrame& frame) {
-    begin(writer, FrameType::stream, pack(frame.accepted, frame.finished, frame.closed), frame);
+    begin(writer, FrameType::stream,
+          pack(frame.accepted, frame.finished, frame.closed, frame.coflow.has_value(), frame.fan.has_value()),
+          frame);
     writer.write(frame.stream, frame.credit.value, frame.final_offset.value, frame.service,
                  frame.reset_reason);
     const Terms& terms = frame.terms;
-    writer.write(terms.application, terms.weight, terms.revision,
-                 static_cast<std::uint64_t>(terms.limit.value_or(Rate{}).bits_per_second()));
+    writer.write(terms.application, terms.weight, terms.revision, to_bits(terms.limit.value_or(Rate{})));
+    if (const auto& coflow = frame.coflow)
+        writer.write(coflow->revision, coflow->id, coflow->end.value, to_bits(coflow->rate));
+    if (frame.fan) writer.write(frame.fan->fan, frame.fan->seat, frame.fan->key.bytes);
 }
 
 void write_frame(Writer& writer, const PingFrame& frame) {
@@ -99,6 +122,12 @@ void write_frame(Writer& writer, const AckFrame& frame) {
     // A run that is too long for the field keeps its newest part.
     for (const Range range : frame.ranges())
         writer.write(range.end, saturated(static_cast<double>(range.size())));
+}
+
+void write_frame(Writer& writer, const AudienceFrame& frame) {
+    begin(writer, FrameType::audience, 0, frame);
+    writer.write(frame.fan);
+    writer.copy(frame.seats);
 }
 
 bool read_frame(Reader& reader, std::uint8_t flags, DataFrame& frame) {
@@ -125,8 +154,17 @@ bool read_frame(Reader& reader, std::uint8_t flags, StreamFrame& frame) {
     terms.application = reader.read<std::uint32_t>();
     terms.weight = reader.read<float>();
     terms.revision = reader.read<std::uint64_t>();
-    if (const auto bits = reader.read<std::uint64_t>())
-        terms.limit = Rate::from_bits_per_second(static_cast<double>(bits % max_ordinal));
+    if (const Rate limit = read_bits(reader); limit > Rate{}) terms.limit = limit;
+    if (bit(flags, 3)) {
+        frame.coflow = {.revision = reader.read<std::uint64_t>(),
+                        .id = reader.read<std::uint64_t>(),
+                        .end = {reader.read<std::uint64_t>() % max_ordinal},
+                        .rate = read_bits(reader)};
+    }
+    if (bit(flags, 4)) {
+        frame.fan = {.fan = reader.read<FanId>(), .seat = reader.read<std::uint8_t>()};
+        frame.fan->key.bytes = reader.read<decltype(Secret::bytes)>();
+    }
     const bool usable_weight = terms.weight == 0 || (terms.weight > 1e-12F && terms.weight < 1e12F);
     return usable_weight && frame.credit.value < max_ordinal && frame.final_offset.value < max_ordinal;
 }
@@ -158,6 +196,11 @@ bool read_frame(Reader& reader, std::uint8_t /*flags*/, AckFrame& frame) {
     return frame.range_count > 0;
 }
 
+bool read_frame(Reader& reader, std::uint8_t /*flags*/, AudienceFrame& frame) {
+    frame = {.fan = reader.read<FanId>(), .seats = reader.take(reader.left())};
+    return frame.seats.size() % sizeof(Seat::Encoded) == 0;
+}
+
 template <class Frame>
 bool read_once(std::span<const std::byte> content, std::uint8_t flags, std::optional<Frame>& frame) {
     Reader reader(content);
@@ -168,7 +211,8 @@ bool read_once(std::span<const std::byte> content, std::uint8_t flags, std::opti
 
 std::size_t size_of(const Frames& frames) {
     return frame_bytes(frames.data) + frame_bytes(frames.stream) + frame_bytes(frames.ping) +
-           frame_bytes(frames.grant) + frame_bytes(frames.ack) + (frames.goodbye ? frame_header_bytes : 0);
+           frame_bytes(frames.grant) + frame_bytes(frames.ack) + frame_bytes(frames.audience) +
+           (frames.goodbye ? frame_header_bytes : 0);
 }
 
 void write(const Frames& frames, std::span<std::byte> body) {
@@ -178,6 +222,7 @@ void write(const Frames& frames, std::span<std::byte> body) {
     if (frames.ping) write_frame(writer, *frames.ping);
     if (frames.grant) write_frame(writer, *frames.grant);
     if (frames.ack) write_frame(writer, *frames.ack);
+    if (frames.audience) write_frame(writer, *frames.audience);
     if (frames.goodbye) writer.write(FrameType::goodbye, std::uint8_t{0}, std::uint16_t{0});
 }
 
@@ -219,6 +264,7 @@ bool parse_frames(std::span<const std::byte> body, Frames& frames) {
             case FrameType::grant: valid = read_once(content, flags, frames.grant); break;
             case FrameType::ack: valid = read_once(content, flags, frames.ack); break;
             case FrameType::goodbye: frames.goodbye = true; break;
+            case FrameType::audience: valid = read_once(content, flags, frames.audience); break;
         }
     }
     return valid && !reader.overrun();

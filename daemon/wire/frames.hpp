@@ -7,7 +7,8 @@
 
 #include "base/range_set.hpp"
 #include "base/rate.hpp"
-#include "daemon/wire/packet.hpp"
+#include "base/secret.hpp"
+#include "daemon/wire/multicast.hpp"
 
 namespace braid::wire {
 
@@ -35,6 +36,25 @@ struct Terms {
     bool operator==(const Terms&) const = default;
 };
 
+/// The coflow that the speaker's bytes now belong to.
+struct CoflowNotice {
+    std::uint64_t revision = 0;  ///< The highest holds.
+    std::uint64_t id = 0;
+    StreamOffset end;
+    Rate rate;  ///< What the speaker has measured towards us, or zero. Carried in bits per second.
+
+    bool operator==(const CoflowNotice&) const = default;
+};
+
+/// The stream is a branch of the speaker's fan, so its bytes may also come by multicast.
+struct FanNotice {
+    FanId fan{};
+    std::uint8_t seat = 0;
+    Secret key;  ///< Zero in an open cluster.
+
+    bool operator==(const FanNotice&) const = default;
+};
+
 /// All that one end has to say about a stream. Each field only grows, so frames may repeat or swap places.
 struct StreamFrame {
     StreamId stream{};
@@ -46,6 +66,8 @@ struct StreamFrame {
     StreamOffset credit;             ///< The other end may send the bytes below this.
     StreamOffset final_offset;
     Terms terms;
+    std::optional<CoflowNotice> coflow;
+    std::optional<FanNotice> fan;
 
     bool operator==(const StreamFrame&) const = default;
 };
@@ -88,6 +110,7 @@ struct Frames {
     std::optional<PingFrame> ping;
     std::optional<GrantFrame> grant;
     std::optional<AckFrame> ack;
+    std::optional<AudienceFrame> audience;
     bool goodbye = false;  ///< The sender is stopping, which ends the association.
 
     /// Much cheaper than making another, which zeroes the room for every kind of frame.
@@ -97,6 +120,7 @@ struct Frames {
         ping.reset();
         grant.reset();
         ack.reset();
+        audience.reset();
         goodbye = false;
     }
 };
@@ -104,6 +128,10 @@ struct Frames {
 std::size_t size_of(const Frames& frames);
 void write(const Frames& frames, std::span<std::byte> body);
 void write(const DataFrame& frame, std::span<std::byte> body);
+
+constexpr std::size_t audience_bytes(std::size_t seats) {
+    return frame_header_bytes + sizeof(FanId) + seats * sizeof(Seat::Encoded);
+}
 
 /// A whole packet with this frame alone. Its payload is read once, for the copy and the checksum together.
 void write_data_packet(const Header& header, const DataFrame& frame, std::span<std::byte> datagram);

@@ -21,7 +21,13 @@ enum class PacketKind : std::uint8_t {
     frames = 4,
     sealed_greeting = 5,  ///< With a key, in place of the first three.
     sealed_frames = 6,    ///< With a key, in place of `frames`. A tag stands in for the checksum.
+    multicast = 7,        ///< Frames for a fan's receivers.
+    sealed_multicast = 8,
 };
+
+constexpr bool has_tag(PacketKind kind) {
+    return kind == PacketKind::sealed_frames || kind == PacketKind::sealed_multicast;
+}
 
 constexpr bool is_plain_greeting(PacketKind kind) {
     return kind == PacketKind::hello || kind == PacketKind::initiate || kind == PacketKind::respond;

@@ -16,6 +16,9 @@ public:
     static constexpr std::uint64_t packets_per_key = 1 << 20;
 
     PathCipher(const crypto::SessionKeys& keys, LaneIndex local, LaneIndex remote);
+    /// For a fan's multicast. One of the lanes is `every_lane`: the receivers' end.
+    PathCipher(const Secret& fan_key, LaneIndex local, LaneIndex remote)
+        : PathCipher(crypto::SessionKeys{fan_key, fan_key}, local, remote) {}
 
     /// Each fills `datagram`, which is `sealed_envelope_bytes` longer than the frames.
     void seal(const Header& header, const Frames& frames, std::span<std::byte> datagram);

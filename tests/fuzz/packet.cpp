@@ -31,7 +31,7 @@ bool opens(wire::PathCipher& cipher, Input datagram, Datagram& body) {
 }
 
 void check_frames(const wire::Packet& packet, Input datagram) {
-    wire::PathCipher cipher({}, 0, 0);  // With equal secrets and lanes, it opens what it seals.
+    wire::PathCipher cipher(Secret{}, 0, 0);  // With equal secrets and lanes, it opens what it seals.
     Datagram body;
     if (datagram.size() >= wire::sealed_envelope_bytes)
         expect(!opens(cipher, datagram, body), "a made-up packet does not open");

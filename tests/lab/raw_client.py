@@ -37,7 +37,7 @@ class RefusedError(Exception):
 
 
 def request(kind, service=SERVICE, version=1):
-    return struct.pack("7I64s64s", MAGIC, version, kind, service, 4096, RING, RING, b"raw", PEER.encode())
+    return struct.pack("7I64s64s12x", MAGIC, version, kind, service, 4096, RING, RING, b"raw", PEER.encode())
 
 
 def dial():
@@ -177,7 +177,7 @@ def deed_talks_nonsense():
     for _ in range(300):
         client = Client()
         client.doorbell.send(noise.randbytes(noise.randrange(1, 5000)))
-        junk = noise.randbytes(noise.choice([1, 8, 155, 156, 157, 60_000]))
+        junk = noise.randbytes(noise.choice([1, 8, 167, 168, 169, 60_000]))
         with_preamble = request(noise.choice([HELLO, LISTEN, CONNECT, 99]))[:12] + noise.randbytes(144)
         for message in (with_preamble, junk):
             try:

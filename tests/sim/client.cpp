@@ -77,6 +77,20 @@ void Client::send(Bytes more) {
     write();
 }
 
+void Client::send_in_coflow(std::uint64_t coflow, Bytes more) {
+    tag(coflow, to_send_, to_send_ + more);
+    send(more);
+}
+
+void Client::tag(std::uint64_t coflow, std::uint64_t begin, std::uint64_t end) {
+    ipc::CoflowTags& shared = header_.coflows;
+    ipc::CoflowTags::Tag& slot = shared.tags[shared.revision % shared.tags.size()];
+    slot.id = coflow;
+    slot.begin = begin;
+    slot.end = end;
+    ++shared.revision;
+}
+
 void Client::shutdown() {
     shutting_down_ = true;
     write();

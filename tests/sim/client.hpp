@@ -28,15 +28,19 @@ public:
     void bind(std::function<engine::StreamService*()> service, StreamHandle handle);
 
     void send(Bytes more);
+    void send_in_coflow(std::uint64_t coflow, Bytes more);
+    void tag(std::uint64_t coflow, std::uint64_t begin, std::uint64_t end);
     /// Each takes effect once everything has been written.
     void shutdown();
     void close();
     void kill();
     void set_reading(bool reading);
 
+    [[nodiscard]] StreamHandle handle() const { return handle_; }
     [[nodiscard]] bool open() const { return has_flag(ipc::daemon_flag::open); }
     [[nodiscard]] bool send_refused() const { return has_flag(ipc::daemon_flag::send_refused); }
     [[nodiscard]] ipc::StreamError error() const { return header_.error.load(); }
+    [[nodiscard]] std::uint32_t fan_copies() const { return header_.fan_copies.load(); }
     [[nodiscard]] Bytes written() const { return written_; }
     [[nodiscard]] Bytes received() const { return received_; }
     [[nodiscard]] bool saw_end() const { return saw_end_; }

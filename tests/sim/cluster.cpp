@@ -56,6 +56,21 @@ Flow Cluster::open_bulk(std::size_t from, std::size_t to, const ClientSetup& set
     return flow;
 }
 
+Fan Cluster::open_fan(std::size_t from, const std::vector<std::size_t>& to, const ClientSetup& setup,
+                      bool multicast) {
+    Fan fan{.trunk = (*this)[from].open_fan({to.size(), multicast}, setup)};
+    fan.trunk->salt = 7919 * Bytes{++services_used_};
+    for (const std::size_t host : to) {
+        const Service service = ++services_used_;
+        fan.flows.push_back({fan.trunk, (*this)[host].expect(service, setup)});
+        fan.flows.back().to->salt = fan.trunk->salt;
+        fan.branches.push_back(
+            (*this)[from].connect_branch(*fan.trunk, (*this)[host].settings.name, service));
+    }
+    run_until([&] { return fan.trunk->open() || fan.trunk->error() != ipc::StreamError::none; }, 60s);
+    return fan;
+}
+
 bool Cluster::transfer(const Flow& flow, Bytes size, Duration limit) {
     const Bytes expected = flow.from->written() + size;
     flow.from->send(size);

@@ -18,6 +18,12 @@ struct Flow {
     }
 };
 
+struct Fan {
+    std::shared_ptr<Client> trunk;
+    std::vector<std::shared_ptr<Client>> branches;
+    std::vector<Flow> flows;  ///< From the trunk to each receiver.
+};
+
 /// `count` NICs that claim 10G whatever they carry, as the lab's do.
 std::vector<NicSetup> shaped_nics(std::size_t count, double megabits, std::size_t mtu = 9000);
 
@@ -40,6 +46,9 @@ public:
     Flow open(std::size_t from, std::size_t to, const ClientSetup& setup = {});
     /// A stream that always has more to send.
     Flow open_bulk(std::size_t from, std::size_t to, const ClientSetup& setup = {});
+    /// Returns once it has opened or failed.
+    Fan open_fan(std::size_t from, const std::vector<std::size_t>& to, const ClientSetup& setup = {},
+                 bool multicast = true);
     /// Sends `size` bytes and ends the stream. True if they arrived exactly within `limit`.
     bool transfer(const Flow& flow, Bytes size, Duration limit = 60s);
     /// How long `size` more bytes take to arrive.

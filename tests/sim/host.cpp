@@ -45,6 +45,18 @@ std::shared_ptr<Client> Host::connect(std::string_view host, Service service, co
     return client;
 }
 
+std::shared_ptr<Client> Host::open_fan(const engine::FanSetup& fan, const ClientSetup& setup) {
+    auto client = std::make_shared<Client>(time_, setup);
+    bind(*client, engine_->open_fan(fan, {setup.application, setup.user}, client));
+    return client;
+}
+
+std::shared_ptr<Client> Host::connect_branch(const Client& fan, std::string_view host, Service service) {
+    auto client = std::make_shared<Client>(time_, ClientSetup{.ring_size = 64 * kibibyte});
+    bind(*client, engine_->connect_branch(fan.handle(), host, service, client));
+    return client;
+}
+
 std::shared_ptr<Client> Host::expect(Service service, const ClientSetup& setup) {
     return (expected_[service] = {std::make_shared<Client>(time_, setup), {setup.application, setup.user}})
         .first;

@@ -29,6 +29,8 @@ public:
     void freeze_for(Duration duration) { frozen_until_ = time_.now() + duration; }
 
     std::shared_ptr<Client> connect(std::string_view host, Service service, const ClientSetup& setup = {});
+    std::shared_ptr<Client> open_fan(const engine::FanSetup& fan, const ClientSetup& setup);
+    std::shared_ptr<Client> connect_branch(const Client& fan, std::string_view host, Service service);
     /// The next stream that comes for the service goes to the client that this returns.
     std::shared_ptr<Client> expect(Service service, const ClientSetup& setup = {});
 

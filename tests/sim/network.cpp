@@ -27,7 +27,8 @@ void Wire::carry(Timeline& time, Frame frame, const std::function<void(Frame)>& 
     busy_until = std::max(busy_until, time.now()) + size / rate;
     counts.sent_bytes += size;
 
-    const bool filtered = faults.first_lane_only && frame.queue != 0;
+    const bool filtered = (faults.first_lane_only && frame.queue != 0) ||
+                          (faults.drops_multicast && is_multicast(frame.destination));
     if (happens(faults.cut || filtered || time.chance(faults.loss), counts.lost)) return;
     if (happens(time.chance(faults.corruption), counts.corrupted)) {
         frame.payload[time.below(frame.payload.size())] ^= std::byte{1} << time.below(8);
@@ -67,8 +68,13 @@ void Nic::plug_into(Switch& hub) {
     far_end_ = [&hub](Frame frame) { hub.forward(std::move(frame)); };
 }
 
+bool Nic::has_joined(Ipv4Address group) const {
+    return std::ranges::any_of(lanes, [&](const NicLane& lane) { return lane.groups.contains(group); });
+}
+
 void Nic::arrive(Frame frame) {
-    const bool ours = frame.destination == address() || frame.destination == everyone.address;
+    const bool ours = frame.destination == address() || frame.destination == everyone.address ||
+                      has_joined(frame.destination);
     const bool fits = frame.payload.size() + ip_udp_header_bytes <= state.mtu;
     if (state.up && ours && fits && frame.queue < lanes.size()) lanes[frame.queue].arrive(std::move(frame));
 }
@@ -122,9 +128,11 @@ void Switch::forward(Frame frame) {
     if (const auto found = nics_.find(frame.destination); found != nics_.end()) {
         Nic& nic = *found->second;
         nic.in.carry(nic.time_, std::move(frame), nic.near_end_);
-    } else if (frame.destination == everyone.address && forwards_broadcast) {
+    } else {
         for (const auto& [address, nic] : nics_) {
-            if (address != frame.source.address) nic->in.carry(nic->time_, frame, nic->near_end_);
+            const bool wanted = frame.destination == everyone.address ? forwards_broadcast
+                                                                      : nic->has_joined(frame.destination);
+            if (wanted && address != frame.source.address) nic->in.carry(nic->time_, frame, nic->near_end_);
         }
     }
 }

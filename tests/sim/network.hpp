@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "daemon/engine/port.hpp"
 #include "tests/sim/timeline.hpp"
@@ -25,6 +26,7 @@ struct Faults {
     double reordering = 0;
     bool cut = false;
     std::size_t mtu = 65535;
+    bool drops_multicast = false;
     bool first_lane_only = false;  ///< As behind a firewall that passes one UDP port.
 };
 
@@ -77,11 +79,13 @@ public:
 
     engine::PortState refresh(Instant now) override;
     std::span<const engine::Datagram> receive() override;
+    void set_groups(std::span<const Ipv4Address> wanted) override { groups = {wanted.begin(), wanted.end()}; }
     std::size_t room() override;
     std::span<std::byte> append(const Neighbour& to, std::size_t size) override;
     void flush() override;
 
     std::function<void()> on_arrival;
+    std::set<Ipv4Address> groups;
     bool failed = false;               ///< It is down, although its NIC is up.
     std::int64_t packets_handled = 0;  ///< Since the host last charged for them.
 
@@ -113,6 +117,7 @@ private:
     friend class NicLane;
     friend class Switch;
     void arrive(Frame frame);
+    [[nodiscard]] bool has_joined(Ipv4Address group) const;
 
     Timeline& time_;
     std::function<void(Frame)> far_end_;

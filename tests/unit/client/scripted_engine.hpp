@@ -21,6 +21,15 @@ public:
         ends_.push_back(std::move(end));
         return StreamHandle{ends_.size() - 1};
     }
+    StreamHandle open_fan(const engine::FanSetup& setup, const engine::ApplicationId& application,
+                          std::shared_ptr<transport::StreamEnd> end) override {
+        fan = setup;
+        return connect("", 0, application, std::move(end));
+    }
+    StreamHandle connect_branch(StreamHandle /*fan*/, std::string_view host_name, Service service,
+                                std::shared_ptr<transport::StreamEnd> end) override {
+        return connect(host_name, service, application(), std::move(end));
+    }
     void accept(StreamHandle, const engine::ApplicationId&, std::shared_ptr<transport::StreamEnd>) override {}
     void refuse(StreamHandle, ipc::StreamError) override {}
     void release(StreamHandle) override {}
@@ -54,6 +63,7 @@ public:
     }
 
     engine::HostStatus host;
+    engine::FanSetup fan;
     std::set<StreamHandle> noticed;
 
 private:

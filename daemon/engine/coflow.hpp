@@ -1,0 +1,42 @@
+#pragma once
+
+#include <limits>
+
+#include "base/rate.hpp"
+
+namespace braid::engine {
+
+/// One of each for what this host sends and for what it receives.
+template <class Item>
+struct BothWays {
+    Item& of(bool is_incoming) { return is_incoming ? incoming : outgoing; }
+    [[nodiscard]] const Item& of(bool is_incoming) const { return is_incoming ? incoming : outgoing; }
+
+    Item outgoing{};
+    Item incoming{};
+};
+
+/// What one application sends of a coflow from this host, or what it receives here.
+struct Coflow {
+    std::uint64_t id = 0;
+    Instant began_at{};
+    std::size_t streams = 0;
+    Bytes left = 0;
+
+    // As last planned.
+    std::size_t rank = std::numeric_limits<std::size_t>::max();
+    Duration time_left{};
+};
+
+/// One stream's part in a coflow.
+struct CoflowPart {
+    Coflow* coflow = nullptr;
+    Bytes left = 0;
+
+    /// Of two parts that wait for one peer: by rank, and then so that a coflow's parts end together.
+    [[nodiscard]] bool goes_before(const CoflowPart& other) const {
+        return coflow == other.coflow ? left > other.left : coflow->rank < other.coflow->rank;
+    }
+};
+
+}  // namespace braid::engine

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <functional>
+
+#include "daemon/engine/mailboxes.hpp"
+#include "daemon/wire/path_cipher.hpp"
+#include "lb/rail_choice.hpp"
+
+namespace braid::engine {
+
+/// One client's ring on its way to several receivers. Shared, under the engine's lock.
+///
+/// Each receiver has a branch: an ordinary stream that sends the trunk's ring. So acknowledgement, repair,
+/// credit and failure are a stream's, and all that multicast changes is how fresh bytes leave.
+class Fan {
+public:
+    struct Branch {
+        StreamEntry* entry = nullptr;  ///< Null once it has gone.
+        std::string host;
+        bool ready = false;  ///< Open, to another host.
+        bool dropped = false;
+        lb::Rails linked;  ///< Our lanes with a working path to it.
+        lb::Rails heard;   ///< Those whose multicast reaches it.
+        std::array<LaneIndex, wire::max_lanes> remote_lanes{};
+
+        [[nodiscard]] bool by_multicast() const { return entry && entry->flow && entry->flow->by_multicast; }
+    };
+
+    /// The fan's part of one lane.
+    struct Rail {
+        PacketNumber next_number;  ///< Its cipher's nonce, so it never goes back.
+        std::shared_ptr<wire::PathCipher> cipher;
+        std::uint64_t unheard_seats = 0;
+        Instant probe_at = never;
+        Duration probe_interval{};
+        bool waiting = false;  ///< It has found nothing to send, and must be told when there is.
+        double virtual_time = 0;
+    };
+
+    struct Identity {
+        FanId id{};
+        std::optional<Secret> key;
+    };
+
+    using Touch = std::function<void(StreamEntry&)>;
+
+    Fan(StreamEntry& trunk, const FanSetup& setup, Identity identity, Mailboxes& mailboxes,
+        std::span<const PortStatus> ports, Touch touch);
+
+    [[nodiscard]] bool wants_branch() const;
+    void add_branch(StreamEntry& entry, std::string_view host);
+    void remove_branch(const StreamEntry& entry);
+
+    void on_paths_changed(const Association& association);
+    void on_hearing(const StreamEntry& entry, transport::LanePair lanes, bool heard);
+    void on_probe_sent(LaneIndex lane, Instant now);
+
+    /// Draws the consequences of any change to the trunk or a branch.
+    void settle(Instant now);
+    [[nodiscard]] bool finished() const;
+
+    /// The next bytes to multicast. They are for the branches that are furthest behind, which are all of them
+    /// unless one has just joined. Adds those branches' seats.
+    Range next_range(std::vector<std::size_t>& seats) const;
+
+    [[nodiscard]] StreamEntry& trunk() const { return trunk_; }
+    [[nodiscard]] const Identity& identity() const { return identity_; }
+    [[nodiscard]] std::span<const Branch> branches() const { return branches_; }
+    [[nodiscard]] bool uses(LaneIndex lane) const { return chosen_[lane]; }
+    Rail& rail(LaneIndex lane) { return rails_[lane]; }
+    [[nodiscard]] FanStatus status() const;
+
+private:
+    void follow_trunk(Branch& branch);
+    void find_links(Branch& branch) const;
+    void review(Instant now);
+    void plan_probes(LaneIndex lane, Instant now);
+    void wake_rails();
+    [[nodiscard]] bool decided() const;
+    [[nodiscard]] std::uint32_t copies() const;
+
+    StreamEntry& trunk_;
+    FanSetup setup_;
+    Identity identity_;
+    Mailboxes& mailboxes_;
+    std::span<const PortStatus> ports_;  ///< Without the loopback lane.
+    Touch touch_;
+
+    std::vector<Branch> branches_;  ///< By seat.
+    std::vector<Rail> rails_;
+    lb::Rails chosen_;
+    bool needs_review_ = false;
+    std::vector<std::size_t> scratch_seats_;
+};
+
+}  // namespace braid::engine
