@@ -1,0 +1,115 @@
+// libbraid's fans, against the real server and engine.
+#include <array>
+#include <future>
+
+#include "tests/catch.hpp"
+#include "tests/unit/client/fixtures.hpp"
+
+namespace braid::client_test {
+namespace {
+
+constexpr std::uint16_t unserved = 7;
+
+struct Fanning : Connected {
+    [[nodiscard]] Receiver served() const { return {"here", listener.service()}; }
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Fanning, "a fan's messages reach every receiver, and each branch brings its answer") {
+    options.compression = GENERATE(BRAID_OFF, BRAID_ON);
+    const auto body = mixed_bytes(5 * small_ring);
+    Fan fan = Fan::connect(std::array{served(), served(), served()}, options);
+    CHECK(fan.peer_name() == "here and 2 more");
+    CHECK(fan.copies() <= 3);
+
+    std::vector<std::future<void>> receivers(fan.branches().size());
+    for (auto& receiver : receivers) {
+        receiver = std::async(std::launch::async, [&, stream = listener.accept()]() mutable {
+            stream.next_message();
+            const std::array answer{static_cast<std::byte>(read_to_end(stream) == body)};
+            stream.send(answer);
+            stream.shutdown();
+        });
+    }
+    fan.begin_message({.size = body.size()});
+    fan.send(body);
+    fan.shutdown();
+    for (Stream& branch : fan.branches()) CHECK(read_to_end(branch) == std::vector{std::byte{1}});
+}
+
+TEST_CASE_METHOD(Fanning, "a fan that goes out of scope still delivers what was sent") {
+    const auto bytes = random_bytes(small_ring / 2);
+    Fan::connect(std::array{served()}, options).send(bytes);
+    Stream receiver = listener.accept();
+    CHECK(std::ranges::equal(read_to_end(receiver), bytes));
+}
+
+TEST_CASE_METHOD(Fanning, "a fan opens without a receiver that refuses, whose branch says why") {
+    Fan fan = Fan::connect(std::array{Receiver{"here", unserved}, served()}, options);
+    std::byte byte{};
+    CHECK(error_of(braid_recv(fan.branches()[0].get(), &byte, 1, 0)) == ECONNREFUSED);
+    CHECK(fan.branches()[1].try_finish_connect());
+}
+
+TEST_CASE_METHOD(Fanning, "a fan that reaches nobody names its first receiver and the cause") {
+    const std::array hosts{"here", "here"};
+    const std::array<std::uint16_t, 2> services{unserved, unserved + 1};
+    std::array branches{client.get(), client.get()};
+    if (GENERATE(false, true)) {
+        options.connect_flags = BRAID_DONTWAIT;
+        const Fan fan = Fan::connect(
+            std::array{Receiver{hosts[0], services[0]}, Receiver{hosts[1], services[1]}}, options);
+        CHECK(becomes_ready(fan, POLLOUT));
+        CHECK(error_of(braid_finish_connect(fan.get(), BRAID_DONTWAIT)) == ENOTCONN);
+    } else {
+        CHECK(error_of(braid_fan_connect(hosts.data(), services.data(), 2, branches.data(), &options)) ==
+              ENOTCONN);
+        CHECK(std::ranges::count(branches, nullptr) == 2);
+    }
+    CHECK(last_error_says("here, service 7: connection refused"));
+}
+
+TEST_CASE_METHOD(Fanning, "a fan only sends, a branch only receives, and neither has a coflow") {
+    options.send_ring_bytes = mebibyte;
+    options.recv_ring_bytes = 0;
+    Fan fan = Fan::connect(std::array{served()}, options);
+    braid_socket* branch = fan.branches()[0].get();
+    std::byte byte{};
+    void* space = nullptr;
+    const void* data = nullptr;
+    CHECK(braid_send_ring(fan.get(), &space) == mebibyte);
+    CHECK(braid_recv_ring(branch, &data) == small_ring);
+
+    CHECK(error_of(braid_send(branch, &byte, 1, 0)) == EOPNOTSUPP);
+    CHECK(error_of(braid_reserve(branch, &space, 1, 0)) == EOPNOTSUPP);
+    CHECK(error_of(braid_commit(branch, 1)) == EOPNOTSUPP);
+    CHECK(error_of(braid_begin_message(branch, 1, 0, 0)) == EOPNOTSUPP);
+    CHECK(last_error_says("send on its fan"));
+    CHECK(error_of(braid_recv(fan.get(), &byte, 1, 0)) == EOPNOTSUPP);
+    CHECK(error_of(braid_peek(fan.get(), &data, 1, 0)) == EOPNOTSUPP);
+    CHECK(error_of(braid_release(fan.get(), 1)) == EOPNOTSUPP);
+    CHECK(error_of(braid_next_message(fan.get(), nullptr, nullptr, 0)) == EOPNOTSUPP);
+    CHECK(last_error_says("receive on its branches"));
+    CHECK(error_of(braid_set_coflow(fan.get(), 1, 1)) == EOPNOTSUPP);
+    CHECK(error_of(braid_set_coflow(branch, 1, 1)) == EOPNOTSUPP);
+    CHECK(error_of(braid_fan_copies(branch)) == EINVAL);
+}
+
+TEST_CASE_METHOD(Fanning, "a fan's arguments are checked") {
+    std::array<const char*, 2> hosts{"here", nullptr};
+    const std::array<std::uint16_t, 2> services{unserved, unserved};
+    std::array<braid_socket*, 2> branches{};
+    const auto connect = [&](std::size_t count) {
+        return error_of(braid_fan_connect(hosts.data(), services.data(), count, branches.data(), &options));
+    };
+    CHECK(connect(0) == EINVAL);
+    CHECK(connect(BRAID_FAN_MAX + 1) == EINVAL);
+    CHECK(connect(2) == EINVAL);
+    hosts[1] = "";
+    CHECK(connect(2) == EHOSTUNREACH);
+    CHECK(error_of(braid_fan_connect(hosts.data(), nullptr, 1, branches.data(), &options)) == EFAULT);
+    CHECK(error_of(braid_fan_connect(hosts.data(), services.data(), 1, nullptr, &options)) == EFAULT);
+}
+
+}  // namespace braid::client_test
