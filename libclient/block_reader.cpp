@@ -100,7 +100,9 @@ std::size_t BlockReader::decode_into_staging() {
 void BlockReader::advance(std::size_t body_bytes, std::size_t ring_bytes) {
     taken_ += ring_bytes;
     encoded_left_ -= body_bytes;
-    if (block_ && (block_->body_bytes -= body_bytes) == 0) block_.reset();
+    BlockHeader& block = block_.value();
+    block.body_bytes -= body_bytes;
+    if (block.body_bytes == 0) block_.reset();
 }
 
 void BlockReader::return_ring_space() {
