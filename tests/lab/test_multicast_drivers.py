@@ -65,7 +65,9 @@ add rule ip wall output ip protocol igmp drop
 """
 
 
-def start_hosts(lab: Lab, drivers: list[str], nics: int = 1, igmp_version: int = 2) -> list[Host]:
+def start_hosts(
+    lab: Lab, drivers: list[str], nics: int = 1, lanes: int = 1, igmp_version: int = 2
+) -> list[Host]:
     """Puts every NIC in one subnet, on a switch that asks for members each second."""
     switch = lab.add_switch("switch")
     # In hundredths of a second. A member that falls silent is kept for minutes, so only a leave removes it.
@@ -80,8 +82,10 @@ def start_hosts(lab: Lab, drivers: list[str], nics: int = 1, igmp_version: int =
         for index in range(nics):
             address = f"10.77.{index + 1}.{number}/16"
             plug(host, switch, CABLE, None if driver == "vdev" else address)
-            device = f"net_af_packet{index},iface=eth{index}" if driver == "vdev" else f"eth{index}"
-            ports.append({"device": device, "driver": driver, "address": address})
+            device = f"eth{index}"
+            if driver == "vdev":
+                device = f"net_af_packet{index},iface={device},qpairs={lanes}"
+            ports.append({"device": device, "driver": driver, "address": address, "lanes": lanes})
         host.start_daemon(ports=ports)
     for receiver in hosts[1:]:
         hosts[0].wait_for_paths(receiver, nics)
@@ -97,6 +101,12 @@ def groups_of(nic: Nic) -> set[str]:
 
 def wait_for_join(nic: Nic) -> set[str]:
     return wait_until(lambda: groups_of(nic), f"a join on {nic.far_end.device}")
+
+
+def forget_groups(nic: Nic) -> None:
+    """Once it has joined some, has the switch drop them as if they had timed out."""
+    for group in wait_for_join(nic):
+        nic.far_end.node.run(*f"bridge mdb del dev bridge0 port {nic.far_end.device} grp {group}".split())
 
 
 class Fan:
@@ -154,6 +164,16 @@ def test_a_fan_goes_by_multicast_between_its_joins_and_its_leaves(lab, drivers):
     wait_until(lambda: not any(map(groups_of, members)), "the leaves")
 
 
+@pytest.mark.parametrize("driver", ["udp", "vdev"])
+def test_multicast_reaches_its_lane_on_a_nic_with_several(lab, driver):
+    hosts = start_hosts(lab, [driver] * 3, lanes=3)
+    fan = Fan(hosts)
+    fan.wait_for_multicast()
+    wait_for_join(hosts[1].nics[0])
+    fan.close()
+    wait_until(lambda: not groups_of(hosts[1].nics[0]), "the leaves")
+
+
 @pytest.mark.parametrize("igmp_version", [2, 3])
 def test_a_port_with_no_kernel_behind_it_answers_queries(lab, igmp_version):
     hosts = start_hosts(lab, ["udp", "vdev", "vdev"], igmp_version=igmp_version)
@@ -161,9 +181,7 @@ def test_a_port_with_no_kernel_behind_it_answers_queries(lab, igmp_version):
     fan = Fan(hosts)
     # It reports three times unasked, so the fourth is an answer.
     for _ in range(3):
-        for group in wait_for_join(nic):
-            forget = f"bridge mdb del dev bridge0 port {nic.far_end.device} grp {group}"
-            nic.far_end.node.run(*forget.split())
+        forget_groups(nic)
     wait_for_join(nic)
     fan.wait_for_multicast()
     fan.close()
@@ -196,15 +214,18 @@ def test_a_firewall_that_drops_igmp_does_not_stop_the_drivers_that_bypass_it(lab
     fan.close()
 
 
-def test_a_udp_port_whose_firewall_drops_igmp_gets_a_copy_of_its_own(lab):
+def test_a_udp_port_that_the_switch_forgets_behind_its_firewall_gets_a_copy_of_its_own(lab):
     hosts = start_hosts(lab, ["udp"] * 4)
-    hosts[1].run("nft", "--file", "-", stdin=DROP_IGMP)
+    nic = hosts[1].nics[0]
     fan = Fan(hosts)
+    fan.wait_for_multicast()
+    hosts[1].run("nft", "--file", "-", stdin=DROP_IGMP)
+    forget_groups(nic)
 
     def others_alone_hear_it() -> bool:
         fan.send_round()
         return hosts[0].app_status(APP)["fans"] == [{"receivers": 3, "by_multicast": 2, "dropped": []}]
 
     wait_until(others_alone_hear_it, "multicast to the other two")
-    assert not groups_of(hosts[1].nics[0])
+    assert not groups_of(nic)
     fan.close()
