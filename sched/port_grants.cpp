@@ -26,6 +26,7 @@ void PortGrants::on_data(Sender& sender, Bytes size, bool backlogged, bool conge
     if (!sender.listed) return;
     sender.arrived += size;
     sender.congested = congested;
+    sender.ran_dry = !backlogged;
     if (now - period_start_ >= period) end_period(now);
 }
 
@@ -45,6 +46,7 @@ void PortGrants::admit(Sender& sender, Instant now) {
     if (!contended()) return;
     const Rate capacity = std::max({link_speed_, total_rate(), Rate::megabits(100)});
     const Rate share = capacity / total_weight();
+    level_is_guess_ |= !level_;
     level_ = std::min(level_.value_or(share), share);
     rise_ = first_rise;
 }
@@ -57,23 +59,35 @@ void PortGrants::end_period(Instant now) {
     for (Sender* sender : senders_) {
         const Rate recent = Rate::of(sender->arrived, elapsed);
         sender->rate = sender->rate == Rate{} ? recent : sender->rate + (recent - sender->rate) * weight;
-        sender->arrived = 0;
         sender->listed = now - sender->backlogged_at < sender_memory;
     }
     std::erase_if(senders_, [](const Sender* sender) { return !sender->listed; });
-    if (!level_ || !contended()) {
-        level_.reset();
-        return;
+    take_over_weights();
+    if (level_) move_level(*level_, lossy);
+}
+
+/// Only the weights' proportions matter, so a change of scale must not change the grants. What a sender
+/// leaves when it pauses goes to the others at once.
+void PortGrants::take_over_weights() {
+    const Rate level_before = level_.value_or(Rate{});
+    const Rate granted = level_before * total_weight();
+    double new_total = 0;
+    for (Sender* sender : senders_) {
+        sender->paused = std::exchange(sender->arrived, 0) == 0 && sender->ran_dry;
+        new_total += sender->paused ? 0 : sender->wanted_weight;
     }
+    level_ = level_ && contended() ? std::optional(granted / new_total) : std::nullopt;
+    for (Sender* sender : senders_) {
+        const Rate before = level_before * std::exchange(sender->weight, sender->wanted_weight);
+        sender->leapt |= before > Rate{} && (!level_ || *level_ * sender->weight > before * leap_factor);
+        any_leapt_ |= sender->leapt;
+    }
+}
 
-    // Only the weights' proportions matter, so a change of scale must not change the grants.
-    const Rate granted = *level_ * total_weight();
-    for (Sender* sender : senders_) sender->weight = sender->wanted_weight;
-    level_ = granted / total_weight();
-
+void PortGrants::move_level(Rate level, bool lossy) {
     // A path never goes slower than a trickle, so one with a smaller grant says nothing about the level.
     const auto level_of = [&](const Sender* sender) {
-        return *level_ * sender->weight < trickle ? Rate{} : sender->rate / sender->weight;
+        return level * sender->weight < trickle ? Rate{} : sender->rate / sender->weight;
     };
     const Sender* fastest = std::ranges::max(senders_, {}, level_of);
     // Many senders can overflow a buffer that is too shallow for any of them to see a queue.
@@ -81,11 +95,12 @@ void PortGrants::end_period(Instant now) {
         lossy && link_speed_ > Rate{} && std::abs(total_rate() / link_speed_ - 1) < full_within;
     if (overflowing || (fastest->congested && std::ranges::count(senders_, true, &Sender::congested) > 1)) {
         const Rate equal_share = total_rate() / total_weight();
-        level_ = std::max({std::min(*level_, level_of(fastest) * 1.1) * sink, std::min(*level_, equal_share),
+        if (std::exchange(level_is_guess_, false)) level = std::min(level, equal_share);
+        level_ = std::max({std::min(level, level_of(fastest) * 1.1) * sink, std::min(level, equal_share),
                            trickle * 2 / total_weight()});
         rise_ = first_rise;
-    } else if (*level_ < level_of(fastest) * 2 || level_of(fastest) == Rate{}) {
-        level_ = *level_ * (1 + rise_);
+    } else if (level < level_of(fastest) * 2 || level_of(fastest) == Rate{}) {
+        level_ = level * (1 + rise_);
         rise_ = std::min(rise_ * 1.5, fastest_rise);
     }
 }
@@ -97,13 +112,13 @@ bool PortGrants::contended() const {
 
 double PortGrants::total_weight() const {
     double total = 0;
-    for (const Sender* sender : senders_) total += sender->weight;
+    for (const Sender* sender : senders_) total += sender->paused ? 0 : sender->weight;
     return total;
 }
 
 Rate PortGrants::total_rate() const {
     Rate total;
-    for (const Sender* sender : senders_) total += sender->rate;
+    for (const Sender* sender : senders_) total += sender->paused ? Rate{} : sender->rate;
     return total;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "base/rate.hpp"
@@ -23,6 +24,9 @@ public:
         double weight = 1;
         bool listed = false;
         bool congested = false;
+        bool ran_dry = false;  ///< With its last packet.
+        bool paused = false;   ///< And has sent nothing for a period, so its weight does not count.
+        bool leapt = false;  ///< Its grant has. The owner clears this.
         Instant backlogged_at{};
         Bytes arrived = 0;  ///< In this period.
         Rate rate;
@@ -34,6 +38,8 @@ public:
     /// A packet has overtaken one that is probably lost.
     void on_gap() { ++gaps_; }
     void forget(Sender& sender);
+    /// Whether a grant has leapt since the last call. A path with a small one is slow to ask again.
+    bool take_leaps() { return std::exchange(any_leapt_, false); }
 
     /// Empty while at most one peer has a backlog: its own congestion control is enough.
     [[nodiscard]] std::optional<Rate> grant(const Sender& sender) const {
@@ -44,12 +50,16 @@ public:
 private:
     void admit(Sender& sender, Instant now);
     void end_period(Instant now);
+    void take_over_weights();
+    void move_level(Rate level, bool lossy);
     [[nodiscard]] bool contended() const;
     [[nodiscard]] Rate total_rate() const;
     [[nodiscard]] double total_weight() const;
 
     std::vector<Sender*> senders_;
     std::optional<Rate> level_;
+    bool level_is_guess_ = false;  ///< From the reported speed, and no queue has corrected it yet.
+    bool any_leapt_ = false;
     double rise_ = 0;
     std::size_t gaps_ = 0;  ///< In this period.
     Rate link_speed_;

@@ -17,6 +17,11 @@ bool differs(double a, double b) {
     return std::abs(a - b) > smallest_change * std::max(a, b);
 }
 
+/// True if the weight has leapt.
+bool reweigh(double& weight, double new_weight) {
+    return std::exchange(weight, new_weight) * leap_factor < new_weight;
+}
+
 bool binding(const wire::Terms& terms) {
     return terms.weight > 0 || terms.limit;
 }
@@ -188,10 +193,14 @@ void Fairness::weigh_peers() const {
         sending.push_back(&flow->sending);
         receiving.push_back(&flow->receiving);
     }
+    std::map<AssociationId, const Association*> leaping;  // In an order that does not depend on addresses.
     for (const auto& [association, flows] : peers) {
-        association->send_weight = sched::combined_weight(flows[0]);
-        association->receive_weight = sched::combined_weight(flows[1]);
+        const bool sending_leaps = reweigh(association->send_weight, sched::combined_weight(flows[0]));
+        if (reweigh(association->receive_weight, sched::combined_weight(flows[1])) || sending_leaps)
+            leaping.insert({association->peer->our_association, association});
     }
+    // A path with a small share is slow to look at its weight.
+    for (const auto& [id, association] : leaping) mailboxes_.nudge(*association->peer, true);
 }
 
 void Fairness::enforce(Flow& flow, Instant now) {

@@ -48,6 +48,7 @@ void Lane::claim(Instant now, ReadClock read_clock) {
     now = latest_ = std::max(latest_, read_clock && !burst.empty() ? read_clock() : now);
     receive(burst, now);
     routes_.touch_those_due(now);
+    pass_on_leaps(now);
     const bool turn_due =
         (!awaiting_port_.empty() && now >= port_retry_at_) || now >= multicaster_.next_timer();
     if (!moved_ && routes_.touched().empty() && !turn_due && !core_.has_mail(index_)) return;
@@ -113,6 +114,15 @@ void Lane::refresh(Instant now) {
     inward_grants_.set_link_speed(speed);
     outward_shares_.set_link_speed(speed);
     if (hello_due && !loopback && !core->stopped()) core->directory().say_hello(index_);
+}
+
+void Lane::pass_on_leaps(Instant now) {
+    if (!inward_grants_.take_leaps() && !outward_shares_.take_leaps()) return;
+    routes_.for_each([&](Route& route) {
+        const bool grant_leapt = std::exchange(route.inward.leapt, false);
+        if (grant_leapt) route.path.repeat_ack(now);
+        if (std::exchange(route.outward.leapt, false) || grant_leapt) routes_.touch(route);
+    });
 }
 
 void Lane::receive(std::span<const Datagram> burst, Instant now) {

@@ -37,6 +37,7 @@ private:
     };
 
     void refresh(Instant now);
+    void pass_on_leaps(Instant now);
     void receive(std::span<const Datagram> burst, Instant now);
     Fate take_in_plain(const Datagram& datagram, Instant now);
     Fate take_in_sealed(const Datagram& datagram, std::span<std::byte> body, Instant now);

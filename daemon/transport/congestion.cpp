@@ -57,6 +57,19 @@ void CongestionControl::set_path(Bytes packet_size, Duration base_round_trip) {
     base_round_trip_ = base_round_trip;
 }
 
+/// A path that only its ration held back takes up a much larger one at once. Growing into it would leave
+/// the port idle each time one coflow follows another.
+void CongestionControl::set_ration(std::optional<Rate>& ration, std::optional<Rate> rate) {
+    const std::optional<Rate> before = lower(grant_, share_);
+    ration = rate;
+    const std::optional<Rate> after = lower(grant_, share_);
+    if (starting_ || !before || *before > rate_ * 2 || (after && *after < *before * leap_factor)) return;
+    if (after) {
+        rate_ = capacity_ = std::max(rate_, rate_alone_ > Rate{} ? std::min(*after, rate_alone_) : *after);
+    }
+    growth_ = std::max(growth_, after ? first_growth : fastest_growth);
+}
+
 Rate CongestionControl::allowed_rate() const {
     return std::max(std::min({rate_, grant_.value_or(rate_), share_.value_or(rate_)}), lowest_rate);
 }
@@ -67,7 +80,8 @@ Duration CongestionControl::own_queue_target() const {
 
 /// Under a grant the others are Braid's own senders, and contesting would only raise everyone's queue.
 Duration CongestionControl::queue_target() const {
-    return std::max(own_queue_target() + packet_size_ / capacity_,
+    const Duration for_packets = std::max(packet_size_ / capacity_, rationed() ? 2 * packet_time_ : 0us);
+    return std::max(own_queue_target() + for_packets,
                     grant_ ? 0us : scaled(others_queue_, contest_factor));
 }
 
@@ -89,6 +103,11 @@ void CongestionControl::on_large_probe(Bytes size, Duration delay) {
     if (starting_) capacity_ = std::clamp(Rate::of(size, delay), lowest_rate, allowed_rate());
 }
 
+void CongestionControl::on_packet_delay(Bytes size, Duration delay) {
+    if (size < timed_size_) return;
+    packet_time_ = std::exchange(timed_size_, size) < size ? delay : std::min(packet_time_, delay);
+}
+
 void CongestionControl::on_delivered(Bytes size, Bytes in_flight) {
     if (starting_ && 2 * (in_flight + size) >= window()) start_growth_ += size;
 }
@@ -100,6 +119,9 @@ Duration CongestionControl::on_round(const Round& round, Instant now) {
     const Rate carried = delivered / (1 - std::min(loss_, random_loss));
     const bool overflowing = beyond_random_loss(round);
     congested_ = shows_queue(round) || overflowing || round.marked > 0;
+    // A path with a small share puts up with a long queue, so it must speak up sooner than it would yield.
+    // Otherwise those with large shares yield first, and all end up alike.
+    shared_queue_ = rationed() && round.held_back && round.queue > own_queue_target() / 2 + 2 * packet_time_;
 
     if (congested_ && std::exchange(starting_, false)) rate_ = capacity_ = carried;
     if (starting_) {
@@ -119,6 +141,7 @@ Duration CongestionControl::on_round(const Round& round, Instant now) {
     } else if (round.held_back) {
         grow(round, carried);
     }
+    if (!starting_ && !rationed()) rate_alone_ = capacity_;
     // What only short flights have shown is quickly undone if it proves wrong.
     if (congested_) growth_ = round.held_back ? first_growth : fastest_growth / 2;
     others_queue_ = std::min(others_queue_, round.queue + own_queue_target());

@@ -16,11 +16,13 @@ public:
 
     void set_path(Bytes packet_size, Duration base_round_trip);
     /// The path's shares of the receiver's port and of our own, where other peers contend for them.
-    void set_grant(std::optional<Rate> grant) { grant_ = grant; }
-    void set_share(std::optional<Rate> share) { share_ = share; }
+    void set_grant(std::optional<Rate> grant) { set_ration(grant_, grant); }
+    void set_share(std::optional<Rate> share) { set_ration(share_, share); }
 
     /// How much longer a lone large packet took than a small one: a first sign of a slow link.
     void on_large_probe(Bytes size, Duration delay);
+    /// The same of any packet, which may have queued too.
+    void on_packet_delay(Bytes size, Duration delay);
     void on_delivered(Bytes size, Bytes in_flight);
     /// Returns how long the path should now rest; mostly zero.
     Duration on_round(const Round& round, Instant now);
@@ -33,15 +35,19 @@ public:
     [[nodiscard]] bool measured() const { return !starting_; }
     [[nodiscard]] bool granted() const { return grant_.has_value(); }
     [[nodiscard]] bool held_by_grant() const { return grant_ && *grant_ < rate_ * 1.1; }
-    [[nodiscard]] bool held_by_share() const { return share_ && *share_ < rate_ * 1.1; }
+    /// As last measured with no other peer contending for its ports, or zero.
+    [[nodiscard]] Rate rate_alone() const { return rate_alone_; }
     [[nodiscard]] double loss() const { return loss_; }
-    [[nodiscard]] bool congested() const { return congested_; }
+    /// What the path says to whoever shares out a port.
+    [[nodiscard]] bool congested() const { return congested_ || shared_queue_; }
 
 private:
+    [[nodiscard]] bool rationed() const { return grant_ || share_; }
     [[nodiscard]] Rate allowed_rate() const;
     [[nodiscard]] Duration own_queue_target() const;
     [[nodiscard]] Duration queue_target() const;
 
+    void set_ration(std::optional<Rate>& ration, std::optional<Rate> rate);
     void adjust_depth(const Round& round);
     bool shows_queue(const Round& round);
     [[nodiscard]] bool large_enough(const Round& round) const;
@@ -53,13 +59,17 @@ private:
 
     Rate rate_;
     Rate capacity_;
+    Rate rate_alone_;
     std::optional<Rate> grant_;
     std::optional<Rate> share_;
 
     Bytes packet_size_ = 1500;
     Duration base_round_trip_{};
     double growth_;
+    Bytes timed_size_ = 0;
+    Duration packet_time_{};  ///< What the largest packet takes with no queue, over all hops.
     bool congested_ = false;
+    bool shared_queue_ = false;
     int late_rounds_ = 0;
 
     bool starting_ = true;

@@ -27,6 +27,11 @@ public:
         paid_until_ = start(pace, now) + size / pace.rate;
     }
 
+    /// What is still owed is paid at a rate that is `factor` times the old one.
+    void speed_up(double factor, Instant now) {
+        if (paid_until_ > now) paid_until_ = now + scaled(paid_until_ - now, 1 / factor);
+    }
+
     void rest(Duration duration, Instant now) { paid_until_ = std::max(paid_until_, now) + duration; }
 
 private:

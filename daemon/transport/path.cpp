@@ -91,6 +91,7 @@ void Path::on_ack(const wire::AckFrame& ack, Instant now) {
     const Duration queue = gauge_.measure(sample, ack.arrived_at - newest->sent_at);
     if (newest->cargo.kind == Cargo::Kind::data)
         new_queue_sample_ = std::min(queue, new_queue_sample_.value_or(queue));
+    congestion_.on_packet_delay(newest->size, queue);
     if (probed > 0 && flight_.bytes() < probed) congestion_.on_large_probe(probed, queue);
     health_.on_acknowledged(flight_.bytes() > 0, patience(), now);
     flight_ends_at_ = now + flight_.bytes() / congestion_.capacity();
@@ -161,10 +162,9 @@ void Path::advance(bool caught_up, Instant now) {
         const auto round = rounds_.on_sample(*queue, gauge_.base_round_trip(), pausing, now);
         if (const Duration rest = round ? congestion_.on_round(*round, now) : 0us; rest > 0us)
             pacer_.rest(rest, now);
-        if (round && congestion_.measured() && !congestion_.held_by_grant() && !congestion_.held_by_share())
-            rate_alone_ = congestion_.capacity();
     }
-    pace_ = congestion_.pace();
+    const Rate before = std::exchange(pace_, congestion_.pace()).rate;
+    if (pace_.rate > before * (2 * leap_factor) && before > Rate{}) pacer_.speed_up(pace_.rate / before, now);
 }
 
 Instant Path::next_timer() const {
@@ -320,7 +320,7 @@ PathReport Path::report() const {
             .rate = congestion_.capacity(),
             .rate_measured = congestion_.measured(),
             .link_speed = link_speed_,
-            .rate_alone = rate_alone_,
+            .rate_alone = congestion_.rate_alone(),
             .base_round_trip = gauge_.base_round_trip(),
             .round_trip = round_trip_.measured() ? round_trip_.smoothed() : Duration{},
             .free_at = std::max(flight_ends_at_ - gauge_.base_round_trip(), pacer_.next_burst_at()),

@@ -69,6 +69,8 @@ public:
 
     /// Whether an acknowledgement or a probe is due.
     [[nodiscard]] bool has_signal(Instant now) const;
+    /// So that a new grant need not wait for the next packet.
+    void repeat_ack(Instant now) { receipts_.repeat_ack(now); }
     /// Fills in the next such packet.
     PacketNumber send_signal(wire::Frames& frames, const wire::GrantFrame& grant, Instant now);
 
@@ -152,7 +154,6 @@ private:
     std::uint32_t congestion_marks_ = 0;
     bool backlogged_ = false;
     Instant multicast_backlog_until_{};  ///< A fan may leave the path without a last turn.
-    Rate rate_alone_;
     unsigned multicasts_lost_in_a_row_ = 0;
     Instant data_at_{};
     Instant backlogged_at_{};

@@ -16,6 +16,9 @@ public:
 
     [[nodiscard]] PacketNumber newest() const { return newest_; }
     [[nodiscard]] Instant ack_due_at() const { return ack_due_at_; }
+    void repeat_ack(Instant now) {
+        if (!received_.empty()) ack_due_at_ = now;
+    }
     wire::AckFrame take_ack(Instant now);
 
 private:
