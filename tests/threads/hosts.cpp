@@ -1,6 +1,7 @@
 #include "tests/threads/hosts.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "tests/catch.hpp"
 
@@ -14,14 +15,10 @@ Ipv4Address address_of(std::uint32_t host, std::uint32_t cable) {
     return {10U << 24 | cable << 8 | host};
 }
 
-std::deque<MemoryPort> make_ports(std::uint32_t host, Wires& in, Wires& out) {
+std::deque<MemoryPort> make_ports(std::uint32_t host, std::deque<Switch>& rails) {
     std::deque<MemoryPort> ports;
-    for (std::uint32_t cable = 0; cable < cables; ++cable) {
-        ports.emplace_back("eth" + std::to_string(cable),
-                           MemoryPort::Cabling{.in = in.at(cable),
-                                               .out = out.at(cable),
-                                               .here = address_of(host, cable),
-                                               .there = address_of(3 - host, cable)});
+    for (std::uint32_t cable = 0; cable < rails.size(); ++cable) {
+        ports.emplace_back("eth" + std::to_string(cable), rails[cable], address_of(host, cable));
     }
     return ports;
 }
@@ -33,17 +30,19 @@ std::vector<ports::DevicePort*> pointers_to(std::deque<MemoryPort>& ports) {
     return pointers;
 }
 
-bool has_every_path(Host& host) {
-    const engine::HostStatus status = host.engine().status();
-    return status.peers.size() == 1 && std::ranges::count(status.peers[0].paths, engine::PathState::up,
-                                                          &engine::PathStatus::state) == cables;
+bool has_every_path(Host& host, std::size_t peers = 1) {
+    const auto is_whole = [&](const engine::PeerStatus& peer) {
+        return std::ranges::count(peer.paths, engine::PathState::up, &engine::PathStatus::state) ==
+               std::ssize(host.ports());
+    };
+    return std::cmp_greater_equal(std::ranges::count_if(host.engine().status().peers, is_whole), peers);
 }
 
 }  // namespace
 
-Host::Host(std::uint32_t number, Wires& in, Wires& out, config::Idle idle)
+Host::Host(std::uint32_t number, std::deque<Switch>& rails, config::Idle idle)
     : name_("host" + std::to_string(number)),
-      ports_(make_ports(number, in, out)),
+      ports_(make_ports(number, rails)),
       data_plane_({.name = name_, .seed = number}, pointers_to(ports_), directory_.path(), {.idle = idle}) {}
 
 Options Host::client_options(const char* application) const {
@@ -54,8 +53,40 @@ Options Host::client_options(const char* application) const {
     return options;
 }
 
-HostPair::HostPair(config::Idle idle) : a(1, b_to_a, a_to_b, idle), b(2, a_to_b, b_to_a, idle) {
+engine::ApplicationStatus Host::status_of(std::string_view application) {
+    const engine::HostStatus status = engine().status();
+    const auto found = std::ranges::find(status.applications, application, &engine::ApplicationStatus::name);
+    return found != status.applications.end() ? *found : engine::ApplicationStatus{};
+}
+
+void Host::stop() {
+    data_plane_.stop_engine();
+    data_plane_.stop_taking_clients();
+}
+
+HostPair::HostPair(config::Idle idle) : a(1, rails, idle), b(2, rails, idle) {
     REQUIRE(client_test::eventually([&] { return has_every_path(a) && has_every_path(b); }));
+}
+
+Cluster::Cluster(std::size_t size, Wiring wiring) {
+    const bool is_star = wiring == Wiring::only_to_first_host;
+    carry_multicast(wiring == Wiring::with_multicast);
+    for (std::uint32_t number = 1; number <= size; ++number) {
+        for (std::uint32_t cable = 0; is_star && cable < rails_.size(); ++cable) {
+            for (std::uint32_t earlier = 2; earlier < number; ++earlier) {
+                rails_[cable].separate(address_of(earlier, cable), address_of(number, cable));
+            }
+        }
+        hosts_.push_back(std::make_unique<Host>(number, rails_, config::Idle::sleep));
+    }
+    for (const std::unique_ptr<Host>& host : hosts_) {
+        const std::size_t peers = is_star && host != hosts_.front() ? 1 : size - 1;
+        REQUIRE(client_test::eventually([&] { return has_every_path(*host, peers); }));
+    }
+}
+
+void Cluster::carry_multicast(bool carried) {
+    for (Switch& rail : rails_) rail.carry_multicast(carried);
 }
 
 }  // namespace braid::thread_test

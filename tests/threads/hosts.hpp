@@ -1,7 +1,7 @@
 #pragma once
 
-#include <array>
 #include <deque>
+#include <memory>
 #include <string>
 
 #include "daemon/runtime/data_plane.hpp"
@@ -12,18 +12,21 @@ namespace braid::thread_test {
 
 inline constexpr std::size_t cables = 4;
 
-using Wires = std::array<Wire, cables>;
-
 /// The daemon without DPDK and gRPC: the real engine, worker threads and client server.
 class Host {
 public:
-    /// `number` is 1 or 2.
-    Host(std::uint32_t number, Wires& in, Wires& out, config::Idle idle);
+    /// With a port on each switch. Numbers begin at 1.
+    Host(std::uint32_t number, std::deque<Switch>& rails, config::Idle idle);
 
     [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] engine::Engine& engine() { return data_plane_.engine(); }
     [[nodiscard]] const std::deque<MemoryPort>& ports() const { return ports_; }
     [[nodiscard]] Options client_options(const char* application) const;
+    /// All zero unless it has a stream.
+    [[nodiscard]] engine::ApplicationStatus status_of(std::string_view application);
+
+    /// As braidd does: its streams fail, and its peers are told.
+    void stop();
 
 private:
     std::string name_;
@@ -36,10 +39,24 @@ private:
 struct HostPair {
     explicit HostPair(config::Idle idle = config::Idle::sleep);
 
-    Wires a_to_b;
-    Wires b_to_a;
+    std::deque<Switch> rails{cables};
     Host a;
     Host b;
+};
+
+/// Hosts on two rails, with every path between them up.
+class Cluster {
+public:
+    enum class Wiring : std::uint8_t { with_multicast, without_multicast, only_to_first_host };
+
+    explicit Cluster(std::size_t size, Wiring wiring = Wiring::with_multicast);
+
+    Host& operator[](std::size_t index) { return *hosts_.at(index); }
+    void carry_multicast(bool carried);
+
+private:
+    std::deque<Switch> rails_{2};
+    std::vector<std::unique_ptr<Host>> hosts_;
 };
 
 }  // namespace braid::thread_test

@@ -2,50 +2,23 @@
 
 #include <atomic>
 #include <cstdint>
-#include <deque>
-#include <mutex>
 #include <random>
 #include <thread>
 #include <vector>
 
 #include "daemon/ports/device_port.hpp"
-#include "ipc/descriptor.hpp"
+#include "tests/threads/switch.hpp"
 
 namespace braid::thread_test {
 
-/// One direction of a cable, with a finite queue. Any thread may call.
-class Wire {
-public:
-    using Frame = std::vector<std::byte>;
-
-    Wire();
-
-    void put(std::vector<Frame> frames);
-    std::vector<Frame> take_burst();
-
-    /// Readable while frames wait.
-    [[nodiscard]] int descriptor() const { return waiting_.get(); }
-
-private:
-    std::mutex mutex_;
-    std::deque<Frame> frames_;
-    ipc::Descriptor waiting_;
-};
-
-/// One end of a cable that loses some frames. Like a real port it has no lock of its own, and every call
-/// writes to it, so ThreadSanitizer reports a worker that touches a port which it does not hold.
+/// A port on a switch, whose cable loses some frames. Like a real port it has no lock of its own, and every
+/// call writes to it, so ThreadSanitizer reports a worker that touches a port which it does not hold.
 class MemoryPort final : public ports::DevicePort {
 public:
-    struct Cabling {
-        Wire& in;
-        Wire& out;
-        Ipv4Address here;
-        Ipv4Address there;
-    };
-
-    MemoryPort(std::string device, const Cabling& cabling);
+    MemoryPort(std::string device, Switch& network, Ipv4Address address);
 
     engine::PortState refresh(Instant now) override;
+    void set_groups(std::span<const Ipv4Address> groups) override;
     std::span<const engine::Datagram> receive() override;
     std::size_t room() override;
     std::span<std::byte> append(const Neighbour& to, std::size_t size) override;
@@ -62,10 +35,12 @@ private:
     void note_sender();
 
     std::string device_;
-    Cabling cabling_;
+    Switch& network_;
+    Ipv4Address address_;
+    Wire& in_;
     std::minstd_rand random_;
-    std::vector<Wire::Frame> appended_;
-    std::vector<Wire::Frame> received_;
+    std::vector<Frame> appended_;
+    std::vector<Frame> received_;
     std::vector<engine::Datagram> datagrams_;
     std::vector<std::thread::id> senders_;
     mutable std::uint64_t calls_ = 0;

@@ -36,12 +36,19 @@ public:
     Ranks() = default;
     explicit Ranks(int size) {
         create(size);
-        for (const Outcome& outcome : connect(addresses())) REQUIRE(outcome.message.empty());
+        connect_all();
+    }
+    /// Each with its own options, which may name another daemon.
+    explicit Ranks(const std::vector<Options>& each) {
+        create(each);
+        connect_all();
     }
 
-    void create(int size) {
+    void create(int size) { create(std::vector(size, options)); }
+    void create(const std::vector<Options>& each) {
+        const auto size = static_cast<int>(each.size());
         for (int rank = 0; rank < size; ++rank) {
-            groups_.emplace_back(braid_group_create(rank, size, &options), braid_group_close);
+            groups_.emplace_back(braid_group_create(rank, size, &each[rank]), braid_group_close);
             REQUIRE(groups_.back());
         }
     }
@@ -100,6 +107,10 @@ public:
     std::optional<client_test::LoopbackDaemon> daemon{std::in_place, directory};
 
 private:
+    void connect_all() {
+        for (const Outcome& outcome : connect(addresses())) REQUIRE(outcome.message.empty());
+    }
+
     std::vector<std::unique_ptr<braid_group, int (*)(braid_group*)>> groups_;
 };
 
