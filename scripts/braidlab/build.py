@@ -47,3 +47,12 @@ def set_up_and_build(*programs: str) -> None:
         command = [str(SOURCE_DIR / "scripts" / script), *arguments]
         if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
             raise LabError(f"scripts/{script} failed")
+
+
+def build_collectives() -> None:
+    """Adds libbraid-collectives to a build that has been configured."""
+    # Ninja knows the library only by its whole version, to which Meson has linked this name.
+    library = (build_dir() / "collectives/libbraid-collectives.so").resolve()
+    command = [SOURCE_DIR / "scripts/build", library.relative_to(build_dir())]
+    if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
+        raise LabError("scripts/build failed")

@@ -85,3 +85,10 @@ def corruption(senders: Sequence[Nic], share: float) -> Fault:
 def jumbo_drop(senders: Sequence[Nic]) -> Fault:
     """Drops what these NICs send above 1500 bytes, as a switch without jumbo frames does."""
     return Fault("the jumbo drop", senders, ["iifname {port} ip length > 1500 counter drop"])
+
+
+def multicast_drop(receivers: Sequence[Nic], share: float = 1) -> Fault:
+    """Withholds Braid's multicast from these NICs, or from each its own share of it. Broadcasts pass."""
+    multicast = f"ip daddr 224.0.0.0/4 udp dport >= {BRAID_UDP_PORT}"
+    chosen = _at_random(share) if share < 1 else ""
+    return Fault("the multicast drop", receivers, [f"oifname {{port}} {multicast} {chosen} counter drop"])

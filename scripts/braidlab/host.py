@@ -79,6 +79,11 @@ class Host(Node):
         """Returns its exit code."""
         return self.daemon.stop(number)
 
+    def bytes_sent(self) -> int:
+        """By all its NICs so far, as the kernel counts them."""
+        traffic = self.traffic()
+        return sum(traffic[nic.device].tx_bytes for nic in self.nics)
+
     def status(self) -> Json:
         status: Json = json.loads(self.run(build.program("braid"), "status", "--json").stdout)
         return status

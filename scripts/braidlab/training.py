@@ -35,16 +35,6 @@ def python() -> Path:
     return Path(setup.stdout.strip()) / "python"
 
 
-def set_up_and_build() -> None:
-    """Adds PyTorch and the collectives to a build that has been configured."""
-    python()
-    # Ninja knows the library only by its whole version, to which Meson has linked this name.
-    library = (build.build_dir() / "collectives/libbraid-collectives.so").resolve()
-    command = [build.SOURCE_DIR / "scripts/build", library.relative_to(build.build_dir())]
-    if subprocess.run(command, check=False).returncode != 0:
-        raise LabError("scripts/build failed")
-
-
 def environment(host: Host) -> dict[str, str]:
     """What a Python program on `host` needs to use this checkout's package and libraries."""
     libraries = [build.build_dir() / folder for folder in ("collectives", "libclient")]
@@ -64,6 +54,15 @@ def start_python(host: Host, *arguments: Argument, variables: Mapping[str, objec
     """`variables` add to the environment, or replace parts of it."""
     settings = [f"{name}={value}" for name, value in {**environment(host), **(variables or {})}.items()]
     process = host.start("env", *settings, python(), *arguments)
+    process.label = f"Python on {host.name}"
+    return process
+
+
+def start_plain_python(host: Host, *arguments: Argument, app: str | None = None) -> Process:
+    """Unlike `start_python`, this needs no PyTorch. The program can import braidlab too."""
+    variables = environment(host)
+    variables["PYTHONPATH"] += f"{os.pathsep}{build.SOURCE_DIR / 'scripts'}"
+    process = host.start("env", *map("=".join, variables.items()), sys.executable, *arguments, app=app)
     process.label = f"Python on {host.name}"
     return process
 

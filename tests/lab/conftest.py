@@ -11,7 +11,7 @@ from braidlab import topology
 from braidlab.cable import Cable
 from braidlab.host import Host
 from braidlab.lab import Lab
-from braidlab.units import GBIT
+from braidlab.units import GBIT, MBIT
 from drivers import Drivers
 
 pytest.register_assert_rewrite("clients", "exposition", "traffic")
@@ -75,4 +75,13 @@ def pair(root, drivers) -> Iterator[list[Host]]:
     with _checked_lab() as lab:
         hosts = drivers.give_to(topology.direct(lab, [Cable(GBIT, mtu=drivers.mtu)] * 4))
         topology.start_daemons(hosts, paths=4)
+        yield hosts
+
+
+@pytest.fixture(scope="module")
+def four_hosts(root) -> Iterator[list[Host]]:
+    """Running hosts on two 100M rails, shared like `pair`."""
+    with _checked_lab() as lab:
+        hosts = topology.rails(lab, [[Cable(100 * MBIT)] * 2] * 4)
+        topology.start_daemons(hosts, paths=2)
         yield hosts

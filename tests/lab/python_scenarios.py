@@ -36,6 +36,13 @@ def connected(**options) -> tuple[braid.Stream, braid.Stream]:
         return braid.connect("b", listener.service, **options), listener.accept()
 
 
+def multicasting(count: int, **options) -> tuple[braid.multicast.Sender, list[braid.multicast.Receiver]]:
+    listeners = [braid.listen(run_dir=FAR) for _ in range(count)]
+    accepting = [threads.submit(braid.multicast.accept, listener) for listener in listeners]
+    sender = braid.multicast.connect([("b", listener.service) for listener in listeners], **options)
+    return sender, [each.result() for each in accepting]
+
+
 def read_all(stream: braid.Stream) -> bytes:
     return b"".join(iter(lambda: stream.recv(1 << 20), b""))
 
@@ -135,6 +142,67 @@ def scenario_files_carry_text_and_bytes_without_a_flush():
     writer.write(b"one\ntwo")
     near.close()
     assert list(both) == [b"one\n", b"two"]
+
+
+def scenario_messages_keep_their_bounds_and_tags():
+    noise = random.Random(0).randbytes(MORE_THAN_THE_RINGS + 1)
+    messages = [(b"", 1), (b"x", 0), (noise, (1 << 64) - 1), (bytes(MORE_THAN_THE_RINGS), 2), (b"", 3)]
+    for compression in ("off", "on", "auto"):
+        near, far = connected(compression=compression, **SMALL_RINGS)
+        arriving = threads.submit(list, iter(far.recv_message, None))
+        for body, tag in messages:
+            near.send_message(body, tag)
+        near.close()
+        assert arriving.result() == messages
+
+
+def scenario_a_message_may_go_and_come_in_pieces():
+    near, far = connected()
+    near.begin_message(4, tag=7)
+    near.sendall(b"ab")
+    with fails_with(errno.EMSGSIZE):
+        near.sendall(b"cde")
+    near.sendall(b"cd")
+    near.send_message(b"next")
+    near.close()
+    assert far.next_message() == (4, 7)
+    assert read_all(far) == b"abcd"
+    assert far.recv_message() == (b"next", 0)
+    assert far.next_message() is None
+
+
+def scenario_a_time_out_within_a_message_loses_none_of_it():
+    near, far = connected()
+    near.begin_message(4)
+    near.sendall(b"ab")
+    assert select.select([far], [], [], PATIENCE_S)[0] == [far]
+    far.settimeout(0.01)
+    with pytest.raises(TimeoutError):
+        far.recv_message()
+    near.sendall(b"cd")
+    far.settimeout(None)
+    assert far.recv_message() == (b"abcd", 0)
+
+
+def scenario_a_stream_that_ends_within_a_message_is_reset():
+    near, far = connected()
+    near.begin_message(1 << 60)
+    near.sendall(b"ab")
+    near.close()
+    with pytest.raises(ConnectionResetError):
+        far.recv_message()
+
+
+def scenario_a_coflow_of_the_wrong_size_loses_nothing():
+    near, far = connected(**SMALL_RINGS)
+    arriving = threads.submit(read_all, far)
+    sizes = [0, 1, 100_000, 1 << 40, (1 << 64) - 1] * 4
+    pieces = [random.Random(seed).randbytes(100_000) for seed in range(len(sizes))]
+    for id, (size, piece) in enumerate(zip(sizes, pieces, strict=True), 1):
+        near.set_coflow(id, size)
+        near.sendall(piece)
+    near.close()
+    assert arriving.result() == b"".join(pieces)
 
 
 def scenario_a_time_out_leaves_the_socket_usable():
@@ -283,6 +351,13 @@ def scenario_bad_arguments_are_named():
         (TypeError, "writable", lambda: near.recv_into(b"fixed")),
         (ValueError, "nbytes must be from 0 to 1", lambda: near.recv_into(bytearray(1), 2)),
         (ValueError, "bufsize", lambda: near.recv(-1)),
+        (ValueError, "compression must be 'off', 'on', 'auto'", lambda: braid.listen(compression=True)),
+        (ValueError, "tag must be from 0", lambda: near.send_message(b"", -1)),
+        (ValueError, "size must be from 0", lambda: near.begin_message(1 << 64)),
+        (ValueError, "id must be from 1", lambda: near.set_coflow(0, 1)),
+        (ValueError, "multicast must be 'off', 'auto'", lambda: braid.multicast.connect([], multicast="on")),
+        (ValueError, "send_timeout must be above 0", lambda: braid.multicast.connect([], send_timeout=0)),
+        (TypeError, "listener must come from braid.listen", lambda: braid.multicast.accept(near)),
         (ValueError, "only sending", lambda: near.shutdown(socket.SHUT_RD)),
         (ValueError, "mode", lambda: near.makefile("a")),
     ]:
@@ -338,6 +413,83 @@ def scenario_a_forked_child_leaves_its_parents_streams_alone():
     near.sendall(b"parent")
     near.close()
     assert read_all(far) == b"parent"
+
+
+def scenario_multicast_buffers_keep_their_bounds_and_tags():
+    buffers = [(b"", 1), (random.Random(0).randbytes(MORE_THAN_THE_RINGS + 1), (1 << 64) - 1), (b"x", 0)]
+    for options in ({"multicast": "auto"}, {"multicast": "off"}, {"compression": "on"}):
+        sender, receivers = multicasting(2, **options)
+        arrivals = [threads.submit(list, receiver) for receiver in receivers]
+        with sender:
+            assert [sender.send(data, tag) for data, tag in buffers] == [2, 2, 2]
+        assert [arrival.result() for arrival in arrivals] == [buffers] * 2
+        assert sender.dropped == {}
+        assert sender.chained or options != {"multicast": "off"}
+        with fails_with(errno.EBADF, "the sender is closed"):
+            sender.send(b"x")
+
+
+def scenario_a_multicast_receiver_may_time_out_peek_and_try_again():
+    with braid.listen(timeout=0.01) as listener, pytest.raises(TimeoutError):
+        braid.multicast.accept(listener)
+    sender, [receiver] = multicasting(1)
+    receiver.settimeout(0.01)
+    with pytest.raises(TimeoutError):
+        receiver.recv()
+    receiver.settimeout(None)
+    sending = threads.submit(sender.send, b"abc", 7)
+    assert receiver.peek() == receiver.peek() == (3, 7)
+    with pytest.raises(ValueError, match="has 3 bytes, and there is room for 2"):
+        receiver.recv_into(bytearray(2))
+    room = bytearray(b"....")
+    assert receiver.recv_into(room) == (3, 7)
+    assert (room, sending.result()) == (b"abc.", 1)
+
+
+def scenario_multicast_receivers_that_are_absent_or_give_up_are_dropped():
+    with braid.listen(run_dir=FAR) as listener:
+        present, absent = ("b", listener.service), ("b", 7002)
+        accepting = threads.submit(braid.multicast.accept, listener)
+        sender = braid.multicast.connect([present, absent])
+    assert list(sender.dropped) == [absent]
+    accepting.result().abort("the disk is full")
+    with fails_with(errno.ENOTCONN):
+        sender.send(b"x")
+    assert "the disk is full" in sender.dropped[present]
+
+
+def scenario_an_exception_in_a_multicast_senders_block_is_no_clean_end():
+    sender, [receiver] = multicasting(1)
+    with pytest.raises(KeyError), sender:
+        raise KeyError
+    with fails_with(errno.ECANCELED, "it raised KeyError"):
+        receiver.recv()
+
+
+def scenario_ctrl_c_interrupts_a_multicast_receiver_and_close_ends_an_accept():
+    sender, [receiver] = multicasting(1)
+    interrupted = threading.Event()
+
+    def interrupt_once(*_):
+        if not interrupted.is_set():
+            interrupted.set()
+            raise KeyboardInterrupt
+
+    def wait_for_ctrl_c():
+        signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+        receiver.recv()
+
+    signal.signal(signal.SIGALRM, interrupt_once)
+    with pytest.raises(KeyboardInterrupt):
+        wait_for_ctrl_c()
+    threading.Timer(0.2, sender.send, [b"after more signals"]).start()
+    assert receiver.recv() == (b"after more signals", 0)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+
+    listener = braid.listen()
+    accepting = blocked_in(braid.multicast.accept, listener)
+    listener.close()
+    assert accepting.exception().errno == errno.EBADF
 
 
 def scenario_the_daemon_knows_the_application():

@@ -70,6 +70,15 @@ def test_every_speed_case_gives_both_sides_figures_and_a_rates_cost():
 
 
 @pytest.mark.full
+@pytest.mark.usefixtures("root")
+def test_every_case_for_coflows_compression_and_multicast_gives_both_sides_figures():
+    cases = ["coflow", "balanced", "compress-sparse", "compress-random", "compress-dense", "multicast"]
+    rows = rows_by_case(run([BENCH, *cases, *QUICKLY], timeout_s=300).stdout)
+    assert rows.keys() > {*cases, "multicast/chain"}
+    assert all(row["ratio"] > 0 for row in rows.values())
+
+
+@pytest.mark.full
 def test_streams_come_and_go_while_memory_is_measured(lab):
     hosts = topology.direct(lab, [Cable(200 * MBIT)] * 2)
     with Braid().ready(hosts):

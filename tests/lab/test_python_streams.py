@@ -2,31 +2,22 @@
 
 import re
 import signal
-import sys
 from pathlib import Path
 
 import pytest
 
-from braidlab import build, topology, training
+from braidlab import build, topology
 from braidlab.cable import Cable
-from braidlab.host import Host
-from braidlab.process import Process
 from braidlab.system import wait_until
+from braidlab.training import finish_all, start_plain_python
 
 SCENARIOS = Path(__file__).with_name("python_scenarios.py")
-
-
-def start(host: Host, *arguments: str | Path) -> Process:
-    """Unlike `training.start_python`, this needs no PyTorch."""
-    variables = training.environment(host)
-    variables["PYTHONPATH"] += f":{build.SOURCE_DIR / 'scripts'}"
-    return host.start("env", *map("=".join, variables.items()), sys.executable, *arguments)
 
 
 @pytest.mark.parametrize("name", re.findall(r"^def scenario_(\w+)", SCENARIOS.read_text(), re.MULTILINE))
 def test_scenario(pair, name):
     a, b = pair
-    scenario = start(a, SCENARIOS, name, b.run_dir)
+    scenario = start_plain_python(a, SCENARIOS, name, b.run_dir)
     scenario.finish()
     assert scenario.log() == ""
 
@@ -36,20 +27,35 @@ def test_a_connect_that_gets_no_answer_times_out(lab):
     topology.start_daemons(hosts, paths=1)
     a.daemon.freeze()
     try:
-        program = start(a, "-c", "import braid; braid.connect('b', 7000, timeout=0.05)")
+        program = start_plain_python(a, "-c", "import braid; braid.connect('b', 7000, timeout=0.05)")
         assert program.wait() == 1
     finally:
         a.daemon.send_signal(signal.SIGCONT)
     assert program.log().splitlines()[-1].startswith("TimeoutError")
 
 
+def examples_under(heading: str) -> list[str]:
+    manual = (build.SOURCE_DIR / "docs/python.md").read_text().replace("node-b", "b").replace("node-c", "a")
+    section = manual.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return re.findall(r"```python\n(.*?)```", section, re.DOTALL)
+
+
 def test_the_manuals_example_runs(pair):
     a, b = pair
-    manual = (build.SOURCE_DIR / "docs/python.md").read_text().replace("node-b", "b")
-    server_code, client_code = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    server = start(b, "-c", server_code)
+    server_code, client_code = examples_under("Example")
+    server = start_plain_python(b, "-c", server_code)
     wait_until(lambda: "listening" in server.output(), "the server to listen")
-    client = start(a, "-c", client_code)
+    client = start_plain_python(a, "-c", client_code)
     client.finish()
     server.finish()
     assert client.output() == "b'HELLO'\n"
+
+
+def test_the_manuals_multicast_example_runs(pair):
+    receiver_code, sender_code = examples_under("Multicast")
+    receivers = [start_plain_python(host, "-c", receiver_code) for host in pair]
+    wait_until(lambda: all("listening" in each.output() for each in receivers), "the receivers to listen")
+    sender = start_plain_python(pair[0], "-c", sender_code)
+    finish_all([sender, *receivers])
+    assert sender.output() == ""
+    assert [each.output().splitlines()[1:] for each in receivers] == [["1 1000000"]] * 2

@@ -9,7 +9,8 @@ from braidlab import faults, topology, training
 from braidlab.cable import Cable
 from braidlab.system import wait_until
 from braidlab.training import TRAINING_PATIENCE_S
-from braidlab.units import GBIT
+from braidlab.units import GBIT, MBIT, MIB
+from traffic import counted_app
 
 RANKS = Path(__file__).parent / "ranks"
 CHECKS = [
@@ -65,6 +66,25 @@ def test_ddp_fsdp2_and_checkpoints_reach_gloos_weights_though_cables_are_pulled(
             training.finish_all(launchers)
             assert len(a.working_paths(b)) == 1
     assert [launcher.output().count("same weights") for launcher in launchers] == [2, 2]
+
+
+def test_multicast_and_compression_change_no_bit_of_a_result(lab):
+    hosts = topology.rails(lab, [[Cable(200 * MBIT)] * 2] * 3)
+    topology.start_daemons(hosts, paths=2)
+    apps = [counted_app(hosts), counted_app(hosts)]
+    ranks = training.start_ranks(hosts, RANKS / "fewer_bytes.py", *apps)
+    training.finish_all(ranks)
+    assert all(printed(rank) == {"broadcast": "same", "all_reduce": "same"} for rank in ranks)
+
+    plain, (root, *others) = ([host.app_status(app) for host in hosts] for app in apps)
+    for status in plain:
+        assert status["tx_bytes"] > 8 * MIB
+        assert (status["multicast_rx_bytes"], status["compression_in_bytes"]) == (0, 0)
+        assert status["coflows_ended"] > 0
+    assert root["multicast_tx_bytes"] > 4 * MIB
+    for status in others:
+        assert status["multicast_rx_bytes"] > 4 * MIB
+        assert status["compression_out_bytes"] <= status["tx_bytes"] < status["compression_in_bytes"] / 2
 
 
 def test_mismatches_time_outs_and_a_death_raise_errors_that_name_the_rank(lab):

@@ -80,6 +80,14 @@ def open_stream(
     return connecting, listening
 
 
+def counted_app(hosts: list[Host]) -> str:
+    """A new application's name. Status forgets one with its last stream, so each host gets an idle one."""
+    app = f"app{new_service()}"
+    for host in hosts[1:]:
+        open_stream(hosts[0], host, ["--hold"], ["--hold"], app=app)
+    return app
+
+
 def assert_delivers(
     client: Host,
     server: Host,

@@ -16,6 +16,8 @@ _CLONE_NEWNET = 0x40000000
 _EVERY_PROTOCOL = 3
 _IPV4 = b"\x08\x00"
 _HEADERS_BYTES = 14 + 20 + 8
+_MULTICAST_MAC_PREFIX = b"\x01\x00\x5e"
+_SO_RCVBUFFORCE = 33
 
 
 def _crc_of_byte(crc: int) -> int:
@@ -95,3 +97,25 @@ class Wiretap:
         except OSError as error:
             if error.errno not in (errno.ENOBUFS, errno.EAGAIN):  # The port's queue is full.
                 raise
+
+
+class MulticastTap:
+    """On the switch ports of some NICs. It holds several MiB."""
+
+    def __init__(self, nics: list[Nic]) -> None:
+        self._ears = [_socket_on_switch_port(nic, _EVERY_PROTOCOL) for nic in nics]
+        for ear in self._ears:
+            ear.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 1 << 23)
+
+    def close(self) -> None:
+        for ear in self._ears:
+            ear.close()
+
+    def captured(self) -> list[bytes]:
+        """The whole frames for IP multicast groups that have not been fetched."""
+        frames = []
+        for ear in self._ears:
+            with suppress(BlockingIOError):
+                while True:
+                    frames.append(ear.recv(65536))
+        return [frame for frame in frames if frame.startswith(_MULTICAST_MAC_PREFIX)]

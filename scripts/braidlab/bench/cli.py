@@ -8,13 +8,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from braidlab import build, system, training
+from braidlab import build, system
 from braidlab.bench import (
     balancing,
     bonding,
+    coflows,
+    compression,
     cpu,
     fairness,
     messages,
+    multicast,
     nccl,
     peak,
     pytorch,
@@ -41,6 +44,9 @@ CASES = (
     | streams.CASES
     | nccl.CASES
     | pytorch.CASES
+    | coflows.CASES
+    | compression.CASES
+    | multicast.CASES
     | unmodified.CASES
 )
 _REMOTE_CASES = list(remote.cases([]))
@@ -129,8 +135,8 @@ def _measure_in_labs(options: argparse.Namespace) -> tuple[list[Json], list[str]
     system.require_root()
     if not options.no_build:
         build.set_up_and_build("braidd", "braid", "braid-load", "braid-bare-loop", *nccl.PROGRAMS)
-        if any(case in pytorch.CASES for case in options.cases or CASES):
-            training.set_up_and_build()
+        if any(case in pytorch.CASES | multicast.CASES for case in options.cases or CASES):
+            build.build_collectives()
     return _measure(options, CASES, cabled)
 
 

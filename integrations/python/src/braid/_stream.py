@@ -6,7 +6,6 @@ import atexit
 import contextlib
 import ctypes
 import io
-import math
 import select
 import socket
 import sys
@@ -36,6 +35,8 @@ class Stream(Socket):
     def __init__(self, handle: Handle, timeout: float | None, peer_name: str) -> None:
         super().__init__(handle, timeout)
         self._peer_name = peer_name
+        # The body so far and the tag of a message that recv_message has yet to return.
+        self._arriving: tuple[bytearray, int] | None = None
 
     @property
     def peer_name(self) -> str:
@@ -49,27 +50,12 @@ class Stream(Socket):
 
     def sendall(self, data: ReadableBuffer, /) -> None:
         """The time-out covers the whole call. After an exception, an unknown part has been sent."""
-        deadline = self._deadline()
         with Pinned(data) as (address, size):
-            sent = self._send(address, size, deadline)
-            while sent < size:
-                sent += self._send(address + sent, size - sent, deadline)
+            self._send_all(address, size, self._deadline())
 
     def recv(self, bufsize: int, /) -> bytes:
         """Waits for bytes, and returns at most `bufsize`. Empty at the stream's end."""
-        bufsize = _arguments.integer("bufsize", bufsize, sys.maxsize)
-
-        # Copying from the ring allocates only as much as has arrived.
-        def take(stream: int) -> bytes:
-            if bufsize == 0:
-                return b""
-            start = ctypes.c_void_p()
-            size = min(bufsize, calls().peek(stream, start, 1, DONTWAIT))
-            data = ctypes.string_at(start, size)
-            calls().release(stream, size)
-            return data
-
-        return self._handle.call(take, select.POLLIN, self._deadline())
+        return self._recv(_arguments.integer("bufsize", bufsize, sys.maxsize), self._deadline())
 
     def recv_into(self, buffer: WriteableBuffer, nbytes: int = 0) -> int:
         """Like `recv`, but returns a count. `nbytes` of 0 means the buffer's size."""
@@ -81,6 +67,42 @@ class Stream(Socket):
                 self._deadline(),
             )
             return received
+
+    def send_message(self, data: ReadableBuffer, /, tag: int = 0) -> None:
+        """Sends `data` as one message. From then on, this direction carries only messages."""
+        deadline = self._deadline()
+        with Pinned(data) as (address, size):
+            self._begin_message(size, tag, deadline)
+            if size > 0:
+                self._send_all(address, size, deadline)
+
+    def recv_message(self) -> tuple[bytearray, int] | None:
+        """The next message's body and tag, or None at the stream's end. After a time-out, call it again."""
+        deadline = self._deadline()
+        if self._arriving is None:
+            if (header := self._next_message(deadline)) is None:
+                return None
+            # Grown as bytes arrive, since the size is only the sender's word.
+            self._arriving = bytearray(), header[1]
+        body, tag = self._arriving
+        while piece := self._recv(_LONGEST_COPY_BYTES, deadline):
+            body += piece
+        self._arriving = None
+        return body, tag
+
+    def begin_message(self, size: int, /, tag: int = 0) -> None:
+        """Begins a message whose body is the next `size` bytes sent, in any pieces."""
+        self._begin_message(size, tag, self._deadline())
+
+    def next_message(self) -> tuple[int, int] | None:
+        """The next message's size and tag, or None at the stream's end. `recv` then stops at its end."""
+        return self._next_message(self._deadline())
+
+    def set_coflow(self, id: int, size: int) -> None:
+        """The next `size` bytes sent belong to coflow `id`: transfers of use only once all have ended."""
+        id = _arguments.integer("id", id, _arguments.MAX_UINT64, lowest=1)
+        size = _arguments.integer("size", size, _arguments.MAX_UINT64)
+        self._handle.call(lambda stream: calls().set_coflow(stream, id, size), select.POLLOUT, Deadline(0))
 
     def shutdown(self, how: int = socket.SHUT_WR, /) -> None:
         """Ends sending: the peer reads the rest, and then the stream's end."""
@@ -122,6 +144,38 @@ class Stream(Socket):
         )
         return sent
 
+    def _send_all(self, address: int, size: int, deadline: Deadline) -> None:
+        sent = self._send(address, size, deadline)
+        while sent < size:
+            sent += self._send(address + sent, size - sent, deadline)
+
+    def _recv(self, bufsize: int, deadline: Deadline) -> bytes:
+        # Copying from the ring allocates only as much as has arrived.
+        def take(stream: int) -> bytes:
+            if bufsize == 0:
+                return b""
+            start = ctypes.c_void_p()
+            size = min(bufsize, calls().peek(stream, start, 1, DONTWAIT))
+            data = ctypes.string_at(start, size)
+            calls().release(stream, size)
+            return data
+
+        return self._handle.call(take, select.POLLIN, deadline)
+
+    def _begin_message(self, size: int, tag: int, deadline: Deadline) -> None:
+        size = _arguments.integer("size", size, _arguments.MAX_UINT64)
+        tag = _arguments.integer("tag", tag, _arguments.MAX_UINT64)
+        self._handle.call(
+            lambda stream: calls().begin_message(stream, size, tag, DONTWAIT), select.POLLOUT, deadline
+        )
+
+    def _next_message(self, deadline: Deadline) -> tuple[int, int] | None:
+        size, tag = ctypes.c_uint64(), ctypes.c_uint64()
+        found = self._handle.call(
+            lambda stream: calls().next_message(stream, size, tag, DONTWAIT), select.POLLIN, deadline
+        )
+        return (size.value, tag.value) if found else None
+
 
 def adopt(pointer: int, timeout: float | None) -> Stream:
     stream = Stream(Handle(pointer), timeout, text(calls().peer_name(pointer)))
@@ -138,6 +192,7 @@ def connect(
     run_dir: _arguments.RunDir | None = None,
     send_ring_bytes: int | None = None,
     recv_ring_bytes: int | None = None,
+    compression: _arguments.Compression | None = None,
 ) -> Stream:
     """`host` is a peer's name or address, this host's name or "localhost".
 
@@ -150,10 +205,14 @@ def connect(
         raise ValueError("a connect must wait: give a timeout above 0, and call setblocking(False) after it")
     patience_s = timeout or _DEFAULT_CONNECT_TIMEOUT_S
     options = _arguments.options(
-        app=app, run_dir=run_dir, send_ring_bytes=send_ring_bytes, recv_ring_bytes=recv_ring_bytes
+        app=app,
+        run_dir=run_dir,
+        send_ring_bytes=send_ring_bytes,
+        recv_ring_bytes=recv_ring_bytes,
+        compression=compression,
     )
     options.connect_flags = DONTWAIT
-    options.connect_timeout_ms = math.ceil(min(patience_s * 1000, _arguments.MAX_UINT32))
+    options.connect_timeout_ms = _arguments.milliseconds("timeout", patience_s)
 
     stream = adopt(calls().connect(name, service, options), timeout)
     try:
