@@ -39,12 +39,10 @@ public:
     void toggle_cut() { cut_ = !cut_; }
 
     void send_changed_copy(wire::Reader& script) {
-        const Sample& sample = samples_[script.read<std::uint8_t>() % samples_.size()];
-        std::vector<std::byte> datagram = envelop(sample.header, sample.body);
-        for (int changes = script.read<std::uint8_t>() % 4; changes > 0; --changes)
-            change_a_field(datagram, script);
-        send(std::move(datagram));
+        send_changed(samples_[script.read<std::uint8_t>() % samples_.size()], script);
     }
+
+    void send_changed_multicast(wire::Reader& script) { send_changed(multicast_, script); }
 
     void send_frames(Input body) { send(envelop(samples_[ping].header, body)); }
 
@@ -58,10 +56,13 @@ private:
 
     void overhear(const engine::Datagram& datagram) {
         source_ = datagram.source;
+        nic_.lanes[0].groups = to_.lanes[0].groups;
         const std::optional<wire::Packet> packet = wire::verify(datagram.payload);
         expect(packet.has_value(), "an engine sends only sound packets");
         if (packet->header.kind == wire::PacketKind::frames) {
             keep_frames(*packet);
+        } else if (packet->header.kind == wire::PacketKind::multicast) {
+            keep_multicast(*packet);
         } else {
             samples_[packet->header.kind == wire::PacketKind::hello ? hello : handshake] = {
                 packet->header, {packet->body.begin(), packet->body.end()}};
@@ -87,6 +88,22 @@ private:
         keep(ack, {.ack = heard.ack});
     }
 
+    /// With one byte of payload, so that the seats are within a script's reach.
+    void keep_multicast(const wire::Packet& packet) {
+        wire::Frames heard;
+        if (!wire::parse_frames(packet.body, heard) || !heard.data) return;
+        heard.data->payload = heard.data->payload.first(1);
+        multicast_ = {packet.header, std::vector<std::byte>(wire::size_of(heard))};
+        wire::write(heard, multicast_.body);
+    }
+
+    void send_changed(const Sample& sample, wire::Reader& script) {
+        std::vector<std::byte> datagram = envelop(sample.header, sample.body);
+        for (int changes = script.read<std::uint8_t>() % 4; changes > 0; --changes)
+            change_a_field(datagram, script);
+        send(std::move(datagram));
+    }
+
     std::vector<std::byte> envelop(wire::Header header, Input body) {
         std::vector<std::byte> datagram(wire::envelope_bytes + body.size());
         header.number = newest_ += 1;
@@ -105,6 +122,7 @@ private:
     Neighbour source_;
     PacketNumber newest_;
     std::array<Sample, sort_count> samples_;
+    Sample multicast_;
     bool cut_ = false;
 };
 
@@ -147,7 +165,10 @@ private:
             case 0: return cluster_.run_for(16us * (1 << which % 17));
             case 1: return tap.send_frames(script.take(script.read<std::uint8_t>()));
             case 2: return tap.toggle_cut();
-            case 3: return client.send(Bytes{1} << script.read<std::uint8_t>() % 17);
+            case 3: {
+                const auto how = script.read<std::uint8_t>();
+                return client.send_in_coflow(how / 17, Bytes{1} << how % 17);  // Coflow 0 is none.
+            }
             case 4: return client.shutdown();
             case 5:
                 // Until it has been accepted, a listening client has no stream to let go of.
@@ -155,6 +176,8 @@ private:
                 return;
             case 6: return client.set_reading(script.read<std::uint8_t>() % 2 == 0);
             case 7: return flows_.push_back(cluster_.open(which % 2, 1 - which % 2, small_rings));
+            case 10: return flows_.push_back(cluster_.open_fan(1, {0, 0}, small_rings).flows.front());
+            case 11: return tap.send_changed_multicast(script);
             default: return tap.send_changed_copy(script);
         }
     }

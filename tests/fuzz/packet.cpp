@@ -1,4 +1,6 @@
-// The input is a datagram. Every parser of the wire gets it, whatever its kind and checksum say.
+// The input is a datagram. Every parser of the wire gets it, whatever its kind and checksum say, and so does
+// that of IGMP, as an Ethernet frame.
+#include "daemon/ports/igmp.hpp"
 #include "daemon/wire/path_cipher.hpp"
 #include "daemon/wire/sealed_greeting.hpp"
 #include "tests/fuzz/targets.hpp"
@@ -70,6 +72,8 @@ void check_greeting(const wire::Packet& packet) {
 }  // namespace
 
 void feed_packet(Input input) {
+    if (const auto query = ports::read_igmp_query(input))
+        expect(query->max_response_time < 26s, "a query's time is one that its byte can hold");
     if (input.size() < wire::envelope_bytes) return expect(!wire::verify(input), "a stump does not verify");
     if (input.size() > largest_datagram_bytes) return;
     const wire::Packet packet{wire::read_header(input),

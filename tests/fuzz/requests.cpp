@@ -93,12 +93,18 @@ public:
         if (what == 0) {
             ask(script.take(which));
         } else if (what <= 2) {
-            ask(ipc::Request{.kind = static_cast<ipc::RequestKind>(which),
-                             .service = script.read<std::uint32_t>(),
-                             .backlog = script.read<std::uint32_t>(),
-                             .rings = {read_ring_size(script), read_ring_size(script)},
-                             .application = read_name(script),
-                             .host = read_name(script)});
+            ipc::Request request{.kind = static_cast<ipc::RequestKind>(which),
+                                 .service = script.read<std::uint32_t>(),
+                                 .backlog = script.read<std::uint32_t>(),
+                                 .rings = {read_ring_size(script), read_ring_size(script)},
+                                 .application = read_name(script),
+                                 .host = read_name(script)};
+            if (what == 2) {
+                request.branches = script.read<std::uint8_t>();
+                request.flags = script.read<std::uint8_t>();
+                request.fan = script.read<std::uint8_t>();  // Handles count up from 1.
+            }
+            ask(request);
         } else if (what == 3) {
             reconnect();
         } else if (!held_.empty()) {

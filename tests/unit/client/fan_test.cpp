@@ -2,6 +2,7 @@
 #include <array>
 #include <future>
 
+#include "ipc/unix_socket.hpp"
 #include "tests/catch.hpp"
 #include "tests/unit/client/fixtures.hpp"
 
@@ -12,6 +13,48 @@ constexpr std::uint16_t unserved = 7;
 
 struct Fanning : Connected {
     [[nodiscard]] Receiver served() const { return {"here", listener.service()}; }
+};
+
+/// Asks without libbraid. It keeps what it is given, so its streams live as long as it does.
+class RawFanClient {
+public:
+    explicit RawFanClient(const RunDirectory& directory) {
+        const ipc::DaemonAddress address(directory.path());
+        REQUIRE(::connect(socket_.get(), address.get(), address.size()) == 0);
+        REQUIRE(ask({.kind = ipc::RequestKind::hello}).error == 0);
+    }
+
+    std::uint64_t open_fan(std::uint16_t branches) {
+        const ipc::Reply reply = ask({.kind = ipc::RequestKind::fan, .branches = branches});
+        REQUIRE(reply.error == 0);
+        return reply.stream;
+    }
+
+    ipc::Reply connect(std::uint16_t service, std::uint64_t fan) {
+        return ask(
+            {.kind = ipc::RequestKind::connect, .service = service, .host = ipc::Name("here"), .fan = fan});
+    }
+
+    /// Of the latest stream.
+    [[nodiscard]] ipc::StreamError error() const {
+        ipc::StreamError error{};
+        REQUIRE(::pread(held_.back().descriptors[1].get(), &error, sizeof error,
+                        offsetof(ipc::StreamHeader, error)) == sizeof error);
+        return error;
+    }
+
+private:
+    ipc::Reply ask(ipc::Request request) {
+        request.rings = {small_ring, small_ring};
+        request.application = ipc::Name("raw");
+        REQUIRE(::send(socket_.get(), &request, sizeof request, 0) == sizeof request);
+        ipc::Parcel& parcel = held_.emplace_back();
+        REQUIRE(ipc::receive_parcel(socket_.get(), parcel, 0) == sizeof parcel.reply);
+        return parcel.reply;
+    }
+
+    ipc::Descriptor socket_{::socket(AF_UNIX, SOCK_SEQPACKET, 0)};
+    std::vector<ipc::Parcel> held_;
 };
 
 }  // namespace
@@ -110,6 +153,30 @@ TEST_CASE_METHOD(Fanning, "a fan's arguments are checked") {
     CHECK(connect(2) == EHOSTUNREACH);
     CHECK(error_of(braid_fan_connect(hosts.data(), nullptr, 1, branches.data(), &options)) == EFAULT);
     CHECK(error_of(braid_fan_connect(hosts.data(), services.data(), 1, nullptr, &options)) == EFAULT);
+}
+
+TEST_CASE_METHOD(Fanning, "only a fan's own process may add a branch to it") {
+    RawFanClient owner(directory);
+    RawFanClient stranger(directory);
+    const std::uint64_t fan = owner.open_fan(1);
+    CHECK(stranger.connect(listener.service(), fan).error == EBADF);
+    CHECK(owner.connect(listener.service(), fan + 1000).error == EBADF);
+
+    CHECK(owner.connect(listener.service(), fan).error == 0);
+    CHECK(becomes_ready(listener, POLLIN));
+    CHECK(owner.error() == ipc::StreamError::none);
+}
+
+TEST_CASE_METHOD(Fanning, "a branch that no fan expects is reset, and reaches no listener") {
+    RawFanClient raw(directory);
+    const std::uint64_t full_fan = raw.open_fan(1);
+    REQUIRE(raw.connect(listener.service(), full_fan).error == 0);
+    const std::uint64_t plain_stream = raw.connect(listener.service(), 0).stream;
+    const std::array accepted{listener.accept(), listener.accept()};
+
+    REQUIRE(raw.connect(listener.service(), GENERATE(true, false) ? full_fan : plain_stream).error == 0);
+    CHECK(eventually([&] { return raw.error() == ipc::StreamError::reset; }));
+    CHECK_FALSE(is_ready(listener, POLLIN));
 }
 
 }  // namespace braid::client_test

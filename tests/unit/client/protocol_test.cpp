@@ -285,6 +285,21 @@ TEST_CASE_METHOD(Scripted, "the server checks requests that libbraid would never
     CHECK(raw_outcome({hello, listen}) == EINVAL);
 }
 
+TEST_CASE_METHOD(Scripted, "the server takes a fan of 1 to 64 branches, and no other") {
+    const auto outcome_for = [&](std::uint16_t branches) {
+        return raw_outcome({{.kind = ipc::RequestKind::hello},
+                            {.kind = ipc::RequestKind::fan,
+                             .rings = {small_ring, small_ring},
+                             .application = ipc::Name("a"),
+                             .branches = branches}});
+    };
+    CHECK(outcome_for(1) == 0);
+    CHECK(outcome_for(ipc::max_fan_branches) == 0);
+    CHECK(outcome_for(0) == EINVAL);
+    CHECK(outcome_for(ipc::max_fan_branches + 1) == EINVAL);
+    CHECK(outcome_for(UINT16_MAX) == EINVAL);
+}
+
 // The sanitizers need descriptors of their own to check a virtual call.
 #ifndef __SANITIZE_ADDRESS__
 TEST_CASE_METHOD(Scripted, "running out of descriptors fails the request, and nothing else") {

@@ -28,6 +28,30 @@ TEST_CASE("golden: a packet with every frame") {
           "0006000000000000000100000006000000feb373b9");
 }
 
+TEST_CASE("golden: a stream frame with a coflow and a fan") {
+    CHECK(hex(packet_of(Frames{.stream = stream_with_tails()})) ==
+          "01040102d4c3b2a1050000000000000002187d0009000000000000000010000000000000000000000000000050000000"
+          "00000000000000000000000000000000000000000000000002000000000000009d010000000000000000000002000000"
+          "00ca9a3b00000000d4c3b2a1443322110206060606060606060606060606060606060606060606060606060606060606"
+          "0688f63e04");
+}
+
+TEST_CASE("golden: multicast, plain and sealed") {
+    Header head = header_of(PacketKind::multicast);
+    head.destination_lane = every_lane;
+    head.association = channel_of(example_fan);
+    CHECK(hex(packet_of(multicast_frames(), head)) ==
+          "010701ffd4c3b2a10500000000000000010113000000000000000000000000000001000061626307002000d4c3b2a144"
+          "332211834d0000000000000000000000000000df000000000100000476472e");
+
+    head.kind = PacketKind::sealed_multicast;
+    std::vector<std::byte> datagram(sealed_envelope_bytes + size_of(multicast_frames()));
+    PathCipher(secret(6), head.source_lane, every_lane).seal(head, multicast_frames(), datagram);
+    CHECK(hex(datagram) ==
+          "010801ffd4c3b2a1050000000000000051cd63a000db81d15b102a52996747f02785d8e363a82a59407ea291c5939b85"
+          "82cac3f5c065d38c21e07bfcaebe474b1c38f463a93eda3a0ba6934ea03b16b00495848d07758e197c6ee6");
+}
+
 TEST_CASE("golden: a greeting") {
     CHECK(hex(packet_of(greeting(), header_of(PacketKind::initiate))) ==
           "01020102d4c3b2a1050000000000000001000000000000000200000000000000030000000000000001010106026e6f64"

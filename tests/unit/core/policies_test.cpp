@@ -1,4 +1,5 @@
 #include "lb/path_choice.hpp"
+#include "lb/rail_choice.hpp"
 #include "lb/striping.hpp"
 #include "sched/core_scaler.hpp"
 #include "sched/shares.hpp"
@@ -29,6 +30,10 @@ std::set<PortPair> paths_between(const std::vector<double>& left, const std::vec
 
 lb::PathEstimate path_of(double megabits) {
     return {.rate = Rate::megabits(megabits), .one_way_delay = 20us, .packet_payload = 9000};
+}
+
+lb::Rails rails_for(const std::vector<lb::Rails>& heard) {
+    return lb::choose_rails(heard);
 }
 
 }  // namespace
@@ -79,6 +84,32 @@ TEST_CASE("whatever the estimates, some path takes the next packet") {
         }
         REQUIRE(taken > 0);
     }
+}
+
+TEST_CASE("a fan multicasts on the lanes that all of its receivers hear") {
+    CHECK(rails_for({0b1111, 0b1111, 0b1111}) == 0b1111);
+    CHECK(rails_for({0b1111, 0b0111, 0b1110}) == 0b0110);
+    CHECK(rails_for({0x8000'0000, 0x8000'0001}) == 0x8000'0000);
+}
+
+TEST_CASE("a receiver that hears none of the others' lanes is left out, and costs them none") {
+    const lb::Rails apart = GENERATE(0b000U, 0b100U);
+    const lb::Rails chosen = rails_for({0b011, apart, 0b011});
+    CHECK(chosen == 0b011);
+    CHECK(lb::served_by(chosen, 0b011));
+    CHECK_FALSE(lb::served_by(chosen, apart));
+}
+
+TEST_CASE("rails are chosen for the most receivers, and then for the most lanes") {
+    CHECK(rails_for({0b0111, 0b0111, 0b1000, 0b1000, 0b1000}) == 0b1000);
+    CHECK(rails_for({0b001, 0b001, 0b110, 0b110}) == 0b110);
+}
+
+TEST_CASE("a fan has no rails unless two receivers hear the same lane") {
+    CHECK(rails_for({}).none());
+    CHECK(rails_for({0b11}).none());
+    CHECK(rails_for({0b01, 0b10, 0}).none());
+    CHECK_FALSE(lb::served_by({}, 0b11));
 }
 
 TEST_CASE("what a modest claim leaves is divided by weight") {

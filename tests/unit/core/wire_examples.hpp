@@ -70,4 +70,24 @@ inline Secret secret(std::uint8_t every_byte) {
     return key;
 }
 
+inline constexpr FanId example_fan{0x1122'3344'a1b2'c3d4};
+
+inline StreamFrame stream_with_tails() {
+    return {.stream = StreamId{9},
+            .service = 80,
+            .credit = {4096},
+            .coflow = CoflowNotice{.revision = 2, .id = 413, .end = {1ULL << 33}, .rate = Rate::gigabits(1)},
+            .fan = FanNotice{.fan = example_fan, .seat = 2, .key = secret(6)}};
+}
+
+inline constexpr Seat first_seat{.lane = 3, .number = {77}};
+inline constexpr Seat third_seat{.lane = 31, .congested = true, .number = {1ULL << 32}};
+
+/// For the first and the third of three receivers.
+inline Frames multicast_frames() {
+    static constexpr std::array seats{first_seat.encoded(), Seat::Encoded{0}, third_seat.encoded()};
+    return {.data = DataFrame{.offset = {1ULL << 40}, .payload = bytes_of("abc"), .push = true},
+            .audience = AudienceFrame{example_fan, std::as_bytes(std::span(seats))}};
+}
+
 }  // namespace braid::wire::examples

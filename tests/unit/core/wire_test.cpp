@@ -79,6 +79,35 @@ TEST_CASE("every frame is read as it was written") {
     CHECK(packet_of(read) == datagram);
 }
 
+TEST_CASE("a stream frame's coflow and fan are read as they were written, alone or together") {
+    StreamFrame sent = stream_with_tails();
+    if (GENERATE(false, true)) sent.coflow.reset();
+    if (GENERATE(false, true)) sent.fan.reset();
+    auto datagram = packet_of(Frames{.stream = sent});
+    Frames read;
+    REQUIRE(parse_frames(body_of(datagram), read));
+    CHECK(read.stream == sent);
+}
+
+TEST_CASE("a stream frame that is shorter than its flags say is malformed") {
+    StreamFrame sent = stream_with_tails();
+    if (GENERATE(false, true)) sent.fan.reset();
+    auto datagram = packet_of(Frames{.stream = sent});
+    const auto body = body_of(datagram);
+    for (std::size_t size = frame_header_bytes; size < body.size(); ++size) {
+        body[2] = static_cast<std::byte>(size - frame_header_bytes);
+        Frames frames;
+        REQUIRE_FALSE(parse_frames(body.first(size), frames));
+    }
+}
+
+TEST_CASE("a coflow's end is read as an offset that sums cannot wrap") {
+    auto datagram = packet_of(Frames{.stream = StreamFrame{.coflow = CoflowNotice{.end = {~0ULL}}}});
+    Frames read;
+    REQUIRE(parse_frames(body_of(datagram), read));
+    CHECK(read.stream.value_or(StreamFrame{}).coflow.value_or(CoflowNotice{}).end.value < max_ordinal);
+}
+
 TEST_CASE("any flipped bit, and any truncation, fails the checksum") {
     auto datagram = packet_of(every_frame());
     for (std::size_t bit = 0; bit < 8 * datagram.size(); ++bit) {
