@@ -13,8 +13,13 @@ constexpr Duration sender_memory = 50ms;
 constexpr double full_within = 0.05;
 constexpr double sink = 0.97;
 constexpr double first_rise = 0.005;
+constexpr double unhindered_rise = 0.01;
 constexpr double fastest_rise = 0.25;
 constexpr Rate trickle = Rate::megabits(2);
+
+bool is_near(Rate rate, Rate full) {
+    return full > Rate{} && std::abs(rate / full - 1) < full_within;
+}
 
 }  // namespace
 
@@ -63,20 +68,22 @@ void PortGrants::end_period(Instant now) {
     }
     std::erase_if(senders_, [](const Sender* sender) { return !sender->listed; });
     take_over_weights();
-    if (level_) move_level(*level_, lossy);
+    if (level_ && total_weight() > 0) move_level(*level_, lossy);
 }
 
 /// Only the weights' proportions matter, so a change of scale must not change the grants. What a sender
-/// leaves when it pauses goes to the others at once.
+/// leaves when it pauses goes to the others at once. While all pause, the level waits for them.
 void PortGrants::take_over_weights() {
     const Rate level_before = level_.value_or(Rate{});
     const Rate granted = level_before * total_weight();
     double new_total = 0;
     for (Sender* sender : senders_) {
         sender->paused = std::exchange(sender->arrived, 0) == 0 && sender->ran_dry;
+        sender->congested &= !sender->paused;
         new_total += sender->paused ? 0 : sender->wanted_weight;
     }
-    level_ = level_ && contended() ? std::optional(granted / new_total) : std::nullopt;
+    if (!contended()) level_.reset();
+    if (level_ && granted > Rate{} && new_total > 0) level_ = granted / new_total;
     for (Sender* sender : senders_) {
         const Rate before = level_before * std::exchange(sender->weight, sender->wanted_weight);
         sender->leapt |= before > Rate{} && (!level_ || *level_ * sender->weight > before * leap_factor);
@@ -87,22 +94,34 @@ void PortGrants::take_over_weights() {
 void PortGrants::move_level(Rate level, bool lossy) {
     // A path never goes slower than a trickle, so one with a smaller grant says nothing about the level.
     const auto level_of = [&](const Sender* sender) {
-        return level * sender->weight < trickle ? Rate{} : sender->rate / sender->weight;
+        return sender->paused || level * sender->weight < trickle ? Rate{} : sender->rate / sender->weight;
     };
     const Sender* fastest = std::ranges::max(senders_, {}, level_of);
     // Many senders can overflow a buffer that is too shallow for any of them to see a queue.
-    const bool overflowing =
-        lossy && link_speed_ > Rate{} && std::abs(total_rate() / link_speed_ - 1) < full_within;
-    if (overflowing || (fastest->congested && std::ranges::count(senders_, true, &Sender::congested) > 1)) {
+    const bool overflowing = lossy && is_near(total_rate(), link_speed_);
+    const bool shared_queue = std::ranges::count(senders_, true, &Sender::congested) > 1;
+    if (overflowing || (fastest->congested && shared_queue)) {
         const Rate equal_share = total_rate() / total_weight();
         if (std::exchange(level_is_guess_, false)) level = std::min(level, equal_share);
         level_ = std::max({std::min(level, level_of(fastest) * 1.1) * sink, std::min(level, equal_share),
                            trickle * 2 / total_weight()});
         rise_ = first_rise;
+        rate_when_full_ = total_rate();
     } else if (level < level_of(fastest) * 2 || level_of(fastest) == Rate{}) {
-        level_ = level * (1 + rise_);
-        rise_ = std::min(rise_ * 1.5, fastest_rise);
+        raise_level(level, !shared_queue && !fastest->congested && level_of(fastest) > level * 0.8);
     }
+}
+
+void PortGrants::raise_level(Rate level, bool holds_one_back) {
+    // At a full port, what one sender gains is taken from another.
+    const bool full = is_near(total_rate(), rate_when_full_);
+    // A large grant to a slow sender lies mostly unused, and small steps would leave the port idle for long.
+    if (holds_one_back && rise_ > unhindered_rise && total_rate() < level * total_weight() / 2) {
+        rise_ = fastest_rise;
+        level_is_guess_ = false;
+    }
+    level_ = level * (1 + rise_);
+    rise_ = full ? first_rise : std::min(rise_ * 1.5, fastest_rise);
 }
 
 bool PortGrants::contended() const {

@@ -26,7 +26,7 @@ public:
         bool congested = false;
         bool ran_dry = false;  ///< With its last packet.
         bool paused = false;   ///< And has sent nothing for a period, so its weight does not count.
-        bool leapt = false;  ///< Its grant has. The owner clears this.
+        bool leapt = false;    ///< Its grant has. The owner clears this.
         Instant backlogged_at{};
         Bytes arrived = 0;  ///< In this period.
         Rate rate;
@@ -52,6 +52,7 @@ private:
     void end_period(Instant now);
     void take_over_weights();
     void move_level(Rate level, bool lossy);
+    void raise_level(Rate level, bool holds_one_back);
     [[nodiscard]] bool contended() const;
     [[nodiscard]] Rate total_rate() const;
     [[nodiscard]] double total_weight() const;
@@ -63,6 +64,7 @@ private:
     double rise_ = 0;
     std::size_t gaps_ = 0;  ///< In this period.
     Rate link_speed_;
+    Rate rate_when_full_;  ///< When the level last sank.
     Instant period_start_{};
 };
 
