@@ -86,8 +86,8 @@ Link* Fans::link_of(Rank root, const std::string& operation) {
 
 void Fans::accept() {
     while (std::optional<Stream> stream = mesh_.listener.try_accept())
-        unnamed_.emplace_back(std::move(*stream));
-    unnamed_.remove_if([&](Link& link) {
+        mesh_.unnamed.emplace_back(std::move(*stream));
+    mesh_.unnamed.remove_if([&](Link& link) {
         const std::optional<Arrival> arrival = link.peek();
         lost_unnamed_ = lost_unnamed_ || !link.fault().empty();
         if (!arrival) return link.drained();
@@ -104,7 +104,7 @@ void Fans::accept() {
 void Fans::add_links_to(std::vector<Link*>& links) {
     if (own_) own_->add_links_to(links);
     for (auto& [root, link] : incoming_) links.push_back(&link);
-    for (Link& link : unnamed_) links.push_back(&link);
+    for (Link& link : mesh_.unnamed) links.push_back(&link);
 }
 
 }  // namespace braid::collectives

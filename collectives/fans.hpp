@@ -1,6 +1,5 @@
 #pragma once
 
-#include <list>
 #include <map>
 #include <set>
 
@@ -52,7 +51,6 @@ private:
     bool introduced_ = false;
 
     std::map<Rank, Link> incoming_;
-    std::list<Link> unnamed_;
     bool lost_unnamed_ = false;
     bool awaits_fan_ = false;
 };

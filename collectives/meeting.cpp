@@ -147,6 +147,9 @@ Meeting::Links Meeting::accept_all(Mesh& mesh, Links& outgoing, const Patience& 
             if (const std::optional<Rank> rank = identify(*arrival)) {
                 link.release();
                 known.try_emplace(*rank, std::move(link));
+            } else if (arrival->topic == Topic::hello) {
+                // A rank that has finished joining may already be opening its fan.
+                mesh.unnamed.push_back(std::move(link));
             }
             return true;
         });
@@ -168,7 +171,10 @@ Meeting::Links Meeting::accept_all(Mesh& mesh, Links& outgoing, const Patience& 
         }
         if (give_up)
             throw ipc::Failure(ECONNRESET, mesh.names(gone) + " went away while the group was forming");
-        if (missing.empty()) return known;
+        if (missing.empty()) {
+            mesh.unnamed.splice(mesh.unnamed.end(), strangers);
+            return known;
+        }
         check_abort();
         if (patience.has_run_out(now)) {
             throw ipc::Failure(ETIMEDOUT,

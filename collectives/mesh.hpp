@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <string>
 #include <vector>
@@ -40,6 +41,7 @@ struct Mesh {
     Choices choices;
     std::vector<Address> addresses;  ///< By rank.
     Listener listener;               ///< Other ranks' fans come here.
+    std::list<Link> unnamed;         ///< Accepted there, but not yet known to be a rank's fan.
     std::map<Rank, Peer> peers;
 
     [[nodiscard]] std::string name(Rank rank) const { return rank_name(rank, addresses.at(rank).host); }

@@ -1,5 +1,6 @@
 // Groups on several hosts: broadcasts by fan, coflows and compression.
 #include <algorithm>
+#include <sstream>
 
 #include "tests/threads/hosts.hpp"
 #include "tests/threads/ranks.hpp"
@@ -95,6 +96,49 @@ TEST_CASE("broadcasts by fan keep their order among open collectives, and a root
         ranks.close(rank);
     }
     CHECK(std::ranges::count(tensors, Tensor(bytes, std::byte{2 * 3 * 3 * 3})) == 3);
+}
+
+TEST_CASE("a root may begin to broadcast while another rank is still joining") {
+    Cluster hosts(3);
+    Ranks ranks;
+    ranks.create(on_hosts(hosts, {0, 1, 2}));
+    const std::vector<std::string> addresses = ranks.addresses();
+    const auto join = [&](int rank, const std::string& second) {
+        return std::async(std::launch::async, [&, rank, second] {
+            const std::array texts{addresses[0].c_str(), second.c_str(), addresses[2].c_str()};
+            return braid_group_connect(ranks[rank], texts.data());
+        });
+    };
+
+    // Rank 2's hello to rank 1 takes a detour, on which it waits.
+    Listener detour(0, hosts[1].client_options(job));
+    std::string word;
+    std::uint16_t service = 0;
+    std::istringstream(addresses[1]) >> word >> word >> service;
+    std::string by_detour = addresses[1];
+    const std::string field = ' ' + std::to_string(service) + ' ';
+    by_detour.replace(by_detour.find(field), field.size(), ' ' + std::to_string(detour.service()) + ' ');
+    std::array joining{join(0, addresses[1]), join(1, addresses[1]), join(2, by_detour)};
+    Stream held = detour.accept();
+    REQUIRE(joining[0].get() == 0);
+    REQUIRE(joining[2].get() == 0);
+
+    std::vector<Tensor> tensors(3, Tensor(300'000));
+    const Tensor sent = tensors[0] = random_bytes(300'000);
+    braid_work* first = broadcast(ranks[0], tensors[0], 0);
+    REQUIRE(eventually([&] { return hosts[1].status_of(job).multicast_rx_bytes >= sent.size(); }));
+
+    const Message hello = held.next_message().value_or(Message{});
+    Tensor body(hello.size);
+    REQUIRE(held.recv(body) == body.size());
+    Stream onward = Stream::connect("host2", service, hosts[1].client_options(job));
+    onward.begin_message(hello);
+    onward.send(body);
+    REQUIRE(joining[1].get() == 0);
+
+    const std::array works{first, broadcast(ranks[1], tensors[1], 0), broadcast(ranks[2], tensors[2], 0)};
+    for (braid_work* work : works) CHECK(finish(work).message.empty());
+    CHECK(std::ranges::count(tensors, sent) == 3);
 }
 
 TEST_CASE("a broadcast by fan fails as any other, and names the rank at fault") {
