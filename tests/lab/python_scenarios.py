@@ -184,6 +184,21 @@ def scenario_a_time_out_within_a_message_loses_none_of_it():
     assert far.recv_message() == (b"abcd", 0)
 
 
+def scenario_a_message_that_has_lost_a_part_to_another_read_is_an_error():
+    near, far = connected()
+    near.begin_message(4)
+    near.sendall(b"ab")
+    assert select.select([far], [], [], PATIENCE_S)[0] == [far]
+    far.settimeout(0.01)
+    with pytest.raises(TimeoutError):
+        far.recv_message()
+    near.sendall(b"cd")
+    far.settimeout(None)
+    assert far.recv(1) == b"c"
+    with pytest.raises(OSError, match="got 3 of a message's 4 bytes"):
+        far.recv_message()
+
+
 def scenario_a_stream_that_ends_within_a_message_is_reset():
     near, far = connected()
     near.begin_message(1 << 60)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import ctypes
+import errno
 import io
 import select
 import socket
@@ -35,8 +36,8 @@ class Stream(Socket):
     def __init__(self, handle: Handle, timeout: float | None, peer_name: str) -> None:
         super().__init__(handle, timeout)
         self._peer_name = peer_name
-        # The body so far and the tag of a message that recv_message has yet to return.
-        self._arriving: tuple[bytearray, int] | None = None
+        # The body so far, the size and the tag of a message that recv_message has yet to return.
+        self._arriving: tuple[bytearray, int, int] | None = None
 
     @property
     def peer_name(self) -> str:
@@ -83,11 +84,16 @@ class Stream(Socket):
             if (header := self._next_message(deadline)) is None:
                 return None
             # Grown as bytes arrive, since the size is only the sender's word.
-            self._arriving = bytearray(), header[1]
-        body, tag = self._arriving
+            self._arriving = bytearray(), *header
+        body, size, tag = self._arriving
         while piece := self._recv(_LONGEST_COPY_BYTES, deadline):
             body += piece
         self._arriving = None
+        if len(body) != size:
+            raise OSError(
+                errno.EIO,
+                f"got {len(body)} of a message's {size} bytes: another call or an exception took the rest",
+            )
         return body, tag
 
     def begin_message(self, size: int, /, tag: int = 0) -> None:

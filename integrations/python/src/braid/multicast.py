@@ -152,7 +152,7 @@ class Receiver(_End):
         with self._lock:
             if (header := self.peek()) is None:
                 return None
-            if self._body is None:
+            if self._body is None or len(self._body) != header[0]:
                 self._body = bytearray(header[0])
             body = self._body
             self.recv_into(body)
@@ -182,7 +182,6 @@ def connect(
     compression: _arguments.Compression | None = None,
     app: str | None = None,
     run_dir: _arguments.RunDir | None = None,
-    send_ring_bytes: int | None = None,
 ) -> Sender:
     """Returns once each receiver, a host and a service, has called `accept` or been dropped.
 
@@ -192,13 +191,7 @@ def connect(
     places = [(host, _arguments.service(service)) for host, service in receivers]
     hosts = (ctypes.c_char_p * len(places))(*(_arguments.string("host", host) for host, _ in places))
     services = (ctypes.c_uint16 * len(places))(*(service for _, service in places))
-    options = _arguments.options(
-        app=app,
-        run_dir=run_dir,
-        send_ring_bytes=send_ring_bytes,
-        compression=compression,
-        multicast=multicast,
-    )
+    options = _arguments.options(app=app, run_dir=run_dir, compression=compression, multicast=multicast)
     options.connect_timeout_ms = _arguments.milliseconds("connect_timeout", connect_timeout)
     options.send_timeout_ms = _arguments.milliseconds("send_timeout", send_timeout)
     return Sender(calls().open(hosts, services, len(places), options), places)
