@@ -43,6 +43,10 @@ constexpr bool is_multicast(Ipv4Address address) {
     return address.value >> 28 == 0xe;
 }
 
+/// Braid's groups are in 239.192.0.0/16, which RFC 2365 keeps within an organisation.
+inline constexpr Ipv4Address first_group{0xefc0'0000};
+inline constexpr unsigned group_prefix_length = 16;
+
 /// A multicast group, with the MAC address that RFC 1112, section 6.4, gives it.
 constexpr Neighbour group_at(Ipv4Address group, std::uint8_t queue = 0) {
     const auto part = [&](unsigned shift) {

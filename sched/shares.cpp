@@ -25,7 +25,7 @@ class Split {
 public:
     void add(bool waiting, Rate rate, double portion = 1, double copies = 1) {
         parties_.push_back({waiting, rate / portion, portion / copies});
-        busiest_ = std::max(busiest_, rate / portion);
+        busiest_ = std::max(busiest_, rate / std::max(portion, 1.0));
         waiting_ |= waiting;
         rate_ += rate / copies;
     }
@@ -186,7 +186,9 @@ void Shares::divide(std::span<Flow* const> flows, Duration elapsed) {
 
 double combined_weight(std::span<const Flow* const> flows) {
     Rate busiest;
-    for (const Flow* flow : flows) busiest = std::max(busiest, flow->rate / flow->weight);
+    // A small portion that gets ahead must not make the flows beside it look idle.
+    for (const Flow* flow : flows)
+        busiest = std::max(busiest, flow->rate * std::min(flow->portion, 1.0) / flow->weight);
     double weight = 0;
     for (const Flow* flow : flows) {
         // What a cap holds back is no noise, and would go to the flows beside it.

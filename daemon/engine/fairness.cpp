@@ -26,6 +26,17 @@ bool binding(const wire::Terms& terms) {
     return terms.weight > 0 || terms.limit;
 }
 
+/// Then the peer must split our grant as we have added it up.
+bool has_unequal_portions(const Association& association) {
+    std::size_t active = 0;
+    bool unequal = false;
+    for (const auto& [key, flow] : association.flows) {
+        active += flow.active ? 1 : 0;
+        unequal |= flow.active && flow.receiving.portion != 1;
+    }
+    return unequal && active > 1;
+}
+
 }  // namespace
 
 void Fairness::set_rules(sched::Rules rules, Instant now) {
@@ -172,7 +183,9 @@ void Fairness::divide(Duration elapsed, Instant now) {
     std::vector<sched::Flow*> sending;
     std::vector<sched::Flow*> receiving;
     for (Flow* flow : active_) {
-        flow->sending.waiting = flow->fresh_bytes > 0 && !flow->bucket.limited_lately(now);
+        // A fan may be waiting for another receiver.
+        flow->sending.waiting =
+            flow->fresh_bytes > 0 && !flow->by_multicast && !flow->bucket.limited_lately(now);
         flow->receiving.waiting = !flow->tagged.incoming.streams.empty() && !flow->receiving.limit;
         sending.push_back(&flow->sending);
         receiving.push_back(&flow->receiving);
@@ -212,7 +225,8 @@ void Fairness::enforce(Flow& flow, Instant now) {
 
 void Fairness::revise_terms(Flow& flow) {
     const auto bits = [](std::optional<Rate> limit) { return limit.value_or(Rate{}).bits_per_second(); };
-    const float weight = has_weights_ ? static_cast<float>(flow.receiving.weight) : 0;
+    const bool weighted = has_weights_ || has_unequal_portions(*flow.association);
+    const float weight = weighted ? static_cast<float>(flow.receiving.weight) : 0;
     const std::optional<Rate> limit = flow.receiving.limit;
     if (!differs(weight, flow.our_terms.weight) && !differs(bits(limit), bits(flow.our_terms.limit))) return;
     flow.our_terms.weight = weight;

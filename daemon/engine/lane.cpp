@@ -117,7 +117,8 @@ void Lane::refresh(Instant now) {
 }
 
 void Lane::pass_on_leaps(Instant now) {
-    if (!inward_grants_.take_leaps() && !outward_shares_.take_leaps()) return;
+    const bool inward = inward_grants_.take_leaps();
+    if (!outward_shares_.take_leaps() && !inward) return;
     routes_.for_each([&](Route& route) {
         const bool grant_leapt = std::exchange(route.inward.leapt, false);
         if (grant_leapt) route.path.repeat_ack(now);

@@ -10,11 +10,11 @@ void JoinedGroups::set(std::size_t lane, std::span<const Ipv4Address> groups) {
     std::vector<Ipv4Address>& held = groups_.at(lane);
     for (const Ipv4Address group : held) {
         if (std::ranges::find(groups, group) == groups.end())
-            lanes_[group.value - range.value].fetch_and(static_cast<LaneBits>(~bit));
+            lanes_[group.value - first_group.value].fetch_and(static_cast<LaneBits>(~bit));
     }
     held.clear();
     std::ranges::copy_if(groups, std::back_inserter(held), in_range);
-    for (const Ipv4Address group : held) lanes_[group.value - range.value].fetch_or(bit);
+    for (const Ipv4Address group : held) lanes_[group.value - first_group.value].fetch_or(bit);
 }
 
 }  // namespace braid::ports

@@ -17,16 +17,13 @@ namespace braid::ports {
 /// asks about the others, and takes no lock for it.
 class JoinedGroups {
 public:
-    /// Braid's groups are in 239.192.0.0/16. No other can be joined.
-    static constexpr Ipv4Address range{0xefc0'0000};
-    static constexpr unsigned range_prefix_length = 16;
-
-    /// For the lane's own thread. A group that stays in the set is heard throughout.
+    /// For the lane's own thread. A group that stays in the set is heard throughout. Only Braid's own
+    /// groups can be joined.
     void set(std::size_t lane, std::span<const Ipv4Address> groups);
 
     [[nodiscard]] bool hears(std::size_t lane, Ipv4Address group) const {
         return lane < engine::max_queues && in_range(group) &&
-               (lanes_[group.value - range.value].load(std::memory_order_relaxed) >> lane & 1) != 0;
+               (lanes_[group.value - first_group.value].load(std::memory_order_relaxed) >> lane & 1) != 0;
     }
 
 private:
@@ -34,10 +31,10 @@ private:
     static_assert(engine::max_queues <= std::numeric_limits<LaneBits>::digits);
 
     static constexpr bool in_range(Ipv4Address group) {
-        return in_one_subnet(group, range, range_prefix_length);
+        return in_one_subnet(group, first_group, group_prefix_length);
     }
 
-    std::array<std::atomic<LaneBits>, std::size_t{1} << (32 - range_prefix_length)> lanes_{};
+    std::array<std::atomic<LaneBits>, std::size_t{1} << (32 - group_prefix_length)> lanes_{};
     std::array<std::vector<Ipv4Address>, engine::max_queues> groups_;
 };
 

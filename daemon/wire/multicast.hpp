@@ -16,10 +16,10 @@ constexpr AssociationId channel_of(FanId fan) {
     return static_cast<AssociationId>(static_cast<std::uint64_t>(fan) & 0xffff'ffff);
 }
 
-/// In 239.192.0.0/16, which RFC 2365 keeps within an organisation. Each of the sender's lanes has its own
-/// group, so that a switch sends it only to the NIC that the lane's path leads to.
+/// Each of the sender's lanes has its own group, so that a switch sends it only to the NIC that the lane's
+/// path leads to.
 constexpr Ipv4Address group_of(FanId fan, LaneIndex source) {
-    return {0xefc0'0000 | static_cast<std::uint16_t>((static_cast<std::uint64_t>(fan) >> 32) + source)};
+    return {first_group.value | static_cast<std::uint16_t>((static_cast<std::uint64_t>(fan) >> 32) + source)};
 }
 
 /// One receiver's part of a multicast packet.

@@ -198,6 +198,22 @@ TEST_CASE("coflows buy an application nothing, and keep to its cap") {
     CHECK(rates[1] > 0.9 * total);
 }
 
+TEST_CASE("a coflow that ranks low takes no other application down with it") {
+    Coflows cluster({1000, 1000, 1000});
+    const auto open = [&](std::size_t from, const char* name) {
+        return cluster.open(from, 0, {.payload = false, .application = name});
+    };
+    const std::vector<Flow> flows{open(1, "rival"), open(1, "tagged"), open(2, "tagged")};
+    flows[0].from->send(endless);
+    flows[1].from->send_in_coflow(1, 10'000 * megabyte);
+    flows[2].from->send_in_coflow(2, 1000 * megabyte);
+    cluster.run_for(300ms);
+    const std::vector<double> rates = cluster.measure(flows, 500ms);
+    CAPTURE(rates);
+    CHECK(std::abs(rates[0] / 495 - 1) < 0.1);
+    CHECK(rates[2] > 400);
+}
+
 TEST_CASE("an untagged stream keeps its turn beside coflows") {
     Coflows cluster({1000, 1000, 1000});
     const std::vector<Flow> flows{cluster.open_bulk(0, GENERATE(1, 2)), cluster.open(0, 1)};

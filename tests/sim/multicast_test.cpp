@@ -285,11 +285,15 @@ TEST_CASE("receivers may share a host with each other and with the sender") {
 
 TEST_CASE("a fan has one share of its application's, like a stream") {
     Audience cluster({.hosts = 6});
-    const std::vector<std::size_t> receivers{1, 2, 3, 4};
+    using Hosts = std::vector<std::size_t>;
+    const Hosts receivers = GENERATE(Hosts{1, 2, 3, 4}, Hosts{1, 2, 2, 2, 3, 3});
     const Fan fan = cluster.open_fan(0, receivers, {.payload = false, .application = "fan"});
     const ClientSetup other{.payload = false, .application = "other"};
     Flow rival;
     double share = 0.5;
+    // A host counts the bytes of each receiver on it, so a fan with several there can get less.
+    const bool has_crowded_host = std::ranges::count(receivers, 2) > 1;
+    bool is_shared_at_receiver = false;
     SECTION("beside a stream to one of its receivers") {
         rival = cluster.open(0, GENERATE(1, 3), other);
     }
@@ -298,13 +302,11 @@ TEST_CASE("a fan has one share of its application's, like a stream") {
     }
     SECTION("beside a stream into one of its receivers") {
         rival = cluster.open(5, 2, other);
+        is_shared_at_receiver = true;
     }
     SECTION("beside another fan") {
-        rival =
-            cluster
-                .open_fan(0, GENERATE(std::vector<std::size_t>{1, 2, 3, 4}, std::vector<std::size_t>{4, 5}),
-                          other)
-                .flows[0];
+        rival = cluster.open_fan(0, GENERATE(Hosts{1, 2, 3, 4}, Hosts{4, 5}), other).flows[0];
+        is_shared_at_receiver = true;
     }
     SECTION("with a weight") {
         cluster[0].engine().set_rules({.applications = {{.name = "fan", .weight = 3}}});
@@ -312,8 +314,9 @@ TEST_CASE("a fan has one share of its application's, like a stream") {
         share = 0.75;
     }
     SECTION("with a cap at either end") {
-        cluster[GENERATE(0, 2)].engine().set_rules(
-            {.applications = {{.name = "fan", .limit = Rate::megabits(200)}}});
+        const std::size_t capped = GENERATE(0, 2);
+        is_shared_at_receiver = capped != 0;
+        cluster[capped].engine().set_rules({.applications = {{.name = "fan", .limit = Rate::megabits(200)}}});
         rival = cluster.open(0, 5, other);
         share = 0.2;
     }
@@ -321,7 +324,21 @@ TEST_CASE("a fan has one share of its application's, like a stream") {
     rival.from->send(endless);
     cluster.run_for(300ms);
     const std::vector<double> rates = cluster.measure({fan.flows[0], rival}, 500ms);
-    CAPTURE(rates);
-    CHECK(std::abs(rates[0] / 990 - share) < 0.05);
+    CAPTURE(receivers, rates);
+    CHECK(rates[0] / 990 < share + 0.05);
+    CHECK(rates[0] / 990 > share / (has_crowded_host && is_shared_at_receiver ? 3 : 1) - 0.05);
     CHECK(rates[0] + rates[1] > 930);
+}
+
+TEST_CASE("a fan that a receiver holds up leaves its application one share") {
+    Audience cluster({.hosts = 6});
+    const ClientSetup own{.payload = false, .application = "fan"};
+    const Fan fan = cluster.open_fan(0, {1, 2, 3, 4}, own);
+    fan.flows[3].to->set_reading(false);
+    const std::vector<Flow> flows{cluster.open(0, 1, own),
+                                  cluster.open(0, 5, {.payload = false, .application = "other"})};
+    fan.trunk->send(endless);
+    for (const Flow& flow : flows) flow.from->send(endless);
+    cluster.run_for(500ms);
+    CHECK(jain_index(cluster.measure(flows, 500ms)) > 0.99);
 }
