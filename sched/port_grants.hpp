@@ -10,9 +10,9 @@
 namespace braid::sched {
 
 /// Each path is granted its weight times one level. That sinks while the fastest for its weight and another
-/// meet a queue, which leaves room for slower ones to grow, and rises otherwise. That ends in max-min shares
-/// without knowing what the port can carry; its reported speed gives the level a start, and tells loss at a
-/// full port from a bad cable's.
+/// meet a queue, which leaves room for slower ones to grow, and rises otherwise: slowly near the rate at
+/// which it last sank. That ends in max-min shares without knowing what the port can carry; its reported
+/// speed gives the level a start, and tells loss at a full port from a bad cable's.
 class PortGrants {
 public:
     static constexpr Duration lifetime = 100ms;

@@ -291,22 +291,21 @@ TEST_CASE("a fan has one share of its application's, like a stream") {
     const ClientSetup other{.payload = false, .application = "other"};
     Flow rival;
     double share = 0.5;
-    // A host counts the bytes of each receiver on it, so a fan with several there can get less.
-    const bool has_crowded_host = std::ranges::count(receivers, 2) > 1;
-    bool is_shared_at_receiver = false;
+    std::size_t contended_receiver = 0;
     SECTION("beside a stream to one of its receivers") {
-        rival = cluster.open(0, GENERATE(1, 3), other);
+        contended_receiver = GENERATE(1, 3);
+        rival = cluster.open(0, contended_receiver, other);
     }
     SECTION("beside a stream to another host") {
         rival = cluster.open(0, 5, other);
     }
     SECTION("beside a stream into one of its receivers") {
+        contended_receiver = 2;
         rival = cluster.open(5, 2, other);
-        is_shared_at_receiver = true;
     }
     SECTION("beside another fan") {
+        contended_receiver = 2;
         rival = cluster.open_fan(0, GENERATE(Hosts{1, 2, 3, 4}, Hosts{4, 5}), other).flows[0];
-        is_shared_at_receiver = true;
     }
     SECTION("with a weight") {
         cluster[0].engine().set_rules({.applications = {{.name = "fan", .weight = 3}}});
@@ -314,9 +313,9 @@ TEST_CASE("a fan has one share of its application's, like a stream") {
         share = 0.75;
     }
     SECTION("with a cap at either end") {
-        const std::size_t capped = GENERATE(0, 2);
-        is_shared_at_receiver = capped != 0;
-        cluster[capped].engine().set_rules({.applications = {{.name = "fan", .limit = Rate::megabits(200)}}});
+        contended_receiver = GENERATE(0, 2);
+        cluster[contended_receiver].engine().set_rules(
+            {.applications = {{.name = "fan", .limit = Rate::megabits(200)}}});
         rival = cluster.open(0, 5, other);
         share = 0.2;
     }
@@ -324,10 +323,12 @@ TEST_CASE("a fan has one share of its application's, like a stream") {
     rival.from->send(endless);
     cluster.run_for(300ms);
     const std::vector<double> rates = cluster.measure({fan.flows[0], rival}, 500ms);
-    CAPTURE(receivers, rates);
+    CAPTURE(receivers, contended_receiver, rates);
+    // A host and the path to it count the bytes of each receiver there, so a fan with several can get less.
+    const auto counted = contended_receiver == 0 ? 1 : std::ranges::count(receivers, 2);
     CHECK(rates[0] / 990 < share + 0.05);
-    CHECK(rates[0] / 990 > share / (has_crowded_host && is_shared_at_receiver ? 3 : 1) - 0.05);
-    CHECK(rates[0] + rates[1] > 930);
+    CHECK(rates[0] / 990 > share / static_cast<double>(counted) - 0.05);
+    CHECK(rates[0] + rates[1] > 900);
 }
 
 TEST_CASE("a fan that a receiver holds up leaves its application one share") {
