@@ -38,7 +38,7 @@ struct Parcel {
 /// False, with errno set, if it was not sent.
 bool send_parcel(int socket, const Parcel& parcel);
 
-/// As recv(). Fails with EMFILE if this process has no room for the descriptors.
+/// As recv(), but never waits. Fails with EMFILE if this process has no room for the descriptors.
 ssize_t receive_parcel(int socket, Parcel& parcel, int flags);
 
 /// True if the other end has been closed or shut down.

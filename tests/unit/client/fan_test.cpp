@@ -48,6 +48,8 @@ private:
         request.rings = {small_ring, small_ring};
         request.application = ipc::Name("raw");
         REQUIRE(::send(socket_.get(), &request, sizeof request, 0) == sizeof request);
+        pollfd answer{.fd = socket_.get(), .events = POLLIN};
+        REQUIRE(::poll(&answer, 1, 10'000) == 1);
         ipc::Parcel& parcel = held_.emplace_back();
         REQUIRE(ipc::receive_parcel(socket_.get(), parcel, 0) == sizeof parcel.reply);
         return parcel.reply;
