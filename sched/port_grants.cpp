@@ -61,11 +61,15 @@ void PortGrants::end_period(Instant now) {
     period_start_ = now;
     const bool lossy = std::exchange(gaps_, 0) > 1;
     const double weight = std::min(1.0, to_seconds(elapsed) / to_seconds(rate_memory));
+    Rate arriving;
     for (Sender* sender : senders_) {
         const Rate recent = Rate::of(sender->arrived, elapsed);
+        arriving += recent;
         sender->rate = sender->rate == Rate{} ? recent : sender->rate + (recent - sender->rate) * weight;
         sender->listed = now - sender->backlogged_at < sender_memory;
     }
+    carried_ += (arriving - carried_) * weight;
+    capacity_ = std::max(capacity_, carried_);
     std::erase_if(senders_, [](const Sender* sender) { return !sender->listed; });
     take_over_weights();
     if (level_ && total_weight() > 0) move_level(*level_, lossy);
@@ -92,21 +96,28 @@ void PortGrants::take_over_weights() {
 }
 
 void PortGrants::move_level(Rate level, bool lossy) {
-    // A path never goes slower than a trickle, so one with a smaller grant says nothing about the level.
+    // A path never goes slower than a trickle, and one with a sliver of the port sends too few packets for
+    // its rate to be known. Neither says anything about the level.
+    const Rate mean_grant = level * total_weight() / static_cast<double>(senders_.size());
+    const Rate least_telling = std::max(trickle, std::min(capacity_ / 50, mean_grant / 4));
     const auto level_of = [&](const Sender* sender) {
-        return sender->paused || level * sender->weight < trickle ? Rate{} : sender->rate / sender->weight;
+        return sender->paused || level * sender->weight < least_telling ? Rate{}
+                                                                        : sender->rate / sender->weight;
     };
     const Sender* fastest = std::ranges::max(senders_, {}, level_of);
     // Many senders can overflow a buffer that is too shallow for any of them to see a queue.
     const bool overflowing = lossy && is_near(total_rate(), link_speed_);
     const bool shared_queue = std::ranges::count(senders_, true, &Sender::congested) > 1;
     if (overflowing || (fastest->congested && shared_queue)) {
-        const Rate equal_share = total_rate() / total_weight();
+        // The queue may be at the paths' other ends, or left from a change of weights. So one low reading
+        // must not make the port seem much slower than it has been.
+        capacity_ = std::max(total_rate(), capacity_ * sink);
+        const Rate equal_share = capacity_ / total_weight();
         if (std::exchange(level_is_guess_, false)) level = std::min(level, equal_share);
         level_ = std::max({std::min(level, level_of(fastest) * 1.1) * sink, std::min(level, equal_share),
                            trickle * 2 / total_weight()});
         rise_ = first_rise;
-        rate_when_full_ = total_rate();
+        rate_when_full_ = capacity_;
     } else if (level < level_of(fastest) * 2 || level_of(fastest) == Rate{}) {
         raise_level(level, !shared_queue && !fastest->congested && level_of(fastest) > level * 0.8);
     }
@@ -116,10 +127,8 @@ void PortGrants::raise_level(Rate level, bool holds_one_back) {
     // At a full port, what one sender gains is taken from another.
     const bool full = is_near(total_rate(), rate_when_full_);
     // A large grant to a slow sender lies mostly unused, and small steps would leave the port idle for long.
-    if (holds_one_back && rise_ > unhindered_rise && total_rate() < level * total_weight() / 2) {
+    if (holds_one_back && rise_ > unhindered_rise && total_rate() < level * total_weight() / 2)
         rise_ = fastest_rise;
-        level_is_guess_ = false;
-    }
     level_ = level * (1 + rise_);
     rise_ = full ? first_rise : std::min(rise_ * 1.5, fastest_rise);
 }

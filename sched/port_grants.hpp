@@ -64,6 +64,8 @@ private:
     double rise_ = 0;
     std::size_t gaps_ = 0;  ///< In this period.
     Rate link_speed_;
+    Rate carried_;         ///< Lately, with what senders brought that have since paused or left.
+    Rate capacity_;        ///< The most that it has carried, less a little each time the level sank.
     Rate rate_when_full_;  ///< When the level last sank.
     Instant period_start_{};
 };

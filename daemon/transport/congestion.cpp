@@ -22,6 +22,7 @@ constexpr Duration capacity_memory = 8ms;
 constexpr double first_growth = 0.02;
 constexpr double fastest_growth = 0.5;
 constexpr Duration usual_round = 2500us;
+constexpr double sliver_factor = 8;
 
 constexpr double random_loss = 0.05;
 constexpr double overflow_loss = 0.02;
@@ -63,9 +64,14 @@ void CongestionControl::set_ration(std::optional<Rate>& ration, std::optional<Ra
     const std::optional<Rate> before = lower(grant_, share_);
     ration = rate;
     const std::optional<Rate> after = lower(grant_, share_);
-    if (starting_ || !before || *before > rate_ * 2 || (after && *after < *before * leap_factor)) return;
+    if (starting_ || !before || (after && *after < *before * leap_factor)) return;
+    const double used = *before > rate_ * 2 ? rate_ * 2 / *before : 1;
+    // One that had a sliver of the port may have fallen behind it only for the others' queue.
+    const bool had_sliver = after && *after > *before * sliver_factor;
+    if (used < 1 && !had_sliver) return;
     if (after) {
-        rate_ = capacity_ = std::max(rate_, rate_alone_ > Rate{} ? std::min(*after, rate_alone_) : *after);
+        const Rate taken = *after * used;
+        rate_ = capacity_ = std::max(rate_, rate_alone_ > Rate{} ? std::min(taken, rate_alone_) : taken);
     }
     growth_ = std::max(growth_, after ? first_growth : fastest_growth);
 }
@@ -81,8 +87,7 @@ Duration CongestionControl::own_queue_target() const {
 /// Under a grant the others are Braid's own senders, and contesting would only raise everyone's queue.
 Duration CongestionControl::queue_target() const {
     const Duration for_packets = std::max(packet_size_ / capacity_, rationed() ? 2 * packet_time_ : 0us);
-    return std::max(own_queue_target() + for_packets,
-                    grant_ ? 0us : scaled(others_queue_, contest_factor));
+    return std::max(own_queue_target() + for_packets, grant_ ? 0us : scaled(others_queue_, contest_factor));
 }
 
 Pacer::Pace CongestionControl::pace() const {

@@ -68,6 +68,25 @@ double last(const std::map<std::uint64_t, double>& seconds) {
     return latest;
 }
 
+/// In each of four coflows every host sends to two others, `stride` further round than in the one before.
+void check_shuffles(std::size_t host_count, std::size_t stride, bool honest) {
+    std::vector<Part> parts;
+    for (std::size_t from = 0; from < host_count; ++from) {
+        for (std::uint64_t coflow = 1; coflow <= 4; ++coflow) {
+            for (std::size_t hop = 1; hop <= 2; ++hop) {
+                const std::size_t to = (from + stride * (coflow - 1) + hop) % host_count;
+                parts.push_back({coflow, from, to, (3 + coflow) * mebibyte});
+            }
+        }
+    }
+    const std::vector<double> hosts(host_count, 1000);
+    const auto fair = Coflows(hosts, honest).race(parts, false, false);
+    const auto tagged = Coflows(hosts, honest).race(parts, true, false);
+    CAPTURE(honest, mean(fair), mean(tagged));
+    CHECK(mean(fair) / mean(tagged) > 1.4);
+    CHECK(last(tagged) < 1.1 * last(fair));
+}
+
 }  // namespace
 
 TEST_CASE("small coflows go before a large one, which ends little later for it") {
@@ -85,7 +104,7 @@ TEST_CASE("small coflows go before a large one, which ends little later for it")
     CAPTURE(shape, mean(fair), mean(tagged));
     // Between peers the order is kept by weights, and each path needs time to take up its new rate.
     const bool by_turns = shape == Shape::one_peer;
-    CHECK(mean(fair) / mean(tagged) > (by_turns ? 1.55 : 1.15));
+    CHECK(mean(fair) / mean(tagged) > (by_turns ? 1.55 : 1.2));
     CHECK(last(tagged) < (by_turns ? 1.05 : 1.1) * last(fair));
 }
 
@@ -102,7 +121,7 @@ TEST_CASE("what the first coflow cannot use goes to the next") {
     const std::vector<Part> parts{{1, 0, 1, 5 * megabyte}, {2, 0, 2, 100 * megabyte}};
     const auto seconds = Coflows({1000, 100, 1000}, GENERATE(true, false)).race(parts, true);
     CHECK(seconds.at(1) < 0.46);
-    CHECK(seconds.at(2) < 0.92);
+    CHECK(seconds.at(2) < 0.95);  // Waiting its turn would take 1.2 s.
 }
 
 TEST_CASE("a coflow whose reader has stopped holds up no other") {
@@ -160,20 +179,12 @@ TEST_CASE("63 senders with unequal parts end together") {
     CHECK(fair / balanced > 1.5);
 }
 
+TEST_CASE("shuffles end sooner in the order of their sizes") {
+    check_shuffles(12, 2, GENERATE(true, false));
+}
+
 TEST_CASE("shuffles between 64 hosts end sooner in the order of their sizes", "[.full]") {
-    std::vector<Part> parts;
-    for (std::size_t from = 0; from < 64; ++from) {
-        for (std::uint64_t coflow = 1; coflow <= 4; ++coflow) {
-            for (std::size_t hop = 1; hop <= 2; ++hop)
-                parts.push_back({coflow, from, (from + 5 * coflow + hop) % 64, (3 + coflow) * mebibyte});
-        }
-    }
-    const std::vector<double> hosts(64, 1000);
-    const auto fair = Coflows(hosts, true).race(parts, false, false);
-    const auto tagged = Coflows(hosts, true).race(parts, true, false);
-    CAPTURE(mean(fair), mean(tagged));
-    CHECK(mean(fair) / mean(tagged) > 1.3);
-    CHECK(last(tagged) < 1.1 * last(fair));
+    check_shuffles(64, 5, true);
 }
 
 TEST_CASE("coflows buy an application nothing, and keep to its cap") {

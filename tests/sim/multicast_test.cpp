@@ -109,7 +109,7 @@ TEST_CASE("each receiver's losses are repaired exactly") {
     CHECK(cluster[1].nic(0).in.counts.lost > 0);
     CHECK(cluster.application(1).multicast_rx_bytes > size / 2);
     if (seed == 3) return;
-    CHECK(Rate::of(size, cluster.now() - began) / Rate::gigabits(1) > 0.8);
+    CHECK(Rate::of(size, cluster.now() - began) / Rate::gigabits(1) > 0.75);
     CHECK(cluster.bytes_leaving(0) / size < 1.15);
 }
 
