@@ -21,7 +21,7 @@ import time
 from contextlib import suppress
 
 MAGIC = 0x445242FF
-HELLO, LISTEN, CONNECT, QUERY = 1, 2, 3, 4
+HELLO, LISTEN, CONNECT, QUERY, FAN = 1, 2, 3, 4, 5
 RING = 64 * 1024
 HEADER = 64 * 1024
 SEND_WRITTEN, DAEMON_FLAGS, ERROR = 0, 576, 580
@@ -178,7 +178,8 @@ def deed_talks_nonsense():
         client = Client()
         client.doorbell.send(noise.randbytes(noise.randrange(1, 5000)))
         junk = noise.randbytes(noise.choice([1, 8, 167, 168, 169, 60_000]))
-        with_preamble = request(noise.choice([HELLO, LISTEN, CONNECT, 99]))[:12] + noise.randbytes(144)
+        sound = request(noise.choice([HELLO, LISTEN, CONNECT, FAN, 99]))
+        with_preamble = sound[:12] + noise.randbytes(len(sound) - 12)
         for message in (with_preamble, junk):
             try:
                 ask(client.connection, message)
