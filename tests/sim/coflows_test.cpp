@@ -31,6 +31,7 @@ struct Coflows : Cluster {
     /// Begins all at once. Returns the seconds that each coflow took, by its id.
     std::map<std::uint64_t, double> race(const std::vector<Part>& parts, bool tagged, bool payload = true) {
         std::vector<Flow> flows;
+        flows.reserve(parts.size());
         for (const Part& part : parts) flows.push_back(open(part.from, part.to, {.payload = payload}));
         run_for(300ms);
 

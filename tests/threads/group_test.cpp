@@ -220,7 +220,8 @@ TEST_CASE("a time-out names the rank that did not call, and that rank hears of i
     SECTION("a transfer") {
         check_all({finish(braid_group_recv(ranks[0], nullptr, 0, 2, 9))}, ETIMEDOUT, "waiting for rank 2");
     }
-    CHECK(finish(braid_barrier(ranks[2])).code == ETIMEDOUT);
+    // A late barrier could still succeed, since the others did call theirs.
+    CHECK(finish(braid_group_recv(ranks[2], nullptr, 0, 0, 1)).code == ETIMEDOUT);
 }
 
 TEST_CASE("a rank that closes or aborts ends the others' waits, and is named") {
