@@ -48,7 +48,8 @@ def steps_around(event):
     for step in itertools.count(1):
         yield
         if step == STEPS_BEFORE:
-            print("ready for", event, file=sys.stderr)
+            # In one write, since a host's ranks share their log and get here together.
+            sys.stderr.write(f"ready for {event}\n")
         happened = torch.tensor((FOLDER / event).exists())
         dist.all_reduce(happened, dist.ReduceOp.MIN)
         if happened:
