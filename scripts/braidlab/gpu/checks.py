@@ -13,6 +13,7 @@ from braidlab.system import LabError, run, wait_until
 
 # Loading NCCL's kernels can take a minute, and two ranks on one GPU take turns.
 _RANK_PATIENCE_S = 240.0
+_STRAGGLER_PATIENCE_S = 2.0
 
 _NCCL_SETTINGS = {
     "NCCL_NET_PLUGIN": "braid",
@@ -58,15 +59,21 @@ def find_nccl() -> str:
 
 
 def _finish(ranks: Sequence[Process]) -> None:
-    """One rank's failure may leave the other waiting for ever."""
+    """One rank's failure may leave the other waiting for ever, or make it fail too, and end first."""
 
-    def all_passed() -> bool:
-        ended = [rank for rank in ranks if not rank.running()]
-        for rank in ended:
-            rank.finish()
-        return len(ended) == len(ranks)
+    def decided() -> bool:
+        codes = [rank.wait() for rank in ranks if not rank.running()]
+        return any(codes) or len(codes) == len(ranks)
 
-    wait_until(all_passed, "both ranks to end", _RANK_PATIENCE_S)
+    wait_until(decided, "both ranks to end", _RANK_PATIENCE_S)
+    failures = []
+    for rank in ranks:
+        try:
+            rank.finish(_STRAGGLER_PATIENCE_S)
+        except LabError as error:
+            failures.append(str(error))
+    if failures:
+        raise LabError("\n".join(failures))
 
 
 def _require_carried(host: Host, rank: Process, sent_before: int) -> str:
