@@ -283,8 +283,10 @@ TEST_CASE("a sender that dies, freezes or aborts is an error on every receiver")
 
 TEST_CASE("a send that a signal interrupts goes on when it is repeated, and is no clean end if it is not") {
     OneHost host(true);
+    std::atomic<bool> announced = false;
     std::promise<void> interrupted;
     host.audience.add("here", host.options, [&](braid_multicast* receiver) {
+        announced = braid_multicast_next(receiver, nullptr, nullptr) == 1;
         interrupted.get_future().wait();
         return receive_all(receiver);
     });
@@ -293,7 +295,9 @@ TEST_CASE("a send that a signal interrupts goes on when it is repeated, and is n
 
     const auto earlier = std::signal(SIGUSR1, [](int) {});
     std::atomic<bool> returned = false;
-    std::thread signalling([&returned, sending = ::pthread_self()] {
+    std::thread signalling([&, sending = ::pthread_self()] {
+        // An earlier signal could end the call before it has begun anything.
+        eventually([&] { return announced.load(); });
         eventually([&] { return returned || ::pthread_kill(sending, SIGUSR1) != 0; });
     });
     CHECK(error_of(send(sender, buffer)) == EINTR);
