@@ -16,6 +16,7 @@ CHECKS = [
     "a_very_slow_rank_idles_until_it_recovers",
     "unused_parameters_stay_without_gradients",
     "buffers_on_an_idle_rank",
+    "running_statistics_go_on_while_the_first_rank_idles",
     "a_subgroup_on_gloo",
     "the_monitor_tells_computing_from_waiting",
     "a_hook_that_chains_operations_gives_its_own_gradients",

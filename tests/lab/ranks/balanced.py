@@ -120,6 +120,21 @@ def buffers_on_an_idle_rank():
     assert shares[-1] == (3, 0, 3)
 
 
+def running_statistics_go_on_while_the_first_rank_idles():
+    model = nn.Sequential(nn.BatchNorm1d(8, momentum=1.0), nn.Linear(8, 3))
+    balancer, clock = Balancer(model, 4), Clock()
+
+    def loss_of(inputs):
+        clock.seconds += 1000 if RANK == 0 else 1
+        return model(inputs).sum()
+
+    for step in range(6):
+        with clock:
+            balancer.backward(loss_of, torch.full((24, 8), float(step)))
+        assert model[0].running_mean.tolist() == [step] * 8
+    assert balancer.shares == (0, 3, 3)
+
+
 def a_subgroup_on_gloo():
     group = dist.new_group([1, 2], backend="gloo")
     if RANK > 0:

@@ -101,6 +101,7 @@ class Balancer:
             [*identity, loss, step.computed - work_began, fixed_s]
         )
         _require_same_batch(*identities)
+        self._pass_buffers_to_an_idle_first_rank()
         if step.began is not None:  # The first step's times are mostly those of warming up.
             self._predictor.record(self._shares, working_s, fixed)
         return sum(losses) / self._size
@@ -140,6 +141,16 @@ class Balancer:
                 " pass find_unused_parameters=True to Balancer"
             )
         return sum(map(float, losses)), starts[0]
+
+    def _pass_buffers_to_an_idle_first_rank(self) -> None:
+        """DDP gives every rank the first one's buffers, so running statistics would stand still with it."""
+        if self._shares[0] > 0 or not self._replica.broadcast_buffers:
+            return
+        working = next(rank for rank, share in enumerate(self._shares) if share > 0)
+        source = dist.get_global_rank(self._group, working)
+        for name, buffer in self._replica.module.named_buffers():
+            if name not in self._replica.parameters_to_ignore:
+                dist.broadcast(buffer.detach(), source, group=self._group)
 
     def _exchange(self, figures: Sequence[float]) -> list[list[float]]:
         """For each figure, its value on each rank."""
