@@ -3,15 +3,21 @@
 #include <array>
 #include <cstddef>
 #include <cstring>
+#include <span>
 
 namespace braid {
+
+/// For a buffer that has held key material.
+inline void wipe(std::span<std::byte> bytes) {
+    if (!bytes.empty()) ::explicit_bzero(bytes.data(), bytes.size());
+}
 
 /// 256 bits of key material, wiped when they go.
 struct Secret {
     Secret() = default;
     Secret(const Secret&) = default;
     Secret& operator=(const Secret&) = default;
-    ~Secret() { ::explicit_bzero(bytes.data(), bytes.size()); }
+    ~Secret() { wipe(bytes); }
 
     /// Not in constant time, so only for secrets that are both our own.
     bool operator==(const Secret&) const = default;

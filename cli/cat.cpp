@@ -4,26 +4,26 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <braid/braid.hpp>
 #include <csignal>
 #include <cstdlib>
 #include <future>
+#include <latch>
 #include <system_error>
 
-#include "base/rate.hpp"
+#include "cli/cat_stream.hpp"
 #include "cli/console.hpp"
-#include "ipc/descriptor.hpp"
 
 namespace braid::cli {
 namespace {
 
-/// A piece of the ring rather than all there is, so that the daemon works on the rest meanwhile.
-constexpr std::size_t chunk_bytes = 256 * kibibyte;
-
 /// Exits without closing the stream, so that the peer sees a reset and not a clean end.
-[[noreturn]] void abandon(const std::exception& failure) {
+[[noreturn]] void abandon(CatStream& stream, const std::exception& failure) {
+    // Both directions may fail at once, and the first says why.
+    static std::mutex speaking;
+    const std::lock_guard lock(speaking);
     complain(failure.what());
+    stream.send_failure(failure.what());
     std::_Exit(exit_failed);
 }
 
@@ -38,83 +38,58 @@ void require_standard_descriptors() {
 }
 
 /// Looks at the stream now and then: once the peer has finished sending, nothing else would see it fail.
-void wait_for_input(Stream& stream) {
+void wait_for_input(CatStream& stream) {
     constexpr int look_every_ms = 200;
     pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
-    while (::poll(&input, 1, look_every_ms) <= 0) {
-        void* space = nullptr;
-        const bool failed = braid_reserve(stream.get(), &space, 1, BRAID_DONTWAIT) < 0;
-        // A peer that has closed is a failure only if there turns out to be more to send.
-        if (failed && errno != EAGAIN && errno != EPIPE) throw Error();
-    }
-}
-
-bool input_has_ended() {
-    std::byte next{};
-    return ::read(STDIN_FILENO, &next, 1) == 0;
-}
-
-void send_input(Stream& stream) {
-    while (true) {
-        wait_for_input(stream);
-        std::span<std::byte> space;
-        try {
-            space = stream.reserve(chunk_bytes);
-        } catch (const Error& error) {
-            if (error.code() == EPIPE && input_has_ended()) return;
-            throw;
-        }
-        const ssize_t size = ::read(STDIN_FILENO, space.data(), std::min(space.size(), chunk_bytes));
-        if (size == 0) break;
-        if (size > 0) {
-            stream.commit(static_cast<std::size_t>(size));
-        } else if (errno != EAGAIN && errno != EINTR) {
-            throw_errno("cannot read standard input");
-        }
-    }
-    stream.shutdown();
+    while (::poll(&input, 1, look_every_ms) <= 0) stream.check();
 }
 
 /// Gives the next program in a pipeline its end of file, while we may still be sending.
 void end_output() {
     // Some file systems report a failed write only on close.
-    if (::close(::dup(STDOUT_FILENO)) != 0) throw_errno("cannot write to standard output");
-    const ipc::Descriptor nowhere{::open("/dev/null", O_WRONLY | O_CLOEXEC)};
-    if (nowhere) ::dup2(nowhere.get(), STDOUT_FILENO);
+    if (::close(STDOUT_FILENO) != 0) throw_errno("cannot write to standard output");
+    // It takes the free number, which nothing else should have.
+    ::open("/dev/null", O_WRONLY | O_CLOEXEC);
 }
 
-void receive_output(Stream& stream) {
+void receive_output(CatStream& stream, std::latch& written) {
     try {
-        for (auto arrived = stream.peek(); !arrived.empty(); arrived = stream.peek()) {
-            const std::size_t size = std::min(arrived.size(), chunk_bytes);
-            print({reinterpret_cast<const char*>(arrived.data()), size});
-            stream.release(size);
-        }
+        for (auto arrived = stream.receive(); !arrived.empty(); arrived = stream.receive())
+            print({reinterpret_cast<const char*>(arrived.data()), arrived.size()});
         end_output();
+        written.count_down();
+        stream.await_receipt();
     } catch (const std::exception& failure) {
-        abandon(failure);
+        abandon(stream, failure);
     }
 }
 
-void join_both_ways(Stream stream) {
+void join_both_ways(Stream connected) {
     std::signal(SIGPIPE, SIG_IGN);
+    // So that a file that may grow no further is a failure with a name.
+    std::signal(SIGXFSZ, SIG_IGN);
+    CatStream stream(std::move(connected));
+    std::latch written(1);
     std::future<void> receiving;
     try {
-        receiving = std::async(std::launch::async, receive_output, std::ref(stream));
-        send_input(stream);
+        receiving = std::async(std::launch::async, receive_output, std::ref(stream), std::ref(written));
+        do {
+            wait_for_input(stream);
+        } while (stream.send_from(STDIN_FILENO));
+        written.wait();
+        stream.send_receipt();
     } catch (const Error& failure) {
-        // What has arrived may say why the peer left. All of it is good if the peer closed in order.
-        if (failure.code() == EPIPE) receiving.wait();
-        receiving.wait_for(1s);
-        abandon(failure);
+        // What has arrived is good, and may say why the peer left.
+        receiving.wait();
+        abandon(stream, failure);
     } catch (const std::exception& failure) {
-        abandon(failure);
+        abandon(stream, failure);
     }
     receiving.get();
 }
 
 Stream accept_one(std::uint16_t service) {
-    Listener listener{service};
+    Listener listener{service, CatStream::options()};
     if (service == 0) complain("listening on service " + std::to_string(listener.service()));
     return listener.accept();
 }
@@ -128,7 +103,7 @@ void cat_listen(std::uint16_t service) {
 
 void cat_connect(const std::string& host, std::uint16_t service) {
     require_standard_descriptors();
-    join_both_ways(Stream::connect(host, service));
+    join_both_ways(Stream::connect(host, service, CatStream::options()));
 }
 
 }  // namespace braid::cli

@@ -1,6 +1,6 @@
 // `braid cat`: joins standard input and output to a stream.
-// Both calls return once both directions have ended cleanly. A failure to get a stream throws;
-// a later one ends the process.
+// Both calls return once both directions have ended cleanly and, if the far end is a `braid cat` too, it has
+// written everything. A failure to get a stream throws; a later one ends the process.
 #pragma once
 
 #include <cstdint>

@@ -7,6 +7,7 @@
 #include <charconv>
 
 #include "cli/cat.hpp"
+#include "cli/cluster_commands.hpp"
 #include "cli/collective_commands.hpp"
 #include "cli/console.hpp"
 #include "cli/control_commands.hpp"
@@ -17,6 +18,7 @@
 #include "collectives/plan/policy.hpp"
 #include "config/config.hpp"
 #include "config/values.hpp"
+#include "daemon/os/host_proof.hpp"
 #include "ipc/messages.hpp"
 
 namespace braid::cli {
@@ -41,6 +43,8 @@ struct Arguments {
     DoctorSettings doctor{.config_file = std::string{config::default_file}};
     InitSettings init{.output = std::string{config::default_file}};
     std::string new_key_file;
+    std::string invitation_code;
+    std::vector<std::string> evicted;
     BindSettings bind;
 };
 
@@ -150,6 +154,26 @@ void add_port(CLI::App& app, Arguments& arguments) {
     };
     add_action("drain", "Move all traffic off a port, until it is enabled or braidd restarts", true);
     add_action("enable", "Use a drained port again", false);
+}
+
+void add_cluster_commands(CLI::App& app, Arguments& arguments) {
+    app.add_subcommand("invite", "Print a code that lets hosts join this one's cluster for 15 minutes")
+        ->callback(invite);
+    auto* joining = app.add_subcommand("join", "Join the cluster of the host that made a code");
+    auto* code = joining
+                     ->add_option("CODE", arguments.invitation_code,
+                                  "From \"braid invite\"; default: read from standard input")
+                     ->type_name("");
+    joining->callback(
+        [&arguments, code] { join(*code ? std::optional(arguments.invitation_code) : std::nullopt); });
+    app.add_subcommand("rekey", "Give the whole cluster a new key; streams go on")->callback([] {
+        replace_key({});
+    });
+    auto* evict = app.add_subcommand("evict", "Shut hosts out, by giving all the others a new key");
+    evict->add_option("HOST", arguments.evicted, "As \"braid status\" names them")->type_name("")->required();
+    evict->callback([&] { replace_key(arguments.evicted); });
+    app.add_subcommand("leave", "Give this host a new key, as a cluster of one; its streams to others end")
+        ->callback(leave);
 }
 
 void add_cat(CLI::App& app, Arguments& arguments) {
@@ -294,7 +318,8 @@ void add_init(CLI::App& app, InitSettings& settings) {
         ->type_name("FILE")
         ->check(file_name())
         ->capture_default_str();
-    init->add_option("--key", settings.key_file, "The cluster's key file, from \"braid keygen\"")
+    init->add_option("--key", settings.key_file,
+                     "A key file from \"braid keygen\"; default: the daemon's own key")
         ->type_name("FILE")
         ->check(file_name());
     init->add_flag("--force", settings.force, "Replace the file if it exists");
@@ -302,7 +327,7 @@ void add_init(CLI::App& app, InitSettings& settings) {
 }
 
 void add_keygen(CLI::App& app, std::string& file) {
-    auto* keygen = app.add_subcommand("keygen", "Write a new key for a cluster");
+    auto* keygen = app.add_subcommand("keygen", "Write a key file, for a cluster whose key you copy by hand");
     keygen->add_option("FILE", file, "Where to write it; never replaced")
         ->type_name("")
         ->check(file_name())
@@ -347,6 +372,7 @@ int report_wrong_usage(const CLI::App& app, const CLI::ParseError& error) {
 }
 
 int run(int argc, char** argv) {
+    os::prove_on_host(run_dir());  // For the tunnel's service, which a container may not use.
     Arguments arguments;
     CLI::App app{"Braid bonds a host's NICs into one reliable link. This command talks to its daemon.",
                  "braid"};
@@ -362,6 +388,7 @@ int run(int argc, char** argv) {
     app.add_subcommand("reload", "Have the daemon read its configuration and its keys again")
         ->callback(reload);
     add_port(app, arguments);
+    add_cluster_commands(app, arguments);
     add_cat(app, arguments);
     add_perf(app, arguments);
     add_tun(app, arguments.tun_addresses);

@@ -24,7 +24,8 @@ installed_library_path = '$ORIGIN' / '/'.join(up_to_prefix) / get_option('libdir
 
 braid_command = executable(
   'braid',
-  'cat.cpp', 'collective_commands.cpp', 'console.cpp', 'control_commands.cpp', 'main.cpp',
+  'cat.cpp', 'cat_stream.cpp', 'cluster_commands.cpp', 'collective_commands.cpp', 'console.cpp',
+  'control_commands.cpp', 'main.cpp',
   'perf_client.cpp', 'perf_load.cpp', 'perf_protocol.cpp', 'perf_server.cpp', 'screen.cpp',
   'setup_commands.cpp', 'top.cpp', 'tun_command.cpp',
   dependencies: [

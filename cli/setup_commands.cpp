@@ -44,42 +44,37 @@ std::string chosen_run_dir() {
     return chosen ? chosen : "";
 }
 
-/// Empty for none. Replacing a configuration must not open the cluster by oversight, so its key stays.
-std::string chosen_key_file(const InitSettings& settings) {
+/// Replacing a configuration must not take the host out of its cluster, so what says where its key is stays.
+setup::KeySettings chosen_keys(const InitSettings& settings) {
     if (!settings.key_file.empty()) {
         config::read_keys(settings.key_file);
-        return std::filesystem::absolute(settings.key_file);
+        return {.key_file = std::filesystem::absolute(settings.key_file)};
     }
     if (std::error_code ignored;
         settings.output == "-" || !std::filesystem::is_regular_file(settings.output, ignored))
-        return "";
+        return {};
     try {
-        return config::load(std::filesystem::absolute(settings.output), config::this_machine())
-            .key_file.value_or("");
+        config::Machine machine = config::this_machine();
+        machine.state_dir.clear();
+        const config::Config old = config::load(std::filesystem::absolute(settings.output), machine);
+        return {.key_file = old.key_source == config::KeySource::none ? "none" : old.key_file.value_or(""),
+                .state_dir = old.state_dir};
     } catch (const config::Error&) {
-        return "";
+        return {};
     }
 }
 
-std::string steps_to_a_key(const std::string& file) {
-    return fmt::format(
-        "\nWithout a key the cluster is open: any host on its networks can join, and read the traffic. To "
-        "close it:\n"
-        "  1. Make a key, on one host:\n"
-        "       braid keygen cluster.key\n"
-        "  2. Copy it to every host, as with scp, and there run:\n"
-        "       {} && rm cluster.key\n"
-        "       echo 'key_file: {}' | sudo tee -a {}\n",
-        setup::install_key_command("cluster.key"), config::usual_key_file,
-        printable(setup::shell_word(file)));
-}
+constexpr std::string_view steps_to_a_cluster =
+    "\nThis host begins as a cluster of one. Once the daemons run, make one cluster of them:\n"
+    "  sudo braid invite       # on one host; prints a code\n"
+    "  sudo braid join         # on each of the others; asks for the code\n";
 
 std::string next_steps(const setup::System& system, const setup::Inventory& inventory,
                        const setup::FirstConfig& written, const std::string& file,
                        const std::string& key_file) {
     setup::Findings findings;
     setup::check_ports(system, inventory, written.ports, findings);
-    if (!key_file.empty() && setup::is_for_service(system, file)) {
+    if (!key_file.empty() && key_file != "none" && setup::is_for_service(system, file)) {
         setup::check_key_for_service(system, config::this_machine(), key_file, findings);
     }
     std::vector<std::string> commands;
@@ -102,7 +97,7 @@ std::string next_steps(const setup::System& system, const setup::Inventory& inve
         if (finding.topic == "key" && finding.command.empty())
             text += printable(fmt::format("But {}: {}.", finding.message, finding.advice)) + '\n';
     }
-    return key_file.empty() ? text + steps_to_a_key(file) : text;
+    return key_file.empty() ? text.append(steps_to_a_cluster) : text;
 }
 
 }  // namespace
@@ -122,15 +117,15 @@ void run_doctor(const DoctorSettings& settings) {
 void run_init(const InitSettings& settings) {
     const setup::System system;
     const setup::Inventory inventory{system, setup::read_network()};
-    const std::string key_file = chosen_key_file(settings);
+    const setup::KeySettings keys = chosen_keys(settings);
     const setup::FirstConfig written =
-        setup::first_config(system, inventory, settings.nics, chosen_run_dir(), key_file);
+        setup::first_config(system, inventory, settings.nics, chosen_run_dir(), keys);
     if (settings.output == "-") {
         print(written.text);
         return;
     }
     setup::save_config(system, settings.output, written.text, settings.force);
-    print(next_steps(system, inventory, written, settings.output, key_file));
+    print(next_steps(system, inventory, written, settings.output, keys.key_file));
 }
 
 void run_keygen(const std::string& file) {

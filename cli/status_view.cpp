@@ -185,7 +185,11 @@ std::string status_text(const engine::HostStatus& host) {
     std::string text = fmt::format("Host {}\n{}\n\n{}", printable(host.name), keys_line(host.key_ids),
                                    cores_text(host.cores));
     text += ports_section(host.ports);
-    if (host.peers.empty()) text += "\nPeers: none found yet\n";
+    if (host.peers.empty())
+        text +=
+            host.key_ids.empty()
+                ? "\nPeers: none found yet\n"
+                : "\nPeers: none found yet. \"braid invite\" and \"braid join\" add a host to a cluster.\n";
     for (const auto& peer : host.peers) text += peer_section(peer);
     text += applications_section(host.applications);
     for (const auto& application : host.applications) text += application_details(application);

@@ -92,26 +92,37 @@ bool has_coflows_or_fans(const engine::ApplicationStatus& application) {
            application.multicast_tx_bytes > 0 || !application.fans.empty();
 }
 
-void add_coflows_and_fans(Section& section, const std::vector<engine::ApplicationStatus>& applications) {
+using Applications = std::vector<const engine::ApplicationStatus*>;
+
+void add_coflows_and_fans(Section& section, const Applications& applications) {
     section.columns.insert(section.columns.end(), {{"COFLOWS", right}, {"FANS", right}});
     for (std::size_t index = 0; index < section.rows.size(); ++index) {
-        section.rows[index].cells.push_back(std::to_string(applications[index].coflows.size()));
-        section.rows[index].cells.push_back(std::to_string(applications[index].fans.size()));
+        section.rows[index].cells.push_back(std::to_string(applications[index]->coflows.size()));
+        section.rows[index].cells.push_back(std::to_string(applications[index]->fans.size()));
     }
+}
+
+/// Status lists it only for its totals.
+bool has_left(const engine::ApplicationStatus& application, const std::optional<Traffic>& traffic) {
+    return application.streams == 0 && !application.has_rule && traffic == Traffic{} &&
+           (application.tx_bytes > 0 || application.rx_bytes > 0);
 }
 
 Section applications_section(const Activity& activity) {
     Section section =
         traffic_section("APP", {{"WEIGHT", right}, {"CAP", right}, {"UID", right}, {"STREAMS", right}});
+    Applications shown;
     for (std::size_t index = 0; index < activity.applications.size(); ++index) {
         const engine::ApplicationStatus& application = activity.host.applications[index];
+        if (has_left(application, activity.applications[index])) continue;
+        shown.push_back(&application);
         section.rows.push_back(traffic_row(application.name, activity.applications[index],
                                            application.limited_by,
                                            {weight_cell(application), cap_cell(application),
                                             user_cell(application), std::to_string(application.streams)}));
     }
-    if (std::ranges::any_of(activity.host.applications, has_coflows_or_fans))
-        add_coflows_and_fans(section, activity.host.applications);
+    if (std::ranges::any_of(shown, [](const auto* each) { return has_coflows_or_fans(*each); }))
+        add_coflows_and_fans(section, shown);
     return section;
 }
 

@@ -5,7 +5,9 @@
 #include <systemd/sd-daemon.h>
 
 #include "cli/console.hpp"
+#include "cli/control_commands.hpp"
 #include "cli/tun/tunnel.hpp"
+#include "daemon/os/host_proof.hpp"
 
 namespace braid::cli {
 namespace {
@@ -32,6 +34,7 @@ void run_tun(std::span<const tun::InterfaceAddress> addresses) {
             poller.dispatch(static_cast<int>(left.count()));
             left = std::chrono::ceil<std::chrono::milliseconds>(due - Clock::now());
         }
+        os::prove_on_host(run_dir());  // Again, since the directory above it may have been made only now.
         if (!stopping) tunnel.maintain();
     }
 }

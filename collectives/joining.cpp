@@ -300,6 +300,8 @@ private:
             Link& accepted = mesh_.is_relayed(rank) ? hops_in_.at({rank, own_}) : accepted_.at(rank);
             Link& from_lower_rank = own_ < rank ? opened : accepted;
             Link& from_higher_rank = own_ < rank ? accepted : opened;
+            // Schedules count on a stream to hold a whole pipeline: see Pipeline.
+            if (braid_keep_send_ring(from_lower_rank.stream().get()) != 0) throw Error();
             mesh_.peers.emplace(rank, Peer{std::move(from_lower_rank), std::move(from_higher_rank)});
         }
         for (auto& [pair, onward] : hops_out_) {

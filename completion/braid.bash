@@ -39,13 +39,14 @@ _braid() {
             ;;
     esac
     case $command in
-        '') choices=(status top rate cores reload port cat perf tun plan aggregate doctor init keygen bind unbind --version) ;;
+        '') choices=(status top rate cores reload port invite join rekey evict leave cat perf tun plan aggregate doctor init keygen bind unbind --version) ;;
         status) choices=(--json) ;;
         top) choices=(--interval --count) ;;
         rate) choices=(--weight --limit) names=apps ;;
         cores) choices=(--min --max) ;;
         port) choices=(drain enable) ;;
         'port ACTION') names=ports ;;
+        evict) names=peers ;;
         cat) choices=(--listen) names=peers ;;
         perf) choices=(--server --service --seconds --streams --reverse --json) names=peers ;;
         tun) choices=(--address) ;;

@@ -28,6 +28,11 @@ local -a commands=(
     'cores:show or change how many workers may run'
     'reload:have the daemon read its configuration and its keys again'
     'port:take a NIC out of the bond, or put it back'
+    'invite:print a code that lets hosts join this cluster'
+    'join:join the cluster of the host that made a code'
+    'rekey:give the whole cluster a new key'
+    'evict:shut hosts out of the cluster'
+    'leave:make this host a cluster of one'
     'cat:join standard input and output to a stream'
     'perf:measure throughput and latency to a host'
     'tun:serve braid0, an IP interface over the bond'
@@ -55,6 +60,8 @@ case $words[1] in
     ) ;;
     cores) specs=('--min[keep this many, even when idle]:workers' '--max[use no more than this many]:workers') ;;
     port) specs=(':action:(drain enable)' ':device:_braid_names ports') ;;
+    join) specs=(':code') ;;
+    evict) specs=('*:host:_braid_names peers') ;;
     cat) specs=(
         '(-l --listen :)'{-l,--listen}'[accept one stream]:service'
         ':host:_braid_names peers' ':service'

@@ -2,6 +2,7 @@
 
 name: node-a                # default: the short host name
 run_dir: /run/braid         # client and control sockets
+state_dir: /var/lib/braid   # where the daemon keeps its own key
 
 ports:
   - enp3s0                  # short for {device: enp3s0}
@@ -15,7 +16,8 @@ ports:
 peers: [10.2.0.7]           # only where broadcast does not reach
 peer_timeout: 30s           # streams fail after this long with no path to their peer
 
-# key_file: /etc/braid/key  # from "braid keygen", the same on every host; default: none, an open cluster
+# key_file: /etc/braid/key  # a key that you copy to every host, or none for an open cluster;
+                            # default: the daemon's own, which "braid invite" and "braid join" share
 
 cores:
   cpus: [2, 3]              # default: not pinned

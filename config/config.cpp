@@ -57,17 +57,19 @@ std::filesystem::path read_path(const Field& field) {
     return field.text();
 }
 
-std::optional<std::filesystem::path> read_key_file(const Field& document, std::string_view file_name) {
+void read_key_file(const Field& document, std::string_view file_name, Config& config) {
     const Section section = document.named_entries({});
     const Field* field = find(section, "key_file");
-    if (!field) return std::nullopt;
-    // Elsewhere an empty value is the default. Here a template's unset variable would open the cluster.
+    if (!field) return;
+    // Elsewhere an empty value is the default. Here a template's unset variable would cut the host off.
     if (field->empty())
-        field->refuse("names no file: give the key's, or remove this line for an open cluster");
+        field->refuse("names no file: give the key's, or remove this line for the daemon's own key");
     if (field->text().starts_with(key_prefix) && field->text().find(':') != std::string::npos) {
         field->refuse("this is a key itself: put it in a file of its own, and name that");
     }
-    return std::filesystem::path{file_name}.parent_path() / read_path(*field);
+    config.key_source = field->text() == "none" ? KeySource::none : KeySource::file;
+    if (config.key_source == KeySource::file)
+        config.key_file = std::filesystem::path{file_name}.parent_path() / read_path(*field);
 }
 
 Ipv4Address read_address(const Field& field) {
@@ -267,13 +269,16 @@ CoreRoom core_room(const Config& config, const Machine& machine) {
 
 Config parse(const std::string& text, std::string_view file_name, const Machine& machine) {
     const Field document = Field::document(text, file_name);
-    const Section section = document.entries({"name", "run_dir", "ports", "peers", "cores", "peer_timeout",
-                                              "apps", "users", "key_file", "metrics"});
+    const Section section = document.entries({"name", "run_dir", "state_dir", "ports", "peers", "cores",
+                                              "peer_timeout", "apps", "users", "key_file", "metrics"});
 
     Config config;
     const Field* name = find(section, "name");
     config.name = name ? read_name(*name) : default_name(document, machine.host_name);
     if (const Field* run_dir = find(section, "run_dir")) config.run_dir = read_path(*run_dir);
+    const Field* state_dir = find(section, "state_dir");
+    config.state_dir = state_dir ? std::filesystem::path{file_name}.parent_path() / read_path(*state_dir)
+                                 : machine.state_dir;
     if (const Field* ports = find(section, "ports")) config.ports = read_ports(*ports);
     if (const Field* peers = find(section, "peers")) config.peers = read_peers(*peers);
     if (const Field* timeout = find(section, "peer_timeout"))
@@ -283,7 +288,7 @@ Config parse(const std::string& text, std::string_view file_name, const Machine&
     if (const Field* apps = find(section, "apps")) config.rules.applications = read_apps(*apps, machine);
     if (const Field* users = find(section, "users")) config.rules.users = read_users(*users, machine);
     if (const Field* metrics = find(section, "metrics")) config.metrics = metrics->read(parse_listen_address);
-    config.key_file = read_key_file(document, file_name);
+    read_key_file(document, file_name, config);
     return config;
 }
 

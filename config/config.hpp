@@ -15,6 +15,7 @@
 #include "base/time.hpp"
 #include "config/core_range.hpp"
 #include "config/machine.hpp"
+#include "config/values.hpp"
 #include "sched/rules.hpp"
 
 namespace braid::config {
@@ -55,17 +56,22 @@ struct Cores {
     Idle idle = Idle::sleep;
 };
 
+/// `own`: the daemon keeps its key in `state_dir`. `none`: the cluster is open.
+enum class KeySource : std::uint8_t { own, file, none };
+
 struct Config {
     std::string name;
     std::filesystem::path run_dir = "/run/braid";
+    std::filesystem::path state_dir;  ///< Empty if the user has no home, and the file names none.
     std::vector<Port> ports;
     std::vector<Ipv4Address> peers;
     Cores cores;
     Duration peer_timeout = 30s;
     sched::Rules rules;
     std::optional<std::string> metrics;  ///< Such as "127.0.0.1:9464".
-    std::optional<std::filesystem::path> key_file;
-    std::vector<Secret> keys;  ///< Only from load_with_keys().
+    KeySource key_source = KeySource::own;
+    std::optional<std::filesystem::path> key_file;  ///< With KeySource::file.
+    std::vector<Secret> keys;                       ///< That file's, and only from load_with_keys().
 };
 
 CoreRoom core_room(const Config& config, const Machine& machine);
@@ -73,11 +79,11 @@ CoreRoom core_room(const Config& config, const Machine& machine);
 /// Reads "file:line: key: what is wrong, and the fix".
 class Error : public std::runtime_error {
 public:
-    using std::runtime_error::runtime_error;
+    explicit Error(const std::string& message) : std::runtime_error(printable(message)) {}
 };
 
-/// Looks at no device or file. `file_name` is for messages, and a relative `key_file` is beside it.
-/// Throws Error.
+/// Looks at no device or file. `file_name` is for messages, and a relative `key_file` or `state_dir` is
+/// beside it. Throws Error.
 Config parse(const std::string& text, std::string_view file_name, const Machine& machine);
 
 /// Throws Error.

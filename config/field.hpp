@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,7 +20,7 @@ public:
     using Words = std::initializer_list<std::string_view>;
     using Section = std::map<std::string, Field>;
 
-    /// The whole file. `file_name` must outlive every field.
+    /// The whole file.
     static Field document(std::string text, std::string_view file_name);
 
     [[noreturn]] void refuse(std::string_view problem) const;
@@ -27,8 +28,10 @@ public:
     [[nodiscard]] int line() const { return line_; }
     [[nodiscard]] bool is_section() const { return node_.IsMap(); }
     [[nodiscard]] bool empty() const;
+    /// Empty, and not by saying so with "null" or "{}". A template's unset variable leaves that.
+    [[nodiscard]] bool blank() const;
 
-    /// A section's values by key, without those that were left empty.
+    /// A section's values by key, without those that were left empty. Here and below, `<<` merges others in.
     [[nodiscard]] Section entries(Words known_keys) const;
     /// A section whose keys the operator chooses, with those that were left empty.
     [[nodiscard]] Section named_entries(std::string_view example) const;
@@ -56,10 +59,19 @@ public:
     }
 
 private:
-    Field(const YAML::Node& node, std::string_view file_name, int line, std::string name);
+    struct File;
+    struct Merge;
+
+    Field(const YAML::Node& node, std::shared_ptr<File> file, int line, std::string name);
+
+    void add_entries(const YAML::Node& section, Merge& merge) const;
+    void merge_in(const YAML::Node& section, const Field& merge_key, Merge& merge) const;
+    void check_key(const YAML::Node& key) const;
+    void refuse_swallowed_setting(Words keys) const;
+    [[noreturn]] void refuse_as_section(std::string_view expected) const;
 
     YAML::Node node_;
-    std::string_view file_name_;
+    std::shared_ptr<File> file_;
     int line_;
     std::string name_;  ///< Such as "cores.idle".
 };

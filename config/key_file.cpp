@@ -16,7 +16,6 @@ namespace braid::config {
 namespace {
 
 constexpr std::string_view version_1 = "braid-key-1:";
-constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 constexpr std::size_t key_digits = 2 * sizeof(Secret::bytes);
 constexpr std::size_t max_key_file_bytes = 16384;
 
@@ -152,6 +151,13 @@ std::vector<Secret> read_keys(const std::filesystem::path& file) {
 Config load_with_keys(const std::filesystem::path& file, const Machine& machine) {
     Config config = load(file, machine);
     if (config.key_file) config.keys = read_keys(*config.key_file);
+    const std::filesystem::path namesake = file.parent_path() / "none";
+    if (std::error_code ignored;
+        config.key_source == KeySource::none && std::filesystem::is_regular_file(namesake, ignored)) {
+        throw Error{fmt::format(
+            R"({}: key_file: "none" opens the cluster, but {} is a file: write "./none" to use it, or remove it)",
+            file.string(), namesake.string())};
+    }
     return config;
 }
 

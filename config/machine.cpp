@@ -6,6 +6,7 @@
 
 #include <array>
 #include <climits>
+#include <cstdlib>
 #include <thread>
 
 namespace braid::config {
@@ -35,10 +36,24 @@ std::optional<sched::UserId> find_user(const std::string& name) {
     return found ? std::optional{found->pw_uid} : std::nullopt;
 }
 
+/// The service's for root and the service's user; otherwise by the XDG Base Directory Specification.
+std::filesystem::path default_state_dir() {
+    if (::geteuid() == 0 || ::geteuid() == find_user("braid")) return "/var/lib/braid";
+    for (const auto& [variable, below] :
+         {std::pair{"XDG_STATE_HOME", "braid"}, {"HOME", ".local/state/braid"}}) {
+        const char* folder = std::getenv(variable);
+        if (folder != nullptr && *folder == '/') return std::filesystem::path{folder} / below;
+    }
+    return {};
+}
+
 }  // namespace
 
 Machine this_machine() {
-    return {.host_name = host_name(), .allowed_cpus = allowed_cpus(), .find_user = find_user};
+    return {.host_name = host_name(),
+            .allowed_cpus = allowed_cpus(),
+            .find_user = find_user,
+            .state_dir = default_state_dir()};
 }
 
 }  // namespace braid::config

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -14,6 +15,7 @@ struct Machine {
     std::string host_name;
     std::vector<unsigned> allowed_cpus;  ///< The process's affinity, which lies within its cpuset.
     std::function<std::optional<sched::UserId>(const std::string& name)> find_user;
+    std::filesystem::path state_dir;  ///< This user's default. Empty if it has no home.
 };
 
 Machine this_machine();

@@ -107,6 +107,17 @@ std::string_view trimmed(std::string_view text) {
     return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
+std::string printable(std::string_view text) {
+    // fmt also adds quotes, and escapes the text's own quotes and backslashes.
+    const std::string escaped = fmt::format("{:?}", text);
+    std::string shown;
+    for (std::size_t at = 1; at + 1 < escaped.size(); ++at) {
+        if (escaped[at] == '\\' && (escaped[at + 1] == '"' || escaped[at + 1] == '\\')) ++at;
+        shown += escaped[at];
+    }
+    return shown;
+}
+
 std::optional<std::uint64_t> parse_count(std::string_view text) {
     std::uint64_t count = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);

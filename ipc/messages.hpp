@@ -10,7 +10,7 @@
 
 namespace braid::ipc {
 
-inline constexpr std::uint32_t abi_version = 1;
+inline constexpr std::uint32_t abi_version = 2;
 inline constexpr std::string_view socket_name = "client.sock";
 
 /// Whoever uses it can read and forge braid0's packets, so only root and the daemon's own user may.
@@ -82,6 +82,7 @@ struct Request {
     std::uint16_t branches = 0;  ///< How many a new fan will have.
     std::uint16_t flags = 0;
     std::uint64_t fan = 0;  ///< The `stream` of the fan that this is a branch of, if any.
+    std::uint64_t protocol = 0;
 };
 
 /// Answers a request. On a listener's socket, offers a stream as the answer to `connect` does.
@@ -110,7 +111,7 @@ struct HostRecord {
 inline constexpr std::size_t crowded_doorbell_rings = 64;
 
 // No padding, so no stray bytes leave either process.
-static_assert(sizeof(Request) == 168 && std::has_unique_object_representations_v<Request>);
+static_assert(sizeof(Request) == 176 && std::has_unique_object_representations_v<Request>);
 static_assert(sizeof(Reply) == 288 && std::has_unique_object_representations_v<Reply>);
 static_assert(sizeof(HostRecord) == 360 && std::has_unique_object_representations_v<HostRecord>);
 

@@ -46,6 +46,31 @@ struct RingCursors {
     Cursor consumed;
 };
 
+/// How much of a ring may be in use. Only that part has pages, and counts towards its user's share of memory.
+///
+/// Before it lowers `limit`, the daemon stores it and then loads the client's words. The client stores its
+/// word and then loads `limit`. So either the daemon honours the word or the client sees the lower limit.
+struct Window {
+    static constexpr std::uint64_t whole_ring = std::numeric_limits<std::uint64_t>::max();
+    /// Every ring comes to hold this many bytes at once without `needed`, however short memory is.
+    static constexpr std::size_t assured_bytes = 64 * 1024;
+    /// The bit of `hold` that forbids freeing pages. The other bits count the requests.
+    static constexpr std::uint32_t pinned = 1;
+
+    /// Daemon. Bytes may lie below this position. A rise of the send ring's ends a wait on `send.consumed`.
+    alignas(cache_line_bytes) std::atomic<std::uint64_t> limit{whole_ring};
+    /// Daemon. The latest `hold` that the user's share had no room for.
+    std::atomic<std::uint32_t> refused_hold{0};
+
+    /// Client. It cannot go on until the ring reaches this position. It rings if that is beyond `limit`.
+    alignas(cache_line_bytes) std::atomic<std::uint64_t> needed{0};
+    /// Client. A new value asks for the whole ring, for good. It has it once `limit` is `whole_ring`.
+    std::atomic<std::uint32_t> hold{0};
+
+    /// Client, of the send ring. Raised before it writes below this position, so those pages are not freed.
+    alignas(cache_line_bytes) std::atomic<std::uint64_t> claimed{0};
+};
+
 /// Why a stream failed. The values are part of the ABI.
 enum class StreamError : std::uint32_t {  // NOLINT(performance-enum-size): the width is ABI
     none = 0,
@@ -61,10 +86,10 @@ enum class StreamError : std::uint32_t {  // NOLINT(performance-enum-size): the 
     daemon_stopped = 10,
     bad_position = 11,  ///< The client stored an impossible position.
     peer_misbehaved = 12,
-    key_mismatch = 13,      ///< The two daemons share no cluster key.
-    version_mismatch = 14,  ///< Or no version of the wire format.
-    out_of_memory = 15,     ///< Its rings would have passed its user's share of memory.
-    no_receiver_left = 16,  ///< Every branch of a fan has gone.
+    key_mismatch = 13,        ///< The two daemons share no cluster key.
+    version_mismatch = 14,    ///< Or no version of the wire format.
+    peer_out_of_memory = 15,  ///< The listener's user has its whole share of memory.
+    no_receiver_left = 16,    ///< Every branch of a fan has gone.
 };
 
 /// Bits of StreamHeader::client_flags. Never cleared.
@@ -78,6 +103,7 @@ namespace daemon_flag {
 inline constexpr std::uint32_t open = 1;
 inline constexpr std::uint32_t receive_ended = 2;  ///< `receive.written` is final, and the end is clean.
 inline constexpr std::uint32_t send_refused = 4;   ///< The other client closed, and reads no more.
+inline constexpr std::uint32_t peer_died = 8;      ///< With that: it died, and a reset follows its last byte.
 }  // namespace daemon_flag
 
 /// Which of the bytes sent belong to which coflow. A byte belongs to the tag with the highest `begin` at or
@@ -111,12 +137,17 @@ struct StreamHeader {
     std::atomic<StreamError> error{StreamError::none};
     /// Of a fan: how many times each byte leaves the host. Stored before the flag `open`, and kept current.
     std::atomic<std::uint32_t> fan_copies{0};
+    /// The other end's Request::protocol. Stored before the flag `open`.
+    std::atomic<std::uint64_t> peer_protocol{0};
 
     alignas(cache_line_bytes) CoflowTags coflows;
     CompressionCounts compression;
+
+    Window send_window;
+    Window receive_window;
 };
 
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
-static_assert(sizeof(StreamHeader) == 14 * cache_line_bytes);
+static_assert(sizeof(StreamHeader) == 20 * cache_line_bytes);
 
 }  // namespace braid::ipc

@@ -189,8 +189,13 @@ int braid_next_message(braid_socket* stream, uint64_t* size, uint64_t* tag, int 
     return result;
 }
 
+int braid_keep_send_ring(braid_socket* stream) {
+    return sends(stream) ? as_stream(stream).hold_send_ring(Channel::Hold::whole) : -1;
+}
+
 ssize_t braid_send_ring(braid_socket* stream, void** start) {
     if (!is_stream(stream) || !valid_place(start)) return -1;
+    if (as_stream(stream).hold_send_ring(Channel::Hold::pinned) != 0) return -1;
     const braid::ipc::StreamMapping& mapping = as_stream(stream).mapping();
     *start = mapping.send_ring();
     return mapping.rings().send;
@@ -198,6 +203,7 @@ ssize_t braid_send_ring(braid_socket* stream, void** start) {
 
 ssize_t braid_recv_ring(braid_socket* stream, const void** start) {
     if (!is_stream(stream) || !valid_place(start)) return -1;
+    if (as_stream(stream).hold_receive_ring(Channel::Hold::pinned) != 0) return -1;
     const braid::ipc::StreamMapping& mapping = as_stream(stream).mapping();
     *start = mapping.receive_ring();
     return mapping.rings().receive;
@@ -219,6 +225,11 @@ int braid_service(const braid_socket* socket) {
 
 const char* braid_peer_name(const braid_socket* stream) {
     return is_stream(stream) ? static_cast<const Stream*>(stream)->peer_name().c_str() : nullptr;
+}
+
+uint64_t braid_peer_protocol(const braid_socket* stream) {
+    return is_stream(stream) ? static_cast<const Stream*>(stream)->mapping().header().peer_protocol.load()
+                             : 0;
 }
 
 const braid_host* braid_query(const braid_options* options) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cerrno>
+#include <thread>
 
 #include "ipc/unix_socket.hpp"
 
@@ -13,7 +14,8 @@ Channel::Channel(std::shared_ptr<DaemonConnection> daemon, const PrivateDescript
       socket_(socket),
       handle_(grant.stream),
       mapping_(std::make_shared<ipc::StreamMapping>(file, grant.rings)),
-      header_(mapping_->header()) {}
+      header_(mapping_->header()),
+      claim_(header_, grant.rings.send) {}
 
 Channel::~Channel() {
     if (socket_.inherited()) {
@@ -28,6 +30,35 @@ Channel::~Channel() {
 ipc::StreamError Channel::error() const {
     const ipc::StreamError error = header_.error.load();
     return error == ipc::StreamError::none && daemon_gone_ ? ipc::StreamError::daemon_stopped : error;
+}
+
+int Channel::hold_ring(ipc::Window& window, std::atomic<Hold>& held, Hold hold) {
+    constexpr std::chrono::microseconds look_every{100};
+    const std::lock_guard lock(hold_mutex_);
+    if (held >= hold) return 0;
+    const std::uint32_t request =
+        (window.hold.load() | ipc::Window::pinned) + 1 + (hold == Hold::pinned ? ipc::Window::pinned : 0);
+    window.hold.store(request);
+
+    const auto give_up = Patience::Clock::now() + DaemonConnection::answer_timeout;
+    for (bool rang = false;; rang = true) {
+        const bool whole = window.limit.load() == ipc::Window::whole_ring;
+        if (window.refused_hold.load() == request) return EDQUOT;
+        // The daemon has done with the rings of a stream that has failed.
+        if (whole || error() != ipc::StreamError::none) break;
+        if (Patience::Clock::now() >= give_up) return ETIMEDOUT;
+        rang ? check_daemon() : ring();
+        std::this_thread::sleep_for(look_every);
+    }
+    held = hold;
+    return 0;
+}
+
+void Channel::ask_for_window(ipc::Window& window, std::uint64_t from, std::size_t bytes) {
+    const std::uint64_t position = from + bytes;
+    if (bytes <= ipc::Window::assured_bytes || window.needed.load() == position) return;
+    window.needed.store(position);
+    if (position > window.limit.load()) ring();
 }
 
 void Channel::start_mirroring() {
@@ -49,6 +80,7 @@ bool Channel::can_read(std::size_t bytes) const {
 
 WaitResult Channel::await_data(std::size_t bytes, Patience& patience) {
     while (!can_read(bytes)) {
+        ask_for_window(header_.receive_window, header_.receive.consumed.position(), bytes);
         if (patience.may_block() || mirroring_) arm_reader(bytes);
         if (!patience.may_block()) check_daemon();
         if (can_read(bytes)) break;
@@ -92,10 +124,15 @@ void Channel::arm_reader(std::size_t bytes) {
 }
 
 std::span<std::byte> Channel::room() const {
-    const std::uint64_t consumed = header_.send.consumed.position();
     const std::uint64_t written = filled();
-    const std::uint64_t used = std::min<std::uint64_t>(written - consumed, rings().send);
-    return {mapping_->send_ring() + (written & (rings().send - 1)), rings().send - used};
+    const std::uint64_t size = claim_.end() - std::min(written, claim_.end());
+    return {mapping_->send_ring() + (written & (rings().send - 1)),
+            std::min<std::uint64_t>(size, rings().send)};
+}
+
+std::size_t Channel::ample_room() const {
+    const bool whole = header_.send_window.limit.load() == ipc::Window::whole_ring;
+    return std::min<std::size_t>(rings().send / 4, whole ? rings().send : ipc::Window::assured_bytes / 2);
 }
 
 bool Channel::sending_ended() const {
@@ -107,11 +144,13 @@ bool Channel::sending_over() const {
 }
 
 bool Channel::can_write(std::size_t bytes) const {
-    return (has(ipc::daemon_flag::open) && room().size() >= bytes) || sending_over();
+    return (has(ipc::daemon_flag::open) && claim_.reach() >= filled() + bytes) || sending_over();
 }
 
 WaitResult Channel::await_room(std::size_t bytes, std::size_t worth_waking, Patience& patience) {
-    while (!can_write(bytes)) {
+    // Room that can_write() sees may be gone by the time that it is claimed.
+    while (!can_write(bytes) || !(sending_over() || claim_.extend_to(filled() + bytes))) {
+        ask_for_window(header_.send_window, filled(), bytes);
         if (patience.may_block()) {
             arm_writer(worth_waking);
         } else if (mirroring_) {
@@ -119,7 +158,7 @@ WaitResult Channel::await_room(std::size_t bytes, std::size_t worth_waking, Pati
         } else {
             check_daemon();
         }
-        if (can_write(bytes)) break;
+        if (can_write(bytes)) continue;
         if (!patience.may_block()) return WaitResult::would_block;
         const WaitResult result = patience.until_writable(socket_.get());
         if (result != WaitResult::ready) return result;

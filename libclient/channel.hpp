@@ -7,6 +7,7 @@
 
 #include "ipc/stream_mapping.hpp"
 #include "libclient/daemon_connection.hpp"
+#include "libclient/send_claim.hpp"
 
 namespace braid::client {
 
@@ -18,6 +19,9 @@ namespace braid::client {
 /// descriptor, whenever a ring runs empty or nearly full. At no other time is a system call needed.
 class Channel {
 public:
+    /// What a program may ask of a ring for good. Each includes the one before.
+    enum class Hold : std::uint8_t { none, whole, pinned };
+
     /// A long copy is announced piece by piece, so that the daemon works alongside it.
     static constexpr std::size_t piece_bytes = 256 * 1024;
 
@@ -40,6 +44,13 @@ public:
 
     void mark_accepted() { header_.client_flags |= ipc::client_flag::accepted; }
 
+    /// Any thread. Each returns 0, or an errno. Waits for the daemon only if the ring is not whole now.
+    [[nodiscard]] int hold_send_ring(Hold hold) { return hold_ring(header_.send_window, send_hold_, hold); }
+    [[nodiscard]] int hold_receive_ring(Hold hold) {
+        return hold_ring(header_.receive_window, receive_hold_, hold);
+    }
+    [[nodiscard]] bool send_ring_pinned() const { return send_hold_ == Hold::pinned; }
+
     /// Any thread. From now on, keeps the socket's readiness exact.
     void start_mirroring();
 
@@ -53,7 +64,10 @@ public:
     void consume(std::size_t bytes);
 
     // The sending thread.
+    /// What await_room() and claim_room() have claimed. It is never taken away.
     [[nodiscard]] std::span<std::byte> room() const;
+    /// Makes the room `bytes` long, as far as the ring allows now.
+    void claim_room(std::size_t bytes) { claim_.extend_to(filled() + bytes); }
     /// The position of the room's first byte.
     [[nodiscard]] std::uint64_t filled() const { return header_.send.written.position() + held_bytes_; }
     [[nodiscard]] bool sending_ended() const;
@@ -67,11 +81,13 @@ public:
     void end_sending();
 
     /// The room at which the socket counts as writable.
-    [[nodiscard]] std::size_t ample_room() const { return rings().send / 4; }
+    [[nodiscard]] std::size_t ample_room() const;
 
 private:
     [[nodiscard]] bool can_read(std::size_t bytes) const;
     [[nodiscard]] bool can_write(std::size_t bytes) const;
+    void ask_for_window(ipc::Window& window, std::uint64_t from, std::size_t bytes);
+    int hold_ring(ipc::Window& window, std::atomic<Hold>& held, Hold hold);
     void arm_reader(std::size_t bytes);
     void arm_writer(std::size_t bytes);
     void mirror_reader();
@@ -84,11 +100,16 @@ private:
     std::uint64_t handle_;
     std::shared_ptr<ipc::StreamMapping> mapping_;
     ipc::StreamHeader& header_;
+    SendClaim claim_;
     std::atomic<std::size_t> held_bytes_{0};
     std::atomic<bool> mirroring_{false};
     std::atomic<bool> daemon_gone_{false};
 
-    // The mutexes are taken only to arm, which start_mirroring() may do from a third thread.
+    std::mutex hold_mutex_;
+    std::atomic<Hold> send_hold_{Hold::none};
+    std::atomic<Hold> receive_hold_{Hold::none};
+
+    // These mutexes are taken only to arm, which start_mirroring() may do from a third thread.
     std::mutex reader_mutex_;
     std::atomic<bool> reader_wants_many_{false};  ///< The daemon was told not to ring for a single byte.
     std::mutex writer_mutex_;

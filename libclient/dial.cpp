@@ -29,6 +29,7 @@ public:
 
     std::unique_ptr<Stream> ask(ipc::Request request, Stream::Role role) {
         request.application = ipc::Name(settings_.application);
+        request.protocol = settings_.protocol;
         auto stream = std::make_unique<Stream>(daemon_, daemon_->ask(request, answer_by()), role,
                                                settings_.compression);
         stream->set_connect_deadline(began_ + settings_.connect_timeout);

@@ -12,7 +12,8 @@ std::unique_ptr<Listener> Listener::open(std::uint16_t service, const Settings& 
                                .service = service,
                                .backlog = settings.backlog,
                                .rings = settings.rings,
-                               .application = ipc::Name(settings.application)};
+                               .application = ipc::Name(settings.application),
+                               .protocol = settings.protocol};
     try {
         auto listener =
             std::make_unique<Listener>(daemon, daemon->ask(request, answer_by), settings.compression);

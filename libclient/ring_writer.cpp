@@ -15,6 +15,11 @@ constexpr std::size_t block_worth_waiting_for = 8 * 1024;
 static_assert(BlockHeader::encoded_bytes + block_worth_waiting_for <= ipc::min_ring_bytes / 4,
               "a send must not block on a writable descriptor");
 
+/// Reserved room may be written at any time, so its pages cannot be freed while the stream is quiet. A
+/// program whose commits are smaller than this is therefore offered only a piece more, and not the whole
+/// ring.
+constexpr std::size_t bulk_commit_bytes = 64 * 1024;
+
 /// How much of a body is sure to fit, even if it comes byte by byte.
 constexpr std::size_t body_that_fits(std::size_t room) {
     return room - std::min(room, (room / least_block_bytes + 1) * BlockHeader::encoded_bytes);
@@ -62,6 +67,7 @@ std::size_t RingWriter::room_to_write(std::size_t bytes) const {
 
 std::size_t RingWriter::write(std::span<const std::byte> data) {
     if (in_blocks_) reserved_.drop(reserved_.held().size());  // Its room in the ring is being taken.
+    channel_.claim_room(std::min(data.size(), Channel::piece_bytes) + BlockHeader::encoded_bytes);
     return write_piece(data);
 }
 
@@ -128,6 +134,9 @@ std::size_t RingWriter::room_to_reserve(std::size_t bytes) const {
 }
 
 std::span<std::byte> RingWriter::reserve() {
+    const bool modest = commits_little_ && !channel_.send_ring_pinned();
+    const std::size_t offer = message_.within(modest ? Channel::piece_bytes : channel_.rings().send);
+    channel_.claim_room(in_blocks_ ? room_that_holds(offer) : offer);
     const std::span<std::byte> room = channel_.room();
     if (!in_blocks_) return room.first(message_.within(room.size()));
 
@@ -142,6 +151,7 @@ std::size_t RingWriter::reserved_bytes() const {
 }
 
 void RingWriter::commit(std::size_t bytes) {
+    commits_little_ = bytes < bulk_commit_bytes;
     if (!in_blocks_ || bytes == 0) return publish(bytes, bytes);
     for (auto left = reserved_.held().first(bytes); !left.empty();) left = left.subspan(write_piece(left));
     reserved_.drop(bytes);

@@ -31,7 +31,7 @@ public:
 
     /// The room that reserve() needs to offer `bytes`.
     [[nodiscard]] std::size_t room_to_reserve(std::size_t bytes) const;
-    /// Empty if this process is out of memory.
+    /// Needs that room. Empty if this process is out of memory.
     std::span<std::byte> reserve();
     [[nodiscard]] std::size_t reserved_bytes() const;
     void commit(std::size_t bytes);
@@ -55,6 +55,7 @@ private:
 
     bool counted_ = false;  ///< In the totals, which are of messages alone.
     bool in_blocks_ = false;
+    bool commits_little_ = false;  ///< The last commit was small.
     std::uint64_t raw_block_left_ = 0;
     /// What reserve() has offered of a message in blocks. The ring has room for it, however it is committed.
     StagingRing reserved_;

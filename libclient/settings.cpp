@@ -101,6 +101,7 @@ Settings Settings::from(const braid_options* given) {
         .recv_timeout_ms = options.recv_timeout_ms,
         .compression = compression_from(options.compression),
         .multicast = multicast_from(options.multicast),
+        .protocol = options.protocol,
     };
     if (settings.run_dir.empty()) settings.run_dir = "/run/braid";
     if (settings.application.empty()) settings.application = program_name(own_command_line());

@@ -27,6 +27,7 @@ struct Settings {
     std::uint32_t recv_timeout_ms = 0;
     Compression compression = Compression::off;
     bool multicast = true;
+    std::uint64_t protocol = 0;
 };
 
 }  // namespace braid::client

@@ -49,6 +49,16 @@ int Stream::pollable_descriptor() {
     return socket().get();
 }
 
+int Stream::report_hold(int error) {
+    if (error == 0) return 0;
+    if (error == ETIMEDOUT)
+        return fail(error, "braidd does not answer: check that it is not stopped or stuck");
+    return fail(
+        error,
+        "this user has reached the limit of memory in rings, and cannot keep another whole: close some "
+        "streams, or ask for smaller rings");
+}
+
 int Stream::set_coflow(std::uint64_t id, std::uint64_t size) {
     if (role_ != Role::two_way) {
         return fail(EOPNOTSUPP,
@@ -136,7 +146,7 @@ int Stream::shutdown() {
     // Once the peer has closed, there is nobody left to tell, and a later error changes nothing.
     const bool failed =
         channel_.error() != ipc::StreamError::none && !channel_.has(ipc::daemon_flag::send_refused);
-    if (failed) return fail_with_stream_error();
+    if (failed || channel_.has(ipc::daemon_flag::peer_died)) return fail_with_stream_error();
     if (!channel_.has(ipc::daemon_flag::open)) return fail(ENOTCONN, still_connecting);
     channel_.end_sending();
     return 0;
@@ -262,7 +272,10 @@ void Stream::consume(std::size_t bytes) {
 }
 
 int Stream::fail_with_stream_error() const {
-    const auto [code, text] = explain(channel_.error());
+    // A dead peer's reset waits behind its last bytes, but sending fails at once.
+    const bool reset_due =
+        channel_.error() == ipc::StreamError::none && channel_.has(ipc::daemon_flag::peer_died);
+    const auto [code, text] = explain(reset_due ? ipc::StreamError::reset : channel_.error());
     if (role_ != Role::fan)
         return fail(code, {peer_name_, ", service ", std::to_string(service()), ": ", text});
 
@@ -277,7 +290,7 @@ int Stream::fail_with_stream_error() const {
 
 int Stream::fail_sending() const {
     if (channel_.sending_ended()) return fail(EPIPE, "cannot send after braid_shutdown");
-    if (channel_.has(ipc::daemon_flag::send_refused)) {
+    if (channel_.has(ipc::daemon_flag::send_refused) && !channel_.has(ipc::daemon_flag::peer_died)) {
         return fail(EPIPE, {"the program on ", peer_name_, " has closed the stream, and reads no more"});
     }
     return fail_with_stream_error();

@@ -31,6 +31,9 @@ public:
     int finish_connect(int flags);
     int pollable_descriptor() override;
 
+    int hold_send_ring(Channel::Hold hold) { return report_hold(channel_.hold_send_ring(hold)); }
+    int hold_receive_ring(Channel::Hold hold) { return report_hold(channel_.hold_receive_ring(hold)); }
+
     int set_coflow(std::uint64_t id, std::uint64_t size);
     [[nodiscard]] int fan_copies() const;
 
@@ -50,6 +53,8 @@ private:
         std::weak_ptr<const ipc::StreamMapping> mapping;
         std::string name;
     };
+
+    static int report_hold(int error);
 
     /// Each says why nothing more can be done, as a call's result.
     [[nodiscard]] int fail_with_stream_error() const;

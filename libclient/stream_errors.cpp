@@ -38,17 +38,19 @@ Explanation explain(ipc::StreamError error) {
         case peer_misbehaved: return {EPROTO, "that host's braidd broke the protocol: see its log"};
         case key_mismatch:
             return {EACCES,
-                    "key mismatch, as that host and this one share no cluster key: see \"braid status\", and "
-                    "give both the same key_file"};
+                    "key mismatch: that host is seen but not joined: run \"sudo braid invite\" on a "
+                    "member, then \"sudo braid join\" with its code on the newcomer (hosts with key_file "
+                    "need the same key)"};
         case version_mismatch:
             return {
                 EPROTONOSUPPORT,
                 "that host's braidd speaks another protocol version: install the same version of Braid on "
                 "both"};
-        case out_of_memory:
-            return {EDQUOT,
-                    "this user has reached the limit of memory in rings: close some streams, or ask for "
-                    "smaller rings"};
+        case peer_out_of_memory:
+            return {
+                ECONNREFUSED,
+                "connection refused, as the listener's user has reached its quota of memory in rings on that "
+                "host: close some streams there, or let their readers catch up"};
         case no_receiver_left:
             return {ENOTCONN, "no receiver is left: braid_recv on each branch says why it was dropped"};
         case none: break;

@@ -151,7 +151,7 @@ Diagnosis diagnose(const System& system, const Inventory& inventory, const Consu
 
     if (diagnosis.run_dir.empty()) diagnosis.run_dir = config.value_or(config::Config{}).run_dir;
     check_daemon(system, consultation, diagnosis);
-    if (config) check_keys(system, config->key_file, diagnosis.running_key_ids, diagnosis.findings);
+    if (config) check_keys(system, *config, diagnosis.running_key_ids, diagnosis.findings);
     if (config && config->key_file && is_for_service(system, consultation.config_file)) {
         check_key_for_service(system, consultation.machine, *config->key_file, diagnosis.findings);
     }

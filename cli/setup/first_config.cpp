@@ -125,11 +125,15 @@ std::string port_text(const Entry& entry, const NicFacts& facts, std::size_t& sp
     return text;
 }
 
-std::string other_settings(const std::string& run_dir, const std::string& key_file) {
+std::string other_settings(const std::string& run_dir, const KeySettings& keys) {
     return setting("# name: node-a", "default: the short host name") +
            (run_dir.empty() ? "" : setting("run_dir: " + yaml_text(run_dir), "from BRAID_RUN_DIR")) +
-           (key_file.empty() ? setting("# key_file: /etc/braid/key", "without one, the cluster is open")
-                             : setting("key_file: " + yaml_text(key_file), "the same key on every host")) +
+           (keys.state_dir.empty()
+                ? ""
+                : setting("state_dir: " + yaml_text(keys.state_dir), "for the daemon's own key")) +
+           (keys.key_file.empty()
+                ? ""
+                : setting("key_file: " + yaml_text(keys.key_file), "the same on every host")) +
            setting("# peers: [10.2.0.7]", "only where broadcast does not reach") +
            setting("# cores: {min: 1, max: 2}", "how many workers may run") +
            setting("# apps:", "shares and caps, by application") +
@@ -141,7 +145,7 @@ std::string other_settings(const std::string& run_dir, const std::string& key_fi
 
 FirstConfig first_config(const System& system, const Inventory& inventory,
                          const std::vector<std::string>& names, const std::string& run_dir,
-                         const std::string& key_file) {
+                         const KeySettings& keys) {
     std::vector<Entry> entries = named_entries(system, inventory, names);
     if (names.empty()) {
         for (const Nic& nic : inventory.nics()) entries.push_back(appraise(system, inventory, nic));
@@ -171,7 +175,7 @@ FirstConfig first_config(const System& system, const Inventory& inventory,
     }
     const std::string text =
         "# Written by \"braid init\". Check it with \"braid doctor\". See braid.yaml(5) for every key.\n\n" +
-        ("ports:\n" + ports) + left_out + '\n' + other_settings(run_dir, key_file);
+        ("ports:\n" + ports) + left_out + '\n' + other_settings(run_dir, keys);
     return {text,
             config::parse(text, "the new configuration", {.host_name = "any", .allowed_cpus = {0}}).ports};
 }

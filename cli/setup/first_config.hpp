@@ -11,11 +11,17 @@ struct FirstConfig {
     std::vector<config::Port> ports;  ///< As the daemon will read them.
 };
 
-/// With no names, chooses the NICs. An empty `run_dir` is the default, and an empty `key_file` is none.
+/// As the file spells them. What is empty is left at its default.
+struct KeySettings {
+    std::string key_file;
+    std::string state_dir;
+};
+
+/// With no names, chooses the NICs. An empty `run_dir` is the default.
 /// Throws std::runtime_error.
 FirstConfig first_config(const System& system, const Inventory& inventory,
                          const std::vector<std::string>& names, const std::string& run_dir = "",
-                         const std::string& key_file = "");
+                         const KeySettings& keys = {});
 
 /// Never leaves half a file. Throws std::runtime_error.
 void save_config(const System& system, const std::filesystem::path& file, const std::string& text,

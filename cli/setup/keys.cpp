@@ -52,7 +52,7 @@ fs::path without_links(const System& system, const fs::path& file) {
 }  // namespace
 
 std::string key_id(const Secret& key) {
-    return fmt::format("{:08x}", static_cast<std::uint32_t>(wire::ClusterKey{key}.id));
+    return wire::to_string(wire::ClusterKey{key}.id);
 }
 
 std::string write_new_key(const System& system, const fs::path& file) {
@@ -76,14 +76,20 @@ std::string install_key_command(const fs::path& file) {
                        config::usual_key_file);
 }
 
-void check_keys(const System& system, const std::optional<fs::path>& key_file,
+void check_keys(const System& system, const config::Config& config,
                 const std::optional<std::vector<std::string>>& running_ids, Findings& findings) {
+    const bool open = config.key_source == config::KeySource::none;
+    const std::optional<fs::path>& key_file = config.key_file;
     std::vector<std::string> ids;
-    if (!key_file) {
+    if (open) {
         findings.push_back(
             {Severity::note, "key",
-             "without key_file the cluster is open: any host on its networks can join, and read the traffic",
-             "", R"(make a key with "braid keygen", copy it to every host, and name it in key_file)"});
+             R"(with "key_file: none" the cluster is open: any host on its networks can join, and read the traffic)",
+             "",
+             R"(remove that line on every host, restart the daemons, and use "braid invite" and "braid join")"});
+    } else if (!key_file) {
+        // The daemon's own key is whichever it runs with.
+        ids = running_ids.value_or(ids);
     } else if (::access(system.locate(*key_file).c_str(), R_OK) != 0 && errno == EACCES) {
         findings.push_back({Severity::note, "key", "this user may not read " + key_file->string(), "",
                             "run this with sudo"});
@@ -92,18 +98,18 @@ void check_keys(const System& system, const std::optional<fs::path>& key_file,
         try {
             for (const Secret& key : config::read_keys(system.locate(*key_file))) ids.push_back(key_id(key));
         } catch (const config::Error& error) {
-            findings.push_back({Severity::error, "key", error.what(), "", R"(see "Keys" in braidd(8))"});
+            findings.push_back(
+                {Severity::error, "key", error.what(), "", R"(see "The key file" in braidd(8))"});
             return;
         }
     }
-    if (!running_ids || std::ranges::is_permutation(ids, *running_ids)) return;
-    if (ids.empty() || running_ids->empty()) {
+    if (!running_ids) return;
+    if (open != running_ids->empty()) {
         findings.push_back({Severity::warning, "key",
-                            ids.empty()
-                                ? "the running daemon has a key, which the configuration does not name"
-                                : "the running daemon is open, although the configuration has a key",
+                            open ? "the running daemon has a key, although the configuration is open"
+                                 : "the running daemon is open, although the configuration is not",
                             "", "restart it, which ends its streams"});
-    } else {
+    } else if (!std::ranges::is_permutation(ids, *running_ids)) {
         findings.push_back({Severity::warning, "key",
                             "the running daemon has other keys than " + key_file->string(),
                             "sudo braid reload", ""});

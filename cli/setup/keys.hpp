@@ -4,7 +4,7 @@
 #include "base/secret.hpp"
 #include "cli/setup/finding.hpp"
 #include "cli/setup/system.hpp"
-#include "config/machine.hpp"
+#include "config/config.hpp"
 
 namespace braid::setup {
 
@@ -18,7 +18,7 @@ std::string write_new_key(const System& system, const std::filesystem::path& fil
 std::string install_key_command(const std::filesystem::path& file);
 
 /// `running_ids` are the daemon's keys, if one answers.
-void check_keys(const System& system, const std::optional<std::filesystem::path>& key_file,
+void check_keys(const System& system, const config::Config& config,
                 const std::optional<std::vector<std::string>>& running_ids, Findings& findings);
 
 /// Whether braid.service, with its own user and its narrow view of the files, could open `key_file`.

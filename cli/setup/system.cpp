@@ -15,6 +15,7 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "config/save_file.hpp"
 #include "ipc/descriptor.hpp"
 
 namespace braid::setup {
@@ -108,18 +109,8 @@ void System::save(const fs::path& file, std::string_view text, bool replace, mod
     if (target.has_parent_path() && fs::create_directories(target.parent_path(), error)) {
         ::chmod(target.parent_path().c_str(), 0755);  // Whatever the umask: the service is not root.
     }
+    if (!error) error = config::save_file(target, text, {.mode = mode, .replace = replace});
     if (error) throw std::system_error(error, attempt);
-
-    std::string draft = target.string() + ".XXXXXX";
-    const ipc::Descriptor opened{::mkostemp(draft.data(), O_CLOEXEC)};
-    if (!opened) throw_errno(attempt);
-    // link() never replaces, on any file system.
-    const bool saved = ::fchmod(opened.get(), mode) == 0 && write_all(opened, text) &&
-                       ::fsync(opened.get()) == 0 &&
-                       (replace ? ::rename : ::link)(draft.c_str(), target.c_str()) == 0;
-    const int cause = errno;
-    ::unlink(draft.c_str());
-    if (!saved) throw std::system_error(cause, std::generic_category(), attempt);
 }
 
 void System::write_attribute(const fs::path& file, const std::string& value) {

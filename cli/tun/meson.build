@@ -11,4 +11,5 @@ tun_dep = declare_dependency(
     'tun', 'inlet.cpp', 'interface.cpp', 'outlet.cpp', 'tunnel.cpp',
     dependencies: [cli_setup_dep, fmt_dep, ipc_dep, libbraid_dep, dependency('libmnl'), tun_policy_dep],
   ),
+  dependencies: os_dep,
 )

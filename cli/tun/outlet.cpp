@@ -12,7 +12,9 @@ Outlet::Way::Way(Stream connecting, ipc::Poller& poller, ipc::Poller::Handler on
     : stream(std::move(connecting)),
       watch(poller, stream.fd(), EPOLLIN | EPOLLOUT | EPOLLET, std::move(on_event)) {
     void* ring = nullptr;
-    ring_bytes = static_cast<std::size_t>(braid_send_ring(stream.get(), &ring));
+    const ssize_t size = braid_send_ring(stream.get(), &ring);
+    if (size < 0) throw Error();
+    ring_bytes = static_cast<std::size_t>(size);
 }
 
 std::span<std::byte> Outlet::Way::room(std::size_t at_least) const {

@@ -16,7 +16,7 @@ namespace {
 constexpr std::uint64_t own_descriptors = 512;
 constexpr std::uint64_t own_mappings = 4096;
 constexpr std::uint64_t default_max_map_count = 65530;
-/// What malloc takes for a moment to add a heap to a thread's arena.
+/// For the heap to grow in, and for the stacks of the threads that the control service starts.
 constexpr Bytes own_address_space = 128 * mebibyte;
 
 std::optional<std::uint64_t> first_number_in(const std::filesystem::path& file) {

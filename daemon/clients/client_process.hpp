@@ -29,6 +29,7 @@ struct StreamTerms {
     std::shared_ptr<ClientProcess> process;
     engine::ApplicationId application;
     ipc::RingSizes rings;
+    std::uint64_t protocol = 0;
 };
 
 }  // namespace braid::clients

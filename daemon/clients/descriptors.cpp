@@ -3,23 +3,18 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "daemon/os/listening_socket.hpp"
 #include "ipc/failure.hpp"
 #include "ipc/unix_socket.hpp"
 
 namespace braid::clients {
-
-void refuse_descriptors(int socket) {
-    constexpr int so_passrights = 83;  // Older headers lack it.
-    const int allowed = 0;
-    ::setsockopt(socket, SOL_SOCKET, so_passrights, &allowed, sizeof allowed);
-}
 
 SocketPair make_socket_pair(int type, int client_send_buffer_bytes) {
     std::array<int, 2> ends{};
     if (::socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()) != 0) {
         throw ipc::Failure::of_system_call("braidd cannot make a socket");
     }
-    refuse_descriptors(ends[0]);
+    os::refuse_descriptors(ends[0]);
     ipc::set_send_buffer(ends[1], client_send_buffer_bytes);
     return {ipc::Descriptor(ends[0]), ipc::Descriptor(ends[1])};
 }

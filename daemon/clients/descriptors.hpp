@@ -12,10 +12,6 @@ struct SocketPair {
     ipc::Descriptor client_end;
 };
 
-/// Whoever holds the last reference to a file waits while it closes, and a socket sent through itself never
-/// closes. Kernels before 6.16 cannot refuse. A listening socket passes the setting on.
-void refuse_descriptors(int socket);
-
 SocketPair make_socket_pair(int type, int client_send_buffer_bytes);
 
 /// Zeros, which take no memory until they are touched. Nobody can change its size, so a client cannot

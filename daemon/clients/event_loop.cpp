@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#include "daemon/os/memory_shortage.hpp"
 #include "ipc/failure.hpp"
 
 namespace braid::clients {
@@ -42,7 +43,13 @@ void EventLoop::post(engine::IncomingStream incoming) {
         lock.unlock();
         return streams_.refuse(incoming, ipc::StreamError::no_listener);
     }
-    inbox_.push_back(std::move(incoming));
+    try {
+        inbox_.push_back(std::move(incoming));
+    } catch (const std::bad_alloc&) {
+        lock.unlock();
+        // NOLINTNEXTLINE(bugprone-use-after-move): a push_back() that fails has moved nothing.
+        return streams_.refuse(incoming, ipc::StreamError::peer_out_of_resources);
+    }
     lock.unlock();
     ::eventfd_write(inbox_event_.get(), 1);
 }
@@ -69,7 +76,13 @@ void EventLoop::read_inbox() {
     const bool stop = stop_requested_;
     lock.unlock();
 
-    for (const engine::IncomingStream& incoming : arrivals) listeners_.offer(incoming);
+    for (const engine::IncomingStream& incoming : arrivals) {
+        if (os::short_of_memory) {
+            streams_.refuse(incoming, ipc::StreamError::peer_out_of_resources);
+        } else {
+            listeners_.offer(incoming);
+        }
+    }
     if (stop) reception_.reset();
 }
 

@@ -57,10 +57,35 @@ void ListenerTable::offer(const engine::IncomingStream& incoming) {
         StreamTable::NewStream accepted = streams_.accept(incoming, listener->terms);
         listener->backlog.push_back({accepted.stream, std::move(descriptors)});
         listener->unsent.push_back(std::move(accepted.parcel));
+    } catch (const ipc::Failure& failure) {
+        const auto* quota = dynamic_cast<const QuotaReached*>(&failure);
+        streams_.log_refusal("refused a stream from " + incoming.peer_name + " to \"" +
+                             listener->terms.application.name + "\": " + failure.what());
+        return streams_.refuse(incoming, quota != nullptr && quota->resource() == Resource::memory_bytes
+                                             ? ipc::StreamError::peer_out_of_memory
+                                             : ipc::StreamError::peer_out_of_resources);
     } catch (const std::exception&) {
         return streams_.refuse(incoming, ipc::StreamError::peer_out_of_resources);
     }
     listener->send_offers();
+}
+
+void ListenerTable::close_all() {
+    for (const auto& [service, listener] : listeners_) {
+        if (listener->unsent.empty()) continue;
+        // An offer outlives the daemon only in the socket. Without CAP_NET_ADMIN, net.core.wmem_max bounds
+        // that.
+        constexpr int room_for_any_backlog = 64 * 1024 * 1024;
+        const int socket = listener->socket.get();
+        if (::setsockopt(socket, SOL_SOCKET, SO_SNDBUFFORCE, &room_for_any_backlog, sizeof(int)) != 0)
+            ipc::set_send_buffer(socket, room_for_any_backlog);
+        listener->send_offers();
+        if (listener->unsent.empty()) continue;
+        streams_.log_loss("undelivered: " + std::to_string(listener->unsent.size()) +
+                          " streams in the backlog of \"" + listener->terms.application.name +
+                          "\": this daemon is stopping");
+    }
+    listeners_.clear();
 }
 
 /// Asks the socket itself, because a close must count at once, even before its event has been handled.

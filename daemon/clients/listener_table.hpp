@@ -21,7 +21,8 @@ public:
     /// Accepts the stream into its listener's backlog, or refuses it.
     void offer(const engine::IncomingStream& incoming);
 
-    void close_all() { listeners_.clear(); }
+    /// Their clients can still accept what is in the backlogs.
+    void close_all();
 
 private:
     static constexpr Service first_picked_service = 32768;

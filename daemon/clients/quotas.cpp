@@ -4,8 +4,6 @@
 #include <atomic>
 #include <string>
 
-#include "ipc/failure.hpp"
-
 namespace braid::clients {
 namespace {
 
@@ -34,7 +32,7 @@ Limit limit_on(Resource resource, const UserLimits& limits) {
         case Resource::memory_bytes: break;
     }
     return {limits.shared_memory_bytes,
-            "bytes of memory in rings: close some streams, or ask for smaller rings"};
+            "bytes of memory in rings: close some streams, or let their readers catch up"};
 }
 
 }  // namespace
@@ -50,30 +48,52 @@ struct Quotas::Pool {
 struct Charge::Account {
     std::shared_ptr<Quotas::Pool> pool;
     std::atomic<std::uint64_t> used{0};
+    std::atomic<std::uint64_t> from_reserve{0};  ///< A part of `used`.
 
-    /// However many users take all that they may, some is left for the next.
-    [[nodiscard]] std::uint64_t limit() const {
+    [[nodiscard]] std::uint64_t limit(Share share) const {
         const std::uint64_t capacity = pool->capacity;
         if (!pool->shared) return capacity;
         const std::uint64_t all = pool->used;
         const std::uint64_t others = all - std::min(all, used.load());
-        return (capacity - std::min(capacity, others)) / 4 * 3;
+        return (capacity - std::min(capacity, others)) / 4 * static_cast<std::uint64_t>(share) / 4;
     }
 };
 
 Charge::~Charge() {
-    if (!account_) return;
-    account_->pool->used -= amount_;
-    account_->used -= amount_;
+    if (account_) shrink(amount_);
 }
 
-bool Charge::grow(std::uint64_t amount) {
+void Charge::shrink(std::uint64_t amount) {
+    account_->pool->used -= amount;
+    account_->used -= amount;
+    amount_ -= amount;
+    const std::uint64_t repaid = std::min(amount, from_reserve_);
+    account_->from_reserve -= repaid;
+    from_reserve_ -= repaid;
+}
+
+bool Charge::grow(std::uint64_t amount, Share share) {
     // Two threads may both pass, which overdraws the account by one step at most.
-    if (account_->used + amount > account_->limit()) return false;
+    if (account_->used + amount > account_->limit(share)) return false;
+    add(amount);
+    return true;
+}
+
+bool Charge::grow_from_reserve(std::uint64_t amount) {
+    const std::uint64_t capacity = account_->pool->capacity;
+    const std::uint64_t free = capacity - std::min(capacity, account_->pool->used.load());
+    const std::uint64_t borrowed = account_->from_reserve;
+    if (borrowed + amount > (free + borrowed) / 2) return false;
+    add(amount);
+    account_->from_reserve += amount;
+    from_reserve_ += amount;
+    return true;
+}
+
+void Charge::add(std::uint64_t amount) {
     account_->used += amount;
     account_->pool->used += amount;
     amount_ += amount;
-    return true;
 }
 
 Charge Quotas::charge(std::uint32_t user, Resource resource, std::uint64_t amount) {
@@ -92,8 +112,9 @@ Charge Quotas::charge(std::uint32_t user, Resource resource, std::uint64_t amoun
     pool->capacity = limit.amount;
     Charge charge(account);
     if (charge.grow(amount)) return charge;
-    throw ipc::Failure(limit.error, "user " + std::to_string(user) + " has reached the limit of " +
-                                        std::to_string(account->limit()) + " " + limit.unit_and_fix);
+    throw QuotaReached(resource, limit.error,
+                       "user " + std::to_string(user) + " has reached the limit of " +
+                           std::to_string(account->limit(Share::usual)) + " " + limit.unit_and_fix);
 }
 
 }  // namespace braid::clients

@@ -4,7 +4,6 @@
 #include <linux/sockios.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 
 #include <limits>
 #include <span>
@@ -13,6 +12,8 @@
 
 #include "daemon/clients/descriptors.hpp"
 #include "daemon/clients/host_records.hpp"
+#include "daemon/os/host_proof.hpp"
+#include "daemon/os/memory_shortage.hpp"
 #include "ipc/failure.hpp"
 
 namespace braid::clients {
@@ -20,20 +21,6 @@ namespace {
 
 /// Its connection, and both ends of its doorbell.
 constexpr std::uint64_t descriptors_per_process = 3;
-
-ipc::Descriptor listen_at(const std::filesystem::path& path) {
-    ::unlink(path.c_str());
-    ipc::Descriptor socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    if (socket) refuse_descriptors(socket.get());
-    const ipc::DaemonAddress address(path.parent_path());
-    if (!socket || !address || ::bind(socket.get(), address.get(), address.size()) != 0 ||
-        ::chmod(path.c_str(), 0666) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
-        const std::string cause = std::generic_category().message(errno);
-        throw std::runtime_error("cannot make the client socket " + path.string() + ": " + cause +
-                                 ": set run_dir to a directory that braidd may write");
-    }
-    return socket;
-}
 
 ipc::Descriptor any_descriptor(int original) {
     return ipc::Descriptor(::fcntl(original, F_DUPFD_CLOEXEC, 0));
@@ -49,12 +36,20 @@ ipc::Parcel refusal(const std::exception& cause) {
     ipc::Parcel parcel;
     parcel.reply.error = failure != nullptr ? failure->code() : ENOMEM;
     parcel.reply.text =
-        decltype(parcel.reply.text)(failure != nullptr ? cause.what() : "braidd is out of memory");
+        decltype(parcel.reply.text)(failure != nullptr ? cause.what() : os::out_of_memory_text);
     return parcel;
+}
+
+void require_memory() {
+    if (os::short_of_memory) throw std::bad_alloc();
 }
 
 void require(bool condition, const char* complaint) {
     if (!condition) throw ipc::Failure(EINVAL, complaint);
+}
+
+bool is_root_or_own(uid_t user) {
+    return user == 0 || user == ::geteuid();
 }
 
 StreamTerms checked_terms(const std::shared_ptr<ClientProcess>& process, const ipc::Request& request) {
@@ -63,11 +58,8 @@ StreamTerms checked_terms(const std::shared_ptr<ClientProcess>& process, const i
             "an application's name is 1 to 63 printable ASCII characters");
     require(ipc::is_ring_size(request.rings.send) && ipc::is_ring_size(request.rings.receive),
             "a ring's size is a power of two from 64 KiB to 64 MiB");
-    if (request.service == ipc::tunnel_service && process->user != 0 && process->user != ::geteuid()) {
-        throw ipc::Failure(EACCES,
-                           "service 4 is kept for \"braid tun\", run by root or by braidd's own user");
-    }
-    return {process, {std::string(request.application.view()), process->user}, request.rings};
+    return {
+        process, {std::string(request.application.view()), process->user}, request.rings, request.protocol};
 }
 
 engine::FanSetup checked_fan(const ipc::Request& request) {
@@ -80,23 +72,16 @@ engine::FanSetup checked_fan(const ipc::Request& request) {
 
 Reception::Reception(const std::filesystem::path& run_dir, const Services& services)
     : services_(services),
-      path_(run_dir / ipc::socket_name),
-      socket_(listen_at(path_)),
-      watch_(services.poller, socket_.get(), EPOLLIN, [this](std::uint32_t) { on_arrival(); }),
-      spare_(any_descriptor(socket_.get())) {}
-
-Reception::~Reception() {
-    ::unlink(path_.c_str());
-}
+      run_dir_(run_dir),
+      socket_(run_dir / ipc::socket_name, SOCK_SEQPACKET),
+      watch_(services.poller, socket_.descriptor(), EPOLLIN, [this](std::uint32_t) { on_arrival(); }),
+      spare_(any_descriptor(socket_.descriptor())) {}
 
 void Reception::on_arrival() {
-    const auto take = [this] {
-        return ipc::Descriptor(::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    };
-    ipc::Descriptor socket = take();
+    ipc::Descriptor socket = socket_.accept(SOCK_CLOEXEC);
     if (!socket && errno != EAGAIN) {
         spare_.reset();
-        socket = take();
+        socket = socket_.accept(SOCK_CLOEXEC);
         // The newcomer is still queued, so without a pause this thread would spin.
         if (!socket) std::this_thread::sleep_for(10ms);
     }
@@ -106,11 +91,12 @@ void Reception::on_arrival() {
         ipc::send_parcel(socket.get(), refusal(cause));
         socket.reset();
     }
-    if (!spare_) spare_ = any_descriptor(socket_.get());
+    if (!spare_) spare_ = any_descriptor(socket_.descriptor());
 }
 
 /// Takes the socket only if it succeeds.
 void Reception::admit(ipc::Descriptor& socket) {
+    require_memory();
     ucred credentials{};
     socklen_t size = sizeof credentials;
     if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) {
@@ -127,6 +113,9 @@ void Reception::admit(ipc::Descriptor& socket) {
         std::make_shared<ClientProcess>(credentials.uid, std::move(charge), std::move(descriptors),
                                         services_.doorbells, std::move(doorbell.daemon_end));
     connection->doorbell = std::move(doorbell.client_end);
+    if (is_root_or_own(credentials.uid) && os::may_be_on_host(run_dir_, credentials.pid)) {
+        connection->privileged_process = credentials.pid;
+    }
     connection->watch.emplace(services_.poller, socket.get(), EPOLLIN,
                               [this, connection](std::uint32_t) { on_request(connection); });
     connection->socket = std::move(socket);
@@ -151,6 +140,7 @@ void Reception::on_request(std::list<Connection>::iterator connection) {
                 EPROTO, "braidd speaks client version " + std::to_string(ipc::abi_version) +
                             ", and this request does not: install libbraid and braidd from one release");
         }
+        require_memory();
         parcel = answer(*connection, request);
     } catch (const std::exception& cause) {
         parcel = refusal(cause);
@@ -177,6 +167,7 @@ ipc::Parcel Reception::answer(Connection& connection, const ipc::Request& reques
     const bool greeted = !connection.doorbell;
     require(greeted != (request.kind == ipc::RequestKind::hello), "hello comes first, and once");
     const auto service = static_cast<Service>(request.service);
+    if (greeted && request.service == ipc::tunnel_service) require_tunnel_rights(connection);
 
     switch (request.kind) {
         case ipc::RequestKind::hello: return {{}, {std::move(connection.doorbell)}};
@@ -196,6 +187,15 @@ ipc::Parcel Reception::answer(Connection& connection, const ipc::Request& reques
         case ipc::RequestKind::query: return answer_query();
     }
     throw ipc::Failure(EOPNOTSUPP, "braidd does not know this request: upgrade it");
+}
+
+/// Whoever has the tunnel's service can forge any packet on a peer's braid0.
+void Reception::require_tunnel_rights(const Connection& connection) const {
+    if (connection.privileged_process && os::is_on_host(run_dir_, *connection.privileged_process)) return;
+    throw ipc::Failure(
+        EACCES,
+        "service 4 is kept for \"braid tun\", run by root or by braidd's own user, on the host "
+        "and not in a container");
 }
 
 ipc::Parcel Reception::answer_query() const {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "daemon/clients/listener_table.hpp"
+#include "daemon/os/listening_socket.hpp"
 
 namespace braid::clients {
 
@@ -24,7 +25,6 @@ public:
     Reception(const std::filesystem::path& run_dir, const Services& services);
     Reception(const Reception&) = delete;
     Reception& operator=(const Reception&) = delete;
-    ~Reception();
 
 private:
     struct Connection {
@@ -32,6 +32,9 @@ private:
         std::shared_ptr<ClientProcess> process;
         ipc::Descriptor doorbell;  ///< The client's end, until its hello fetches it.
         std::optional<ipc::Poller::Watch> watch;
+        /// Set if the process may be on the host, with the tunnel's rights. That is seen as it connects,
+        /// since a connection can outlive its process, whose id then goes to another.
+        std::optional<pid_t> privileged_process;
     };
 
     void on_arrival();
@@ -39,11 +42,12 @@ private:
     void on_request(std::list<Connection>::iterator connection);
     void hang_up_with_reply_unread(std::list<Connection>::iterator connection);
     ipc::Parcel answer(Connection& connection, const ipc::Request& request);
+    void require_tunnel_rights(const Connection& connection) const;
     [[nodiscard]] ipc::Parcel answer_query() const;
 
     Services services_;
-    std::filesystem::path path_;
-    ipc::Descriptor socket_;
+    std::filesystem::path run_dir_;
+    os::ListeningSocket socket_;
     ipc::Poller::Watch watch_;
     ipc::Descriptor spare_;  ///< Given up when descriptors run out, to tell a newcomer so.
     std::list<Connection> connections_;

@@ -1,9 +1,10 @@
 #include "daemon/clients/shared_stream.hpp"
 
-#include <sys/mman.h>
+#include <unistd.h>
 
 #include <memory>
 
+#include "daemon/transport/ring_window.hpp"
 #include "ipc/unix_socket.hpp"
 
 namespace braid::clients {
@@ -11,24 +12,33 @@ namespace {
 
 /// See ipc::StreamMapping.
 constexpr std::uint64_t mappings_per_stream = 3;
-/// The header's page, and each ring's last, which is partly used.
-constexpr Bytes first_memory_bytes = 12 * kibibyte;
+
+Bytes page_bytes() {
+    return static_cast<Bytes>(::getpagesize());
+}
+
+Bytes admission_bytes(ipc::RingSizes rings) {
+    return page_bytes() + transport::RingWindow::floor_for(rings.send, page_bytes()) +
+           transport::RingWindow::floor_for(rings.receive, page_bytes());
+}
 
 }  // namespace
 
 StreamCharges::StreamCharges(Quotas& quotas, std::uint32_t user, ipc::RingSizes rings)
-    : stream(quotas.charge(user, Resource::streams)),
+    : payer(user),
+      stream(quotas.charge(user, Resource::streams)),
       ring_bytes(quotas.charge(user, Resource::ring_bytes, rings.send + rings.receive)),
       descriptor(quotas.charge(user, Resource::descriptors)),
       mappings(quotas.charge(user, Resource::mappings, mappings_per_stream)),
-      memory(quotas.charge(user, Resource::memory_bytes, first_memory_bytes)) {
-    // Given back at once. A stream that could not fill its rings is refused now, rather than failed later.
-    quotas.charge(user, Resource::memory_bytes, rings.send + rings.receive);
-}
+      memory(quotas.charge(user, Resource::memory_bytes, admission_bytes(rings))) {}
 
-SharedStream::SharedStream(ipc::Descriptor socket, int file, ipc::RingSizes rings,
-                           const NodePreference& nodes, StreamCharges charges)
-    : charges_(std::move(charges)), socket_(std::move(socket)), mapping_(file, rings) {
+SharedStream::SharedStream(ipc::Descriptor socket, int file, ipc::RingSizes rings, std::uint64_t protocol,
+                           const NodePreference& nodes, StreamCharges charges,
+                           std::weak_ptr<PageReclaimer::Inbox> reclaimer)
+    : backing_(std::make_shared<Backing>(std::move(charges), file, rings)),
+      socket_(std::move(socket)),
+      protocol_(protocol),
+      reclaimer_(std::move(reclaimer)) {
     nodes.apply_to(mapping_.whole());
     // The socket must turn readable with the first byte, even if the client has made no call by then.
     std::construct_at(&mapping_.header())->receive.written.wake_beyond(0);
@@ -36,7 +46,7 @@ SharedStream::SharedStream(ipc::Descriptor socket, int file, ipc::RingSizes ring
 
 SharedStream::~SharedStream() {
     // A client that kept the file would keep pages that the daemon has paid for, beyond any quota.
-    if (released_) ::madvise(mapping_.whole().data(), mapping_.whole().size(), MADV_REMOVE);
+    if (released_) free_pages({.memory = mapping_.whole()});
 }
 
 bool SharedStream::accepted() const {
@@ -45,8 +55,23 @@ bool SharedStream::accepted() const {
 
 transport::StreamMemory SharedStream::memory() {
     return {.header = &mapping_.header(),
-            .send = {mapping_.send_ring(), mapping_.rings().send},
-            .receive = {mapping_.receive_ring(), mapping_.rings().receive}};
+            .send = {mapping_.send_ring(), mapping_.rings().send, page_bytes()},
+            .receive = {mapping_.receive_ring(), mapping_.rings().receive, page_bytes()}};
+}
+
+bool SharedStream::borrow(Bytes bytes, transport::Loan loan) {
+    Charge& memory = backing_->charges.memory;
+    switch (loan) {
+        case transport::Loan::spare: return memory.grow(bytes, Share::spare);
+        case transport::Loan::traffic: return memory.grow(bytes, Share::traffic);
+        case transport::Loan::hold: return memory.grow(bytes, Share::usual);
+        case transport::Loan::progress: break;
+    }
+    return memory.grow_from_reserve(bytes);
+}
+
+void SharedStream::free_pages(const transport::UnusedPages& pages) {
+    if (const auto reclaimer = reclaimer_.lock()) reclaimer->post(backing_->charges.payer, backing_, pages);
 }
 
 void SharedStream::wake_reader() {

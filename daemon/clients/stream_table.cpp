@@ -10,13 +10,13 @@ namespace braid::clients {
 
 StreamTable::NewStream StreamTable::connect(std::string_view host, Service service,
                                             const StreamTerms& terms) {
-    return open(host, service, terms, [&](std::shared_ptr<SharedStream> stream) {
+    return dial(host, service, terms, [&](std::shared_ptr<SharedStream> stream) {
         return service_.connect(host, service, terms.application, std::move(stream));
     });
 }
 
 StreamTable::NewStream StreamTable::open_fan(const engine::FanSetup& setup, const StreamTerms& terms) {
-    return open("", 0, terms, [&](std::shared_ptr<SharedStream> stream) {
+    return dial("", 0, terms, [&](std::shared_ptr<SharedStream> stream) {
         return service_.open_fan(setup, terms.application, std::move(stream));
     });
 }
@@ -25,7 +25,7 @@ StreamTable::NewStream StreamTable::connect_branch(StreamHandle fan, std::string
                                                    const StreamTerms& terms) {
     if (!terms.process->bell.has(fan))
         throw ipc::Failure(EBADF, "a branch names a fan that is not this process's");
-    return open(host, service, terms, [&](std::shared_ptr<SharedStream> stream) {
+    return dial(host, service, terms, [&](std::shared_ptr<SharedStream> stream) {
         return service_.connect_branch(fan, host, service, std::move(stream));
     });
 }
@@ -37,14 +37,25 @@ StreamTable::NewStream StreamTable::accept(const engine::IncomingStream& incomin
     });
 }
 
+StreamTable::NewStream StreamTable::dial(std::string_view peer, Service service, const StreamTerms& terms,
+                                         const HandToEngine& hand_to_engine) {
+    try {
+        return open(peer, service, terms, hand_to_engine);
+    } catch (const ipc::Failure& failure) {
+        log_refusal("refused \"" + terms.application.name + "\" a new stream: " + failure.what());
+        throw;
+    }
+}
+
 StreamTable::NewStream StreamTable::open(std::string_view peer, Service service, const StreamTerms& terms,
                                          const HandToEngine& hand_to_engine) {
     StreamCharges charges(quotas_, terms.process->user, terms.rings);
     require_address_space(2 * ipc::stream_file_bytes(terms.rings));
     SocketPair sockets = make_socket_pair(SOCK_STREAM, ipc::narrow_buffer_bytes);
     ipc::Descriptor file = make_sealed_file(ipc::stream_file_bytes(terms.rings));
-    const auto stream = std::make_shared<SharedStream>(std::move(sockets.daemon_end), file.get(), terms.rings,
-                                                       ring_nodes_, std::move(charges));
+    const auto stream =
+        std::make_shared<SharedStream>(std::move(sockets.daemon_end), file.get(), terms.rings, terms.protocol,
+                                       ring_nodes_, std::move(charges), reclaimer_.inbox());
 
     // The entry joins the table only once it is watched. From then on, a failure closes the client's end,
     // and the watch cleans up.

@@ -24,7 +24,13 @@ public:
 
     StreamTable(engine::StreamService& service, ipc::Poller& poller, Quotas& quotas,
                 const NodePreference& ring_nodes)
-        : service_(service), poller_(poller), quotas_(quotas), ring_nodes_(ring_nodes) {}
+        : service_(service),
+          poller_(poller),
+          quotas_(quotas),
+          ring_nodes_(ring_nodes),
+          reclaimer_([&service](const transport::UnusedPages& pages) {
+              service.on_pages_freed(pages.stream, pages.ring);
+          }) {}
 
     /// All throw ipc::Failure.
     NewStream connect(std::string_view host, Service service, const StreamTerms& terms);
@@ -36,6 +42,8 @@ public:
     void refuse(const engine::IncomingStream& incoming, ipc::StreamError reason) {
         service_.refuse(incoming.stream, reason);
     }
+    void log_refusal(std::string text) { service_.log_refusal(std::move(text)); }
+    void log_loss(std::string text) { service_.log_loss(std::move(text)); }
 
 private:
     struct Entry {
@@ -48,12 +56,16 @@ private:
 
     NewStream open(std::string_view peer, Service service, const StreamTerms& terms,
                    const HandToEngine& hand_to_engine);
+    /// As open(), for a stream that a client asks for. Logs a refusal.
+    NewStream dial(std::string_view peer, Service service, const StreamTerms& terms,
+                   const HandToEngine& hand_to_engine);
     void release(std::list<Entry>::iterator entry);
 
     engine::StreamService& service_;
     ipc::Poller& poller_;
     Quotas& quotas_;
     NodePreference ring_nodes_;
+    PageReclaimer reclaimer_;
     std::list<Entry> entries_;
 };
 

@@ -9,6 +9,7 @@
 #include "daemon/control/control.grpc.pb.h"
 #include "daemon/control/control_socket.hpp"
 #include "daemon/control/status_message.hpp"
+#include "daemon/os/memory_shortage.hpp"
 
 namespace braid::control {
 
@@ -19,9 +20,9 @@ struct ControlClient::Connection {
     std::chrono::seconds patience{};
     std::unique_ptr<Stub> stub;
 
-    grpc::Status call(auto method, const auto& request, auto& reply) const {
+    grpc::Status call(auto method, const auto& request, auto& reply, std::chrono::seconds longer = {}) const {
         grpc::ClientContext context;
-        context.set_deadline(std::chrono::system_clock::now() + patience);
+        context.set_deadline(std::chrono::system_clock::now() + patience + longer);
         return (*stub.*method)(&context, request, &reply);
     }
 
@@ -36,7 +37,8 @@ struct ControlClient::Connection {
             case grpc::StatusCode::UNAVAILABLE:
                 return daemon + " closed the connection: it has exited, or this user has too many open";
             case grpc::StatusCode::RESOURCE_EXHAUSTED:
-                return daemon + " is busy with other requests: try again";
+                if (outcome.error_message() == os::out_of_memory_text) return outcome.error_message();
+                return daemon + " is busy with other requests, or out of memory: try again, and see its log";
             case grpc::StatusCode::UNIMPLEMENTED:
                 return daemon + " does not know this request: restart it to run the installed version";
             default: return fmt::format("a request to {} failed: {}", daemon, outcome.error_message());
@@ -47,6 +49,12 @@ struct ControlClient::Connection {
         if (outcome.ok()) return;
         const bool unanswered = outcome.error_code() == grpc::StatusCode::DEADLINE_EXCEEDED;
         throw std::runtime_error(explain(outcome) + (unanswered ? "; the change may yet take effect" : ""));
+    }
+
+    std::string change_cluster(auto method, const auto& request) const {
+        v1::ClusterChange reply;
+        require_changed(call(method, request, reply, ClusterOperations::longest_call));
+        return reply.outcome();
     }
 };
 
@@ -99,6 +107,28 @@ Reloaded ControlClient::reload() {
     v1::ReloadReply reply;
     connection_->require_changed(connection_->call(&Stub::Reload, v1::ReloadRequest{}, reply));
     return from_message(reply);
+}
+
+std::string ControlClient::invite() {
+    v1::Invitation reply;
+    connection_->require_changed(connection_->call(&Stub::Invite, v1::InviteRequest{}, reply));
+    return reply.code();
+}
+
+std::string ControlClient::join(const std::string& code) {
+    v1::Invitation request;
+    request.set_code(code);
+    return connection_->change_cluster(&Stub::Join, request);
+}
+
+std::string ControlClient::replace_key(const std::vector<std::string>& evicted) {
+    v1::ReplaceKeyRequest request;
+    for (const std::string& name : evicted) request.add_evicted(name);
+    return connection_->change_cluster(&Stub::ReplaceKey, request);
+}
+
+std::string ControlClient::leave() {
+    return connection_->change_cluster(&Stub::Leave, v1::LeaveRequest{});
 }
 
 }  // namespace braid::control

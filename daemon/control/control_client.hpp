@@ -27,6 +27,12 @@ public:
     sched::CoreRange set_cores(std::optional<std::size_t> min, std::optional<std::size_t> max);
     Reloaded reload();
 
+    /// As in ClusterOperations, whose `longest_call` adds to the patience.
+    std::string invite();
+    std::string join(const std::string& code);
+    std::string replace_key(const std::vector<std::string>& evicted);
+    std::string leave();
+
 private:
     struct Connection;
     std::unique_ptr<Connection> connection_;

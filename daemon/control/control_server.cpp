@@ -1,5 +1,6 @@
 #include "daemon/control/control_server.hpp"
 
+#include <absl/synchronization/notification.h>
 #include <fmt/core.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
@@ -12,12 +13,16 @@
 #include "daemon/control/control.grpc.pb.h"
 #include "daemon/control/control_socket.hpp"
 #include "daemon/control/status_message.hpp"
+#include "daemon/os/memory_shortage.hpp"
 
 namespace braid::control {
 namespace {
 
 constexpr int max_request_bytes = 64 * 1024;
 constexpr int max_threads_per_role = 32;
+/// These always run. A thread that gRPC fails to start stays on its quota, so a long shortage of memory
+/// leaves a role no others, and one of them must be free for the rest to be given requests.
+constexpr int lasting_threads_per_role = 3;
 
 /// gRPC sends a message in a header of at most 8 KiB, where one byte can take three.
 constexpr std::size_t max_failure_bytes = 2000;
@@ -26,21 +31,38 @@ grpc::Status failure(grpc::StatusCode code, const std::exception& cause) {
     return {code, std::string{cause.what()}.substr(0, max_failure_bytes)};
 }
 
-grpc::Status permission_denied() {
+grpc::Status permission_denied(Role role) {
+    if (role == Role::confined_admin) {
+        return {grpc::StatusCode::PERMISSION_DENIED,
+                "permission denied: this process has run_dir as a container does, mounted apart from the "
+                "daemon's other directories or read-only, which gives only streams and status, even to root; "
+                "run \"braid\" on the host"};
+    }
     return {grpc::StatusCode::PERMISSION_DENIED,
             fmt::format("permission denied: only root, the daemon's own user and the group {} may change "
                         "things; use sudo, or join that group",
                         admin_group)};
 }
 
+/// Every request goes through here.
+grpc::Status unless_out_of_memory(const auto& answer) {
+    try {
+        if (os::short_of_memory) throw std::bad_alloc();
+        answer();
+        return grpc::Status::OK;
+    } catch (const std::bad_alloc&) {
+        return {grpc::StatusCode::RESOURCE_EXHAUSTED, os::out_of_memory_text};
+    }
+}
+
 class ControlService final : public v1::Control::Service {
 public:
-    ControlService(Operations& operations, Role role) : operations_(operations), role_(role) {}
+    ControlService(Operations& operations, ClusterOperations& cluster, Role role)
+        : operations_(operations), cluster_(cluster), role_(role) {}
 
     grpc::Status GetStatus(grpc::ServerContext* /*context*/, const v1::GetStatusRequest* /*request*/,
                            v1::HostStatus* reply) override {
-        *reply = to_message(operations_.status());
-        return grpc::Status::OK;
+        return unless_out_of_memory([&] { *reply = to_message(operations_.status()); });
     }
 
     grpc::Status SetDrained(grpc::ServerContext* /*context*/, const v1::SetDrainedRequest* request,
@@ -72,13 +94,34 @@ public:
         return change([&] { *reply = to_message(operations_.reload()); });
     }
 
+    grpc::Status Invite(grpc::ServerContext* /*context*/, const v1::InviteRequest* /*request*/,
+                        v1::Invitation* reply) override {
+        return change([&] { reply->set_code(cluster_.invite()); });
+    }
+
+    grpc::Status Join(grpc::ServerContext* /*context*/, const v1::Invitation* request,
+                      v1::ClusterChange* reply) override {
+        return change([&] { reply->set_outcome(cluster_.join(request->code())); });
+    }
+
+    grpc::Status ReplaceKey(grpc::ServerContext* /*context*/, const v1::ReplaceKeyRequest* request,
+                            v1::ClusterChange* reply) override {
+        return change([&] {
+            reply->set_outcome(cluster_.replace_key({request->evicted().begin(), request->evicted().end()}));
+        });
+    }
+
+    grpc::Status Leave(grpc::ServerContext* /*context*/, const v1::LeaveRequest* /*request*/,
+                       v1::ClusterChange* reply) override {
+        return change([&] { reply->set_outcome(cluster_.leave()); });
+    }
+
 private:
     /// Every change goes through here, so that none can miss the check of the caller's rights.
     grpc::Status change(const std::function<void()>& apply) const {
-        if (role_ != Role::admin) return permission_denied();
+        if (role_ != Role::admin) return permission_denied(role_);
         try {
-            apply();
-            return grpc::Status::OK;
+            return unless_out_of_memory(apply);
         } catch (const Refusal& refusal) {
             return failure(grpc::StatusCode::INVALID_ARGUMENT, refusal);
         } catch (const std::exception& error) {
@@ -87,20 +130,32 @@ private:
     }
 
     Operations& operations_;
+    ClusterOperations& cluster_;
     Role role_;
 };
+
+/// gRPC's mutexes take memory straight from the kernel, where the heap's reserve is no help, and abort if
+/// there is none. They need it to look for deadlocks, and for threads to wait, for which one mapping is
+/// enough.
+void keep_abseil_from_mapping() {
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+    absl::Notification{}.WaitForNotificationWithTimeout(absl::Microseconds(1));
+}
 
 /// A call cannot tell which connection it came by, so each role's connections go to a server of their own.
 /// That also keeps readers from using up the threads that an admin needs.
 class RoleServer {
 public:
-    RoleServer(Operations& operations, Role role) : service_(operations, role) {
+    RoleServer(Operations& operations, ClusterOperations& cluster, Role role)
+        : service_(operations, cluster, role) {
+        keep_abseil_from_mapping();
         grpc::ServerBuilder builder;
         builder.RegisterService(&service_);
         builder.SetMaxReceiveMessageSize(max_request_bytes);
         builder.SetResourceQuota(grpc::ResourceQuota{}.SetMaxThreads(max_threads_per_role));
         builder.SetSyncServerOption(grpc::ServerBuilder::NUM_CQS, 1);
-        builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 1);
+        builder.SetSyncServerOption(grpc::ServerBuilder::MIN_POLLERS, lasting_threads_per_role);
+        builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, lasting_threads_per_role);
         server_ = builder.BuildAndStart();
         if (!server_) throw std::runtime_error("cannot start the control service: gRPC has logged the cause");
     }
@@ -121,21 +176,29 @@ private:
 
 class ControlServer::Implementation {
 public:
-    Implementation(const std::filesystem::path& run_dir, Operations& operations)
-        : readers_(operations, Role::reader),
-          admins_(operations, Role::admin),
+    Implementation(const std::filesystem::path& run_dir, Operations& operations, ClusterOperations& cluster)
+        : readers_(operations, cluster, Role::reader),
+          confined_admins_(operations, cluster, Role::confined_admin),
+          admins_(operations, cluster, Role::admin),
           listener_(run_dir, [this](ipc::Descriptor connection, Role role) {
-              (role == Role::admin ? admins_ : readers_).adopt(std::move(connection));
+              server_for(role).adopt(std::move(connection));
           }) {}
 
 private:
+    RoleServer& server_for(Role role) {
+        if (role == Role::admin) return admins_;
+        return role == Role::confined_admin ? confined_admins_ : readers_;
+    }
+
     RoleServer readers_;
+    RoleServer confined_admins_;
     RoleServer admins_;
     ControlListener listener_;  ///< Last, so that it stops before the servers do.
 };
 
-ControlServer::ControlServer(const std::filesystem::path& run_dir, Operations& operations)
-    : implementation_(std::make_unique<Implementation>(run_dir, operations)) {}
+ControlServer::ControlServer(const std::filesystem::path& run_dir, Operations& operations,
+                             ClusterOperations& cluster)
+    : implementation_(std::make_unique<Implementation>(run_dir, operations, cluster)) {}
 
 ControlServer::~ControlServer() = default;
 

@@ -11,8 +11,8 @@ namespace braid::control {
 class ControlServer {
 public:
     /// The caller must hold the lock on `run_dir`, since sockets found there are replaced.
-    /// `operations` must outlive the server. Throws std::runtime_error.
-    ControlServer(const std::filesystem::path& run_dir, Operations& operations);
+    /// `operations` and `cluster` must outlive the server. Throws std::runtime_error.
+    ControlServer(const std::filesystem::path& run_dir, Operations& operations, ClusterOperations& cluster);
     ControlServer(const ControlServer&) = delete;
     ControlServer& operator=(const ControlServer&) = delete;
     ~ControlServer();

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <grp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -13,61 +12,15 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <optional>
 #include <stdexcept>
 #include <system_error>
+
+#include "daemon/os/memory_shortage.hpp"
 
 namespace braid::control {
 namespace {
 
 constexpr const char* socket_name = "control.sock";
-
-ipc::Descriptor open_directory(const std::filesystem::path& path) {
-    return ipc::Descriptor{::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)};
-}
-
-ipc::Descriptor open_socket() {
-    return ipc::Descriptor{::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
-}
-
-/// A path too long for a socket address is reached through the open directory.
-sockaddr_un socket_address(const std::filesystem::path& run_dir, const ipc::Descriptor& directory) {
-    sockaddr_un address{.sun_family = AF_UNIX};
-    std::string path = run_dir / socket_name;
-    if (path.size() >= sizeof address.sun_path) {
-        path = fmt::format("/proc/self/fd/{}/{}", directory.get(), socket_name);
-    }
-    path.copy(address.sun_path, path.size());
-    return address;
-}
-
-/// Looked up for each connection, so that the group can be made while the daemon runs.
-std::optional<gid_t> find_admin_group() {
-    std::vector<char> strings(4096);
-    group entry{};
-    group* found = nullptr;
-    while (::getgrnam_r(admin_group, &entry, strings.data(), strings.size(), &found) == ERANGE) {
-        strings.resize(strings.size() * 2);
-    }
-    return found != nullptr ? std::optional{entry.gr_gid} : std::nullopt;
-}
-
-std::vector<gid_t> supplementary_groups(int connection) {
-    socklen_t bytes = 0;
-    ::getsockopt(connection, SOL_SOCKET, SO_PEERGROUPS, nullptr, &bytes);
-    std::vector<gid_t> groups(bytes / sizeof(gid_t));
-    if (::getsockopt(connection, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &bytes) != 0) groups.clear();
-    return groups;
-}
-
-Role role_of(const ucred& caller, int connection) {
-    if (caller.uid == 0 || caller.uid == ::geteuid()) return Role::admin;
-    const auto admins = find_admin_group();
-    if (!admins) return Role::reader;
-    const bool member =
-        caller.gid == *admins || std::ranges::count(supplementary_groups(connection), *admins) > 0;
-    return member ? Role::admin : Role::reader;
-}
 
 ino_t inode_of(int descriptor) {
     struct stat file{};
@@ -97,32 +50,15 @@ std::string explain_failed_connect(const std::filesystem::path& run_dir, int err
 }  // namespace
 
 ControlListener::ControlListener(const std::filesystem::path& run_dir, OnConnection on_connection)
-    : on_connection_(std::move(on_connection)) {
-    const auto require = [&](bool succeeded) {
-        if (succeeded) return;
-        const int error = errno;
-        throw std::system_error(
-            error, std::generic_category(),
-            fmt::format("cannot make the control socket {}", (run_dir / socket_name).string()));
-    };
-    directory_ = open_directory(run_dir);
-    require(bool{directory_});
-    socket_ = open_socket();
-    require(bool{socket_});
-    stop_.reset(::eventfd(0, EFD_CLOEXEC));
-    require(bool{stop_});
-
-    const sockaddr_un address = socket_address(run_dir, directory_);
-    require(::unlinkat(directory_.get(), socket_name, 0) == 0 || errno == ENOENT);
-    require(::bind(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
-    require(::fchmodat(directory_.get(), socket_name, 0666, 0) == 0);
-    require(::listen(socket_.get(), SOMAXCONN) == 0);
-
+    : rights_(run_dir),
+      socket_(run_dir / socket_name, SOCK_STREAM),
+      stop_(::eventfd(0, EFD_CLOEXEC)),
+      on_connection_(std::move(on_connection)) {
+    if (!stop_) throw std::system_error(errno, std::generic_category(), "cannot start the control service");
     thread_ = std::thread([this] { accept_until_stopped(); });
 }
 
 ControlListener::~ControlListener() {
-    ::unlinkat(directory_.get(), socket_name, 0);
     ::eventfd_write(stop_.get(), 1);
     thread_.join();
 }
@@ -130,10 +66,10 @@ ControlListener::~ControlListener() {
 void ControlListener::accept_until_stopped() {
     ::pthread_setname_np(::pthread_self(), "braid-control");
     std::array watched{pollfd{.fd = stop_.get(), .events = POLLIN},
-                       pollfd{.fd = socket_.get(), .events = POLLIN}};
+                       pollfd{.fd = socket_.descriptor(), .events = POLLIN}};
     auto& stop = watched.front();
     while (stop.revents == 0) {
-        ipc::Descriptor connection{::accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+        ipc::Descriptor connection = socket_.accept(SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (connection) {
             hand_over(std::move(connection));
         } else if (errno != EAGAIN) {
@@ -149,16 +85,21 @@ void ControlListener::hand_over(ipc::Descriptor connection) {
     ucred caller{};
     socklen_t size = sizeof caller;
     if (::getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &caller, &size) != 0) return;
-    const Role role = role_of(caller, connection.get());
-    if (role == Role::admin || admit_reader(caller.uid, connection.get())) {
-        on_connection_(std::move(connection), role);
+    try {
+        const Role role = rights_.role_of(caller, connection.get());
+        if (role == Role::admin || admit_reader(caller.uid, connection.get())) {
+            on_connection_(std::move(connection), role);
+        }
+    } catch (const std::bad_alloc&) {
+        return;  // Which closes this one connection.
     }
 }
 
 bool ControlListener::admit_reader(uid_t user, int descriptor) {
     std::erase_if(readers_, [](const auto& reader) { return inode_of(reader.descriptor) != reader.inode; });
     const auto open = std::ranges::count(readers_, user, &ReaderConnection::user);
-    if (std::cmp_greater_equal(open, max_connections_per_reader)) return false;
+    const std::size_t most = os::short_of_memory ? max_connections_when_short : max_connections_per_reader;
+    if (std::cmp_greater_equal(open, most)) return false;
     readers_.push_back({.user = user, .descriptor = descriptor, .inode = inode_of(descriptor)});
     return true;
 }
@@ -167,11 +108,12 @@ ipc::Descriptor connect_to_control(const std::filesystem::path& run_dir) {
     const auto require = [&](bool succeeded) {
         if (!succeeded) throw std::runtime_error(explain_failed_connect(run_dir, errno));
     };
-    const ipc::Descriptor directory = open_directory(run_dir);
+    const ipc::Descriptor directory{::open(run_dir.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)};
     require(bool{directory});
-    ipc::Descriptor connection = open_socket();
+    ipc::Descriptor connection{::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
     require(bool{connection});
-    const sockaddr_un address = socket_address(run_dir, directory);
+    claim_admin_rights(run_dir);
+    const sockaddr_un address = os::socket_address(run_dir / socket_name, directory);
     require(::connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0);
     return connection;
 }

@@ -9,16 +9,13 @@
 #include <thread>
 #include <vector>
 
+#include "daemon/control/caller_rights.hpp"
+#include "daemon/os/listening_socket.hpp"
 #include "ipc/descriptor.hpp"
 
 namespace braid::control {
 
-/// Besides root and the daemon's own user, this group's members may change things.
-inline constexpr const char* admin_group = "braid-admin";
-
-enum class Role : std::uint8_t { reader, admin };
-
-/// Accepts connections on a thread of its own, and judges each by its credentials.
+/// Accepts connections on a thread of its own, and gives each its role.
 class ControlListener {
 public:
     /// Given a non-blocking socket.
@@ -26,6 +23,8 @@ public:
 
     /// A reader's further connections are closed at once, so that no user can use up our descriptors.
     static constexpr std::size_t max_connections_per_reader = 64;
+    /// Enough to be told of a shortage of memory, and too few to spend what the streams have left.
+    static constexpr std::size_t max_connections_when_short = 4;
 
     /// Replaces a socket left in `run_dir`. Throws std::runtime_error.
     ControlListener(const std::filesystem::path& run_dir, OnConnection on_connection);
@@ -43,15 +42,16 @@ private:
     void hand_over(ipc::Descriptor connection);
     bool admit_reader(uid_t user, int descriptor);
 
-    ipc::Descriptor directory_;
-    ipc::Descriptor socket_;
+    CallerRights rights_;
+    os::ListeningSocket socket_;
     ipc::Descriptor stop_;
     OnConnection on_connection_;
     std::vector<ReaderConnection> readers_;  ///< Owned by the thread.
     std::thread thread_;
 };
 
-/// Returns a non-blocking socket, without waiting for the daemon. Throws std::runtime_error.
+/// Returns a non-blocking socket, with what rights this process has, without waiting for the daemon.
+/// Throws std::runtime_error.
 ipc::Descriptor connect_to_control(const std::filesystem::path& run_dir);
 
 }  // namespace braid::control

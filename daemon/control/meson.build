@@ -33,8 +33,8 @@ control_names_dep = declare_dependency(
 control_base_dep = declare_dependency(
   link_with: static_library(
     'control_base', 'change_message.cpp', 'control_socket.cpp', 'metrics.cpp', 'status_message.cpp',
-    control_messages,
-    dependencies: [control_names_dep, ipc_dep, fmt_dep, prometheus_dep, protobuf_dep, threads_dep],
+    'caller_rights.cpp', control_messages,
+    dependencies: [control_names_dep, ipc_dep, fmt_dep, os_dep, prometheus_dep, protobuf_dep, threads_dep],
     override_options: quick_to_compile,
   ),
   sources: control_messages[1],

@@ -5,16 +5,33 @@
 #include <prometheus/exposer.h>
 
 #include "daemon/control/metrics.hpp"
+#include "daemon/os/memory_shortage.hpp"
 
 namespace braid::control {
 namespace {
+
+prometheus::MetricFamily shortage_metric(bool out_of_memory) {
+    return {
+        .name = "braid_out_of_memory",
+        .help =
+            "1 while requests are refused for lack of memory. The daemon's other metrics are then absent.",
+        .type = prometheus::MetricType::Gauge,
+        .metric = {{.gauge = {.value = out_of_memory ? 1.0 : 0.0}}}};
+}
 
 class StatusCollector final : public prometheus::Collectable {
 public:
     explicit StatusCollector(const Operations& operations) : operations_(operations) {}
 
     std::vector<prometheus::MetricFamily> Collect() const override {
-        return to_metrics(operations_.status());
+        try {
+            if (os::short_of_memory) throw std::bad_alloc();
+            std::vector<prometheus::MetricFamily> families = to_metrics(operations_.status());
+            families.push_back(shortage_metric(false));
+            return families;
+        } catch (const std::bad_alloc&) {
+            return {shortage_metric(true)};
+        }
     }
 
 private:

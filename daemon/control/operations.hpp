@@ -47,4 +47,19 @@ public:
     virtual Reloaded reload() = 0;
 };
 
+/// Each may throw Refusal. All but the first wait for the outcome, and return it as a sentence.
+class ClusterOperations {
+public:
+    static constexpr std::chrono::seconds longest_call{50};
+
+    virtual ~ClusterOperations() = default;
+
+    /// A new invitation code.
+    virtual std::string invite() = 0;
+    virtual std::string join(std::string_view code) = 0;
+    /// For the whole cluster but the hosts with these names.
+    virtual std::string replace_key(const std::vector<std::string>& evicted) = 0;
+    virtual std::string leave() = 0;
+};
+
 }  // namespace braid::control

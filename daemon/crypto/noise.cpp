@@ -68,15 +68,19 @@ std::optional<std::vector<std::byte>> Noise::read(ByteView message) {
     const ByteView sealed = message.subspan(theirs.size());
 
     Noise next = *this;
-    next.agreed_ = x25519(ephemeral_, theirs);
-    if (!next.agreed_) return std::nullopt;
-    const Secret agreed = *next.agreed_;
     next.mix_public_key(theirs);
-    if (initiator_) next.mix_key(agreed.bytes);
+    if (initiator_) {
+        const std::optional<Secret> agreed = x25519(ephemeral_, theirs);
+        if (!agreed) return std::nullopt;
+        next.mix_key(agreed->bytes);
+    }
 
     std::vector<std::byte> payload(sealed.size() - tag_bytes);
     if (!AesGcm(next.key_.bytes).open(0, next.hash_, sealed, payload)) return std::nullopt;
     next.mix_hash(sealed);
+    // Only now, so that a stranger cannot make a responder do public-key work.
+    if (!initiator_) next.agreed_ = x25519(ephemeral_, theirs);
+    if (!initiator_ && !next.agreed_) return std::nullopt;
     *this = next;
     return payload;
 }

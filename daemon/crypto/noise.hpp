@@ -38,7 +38,7 @@ private:
     std::array<Secret, count> expand(ByteView material) const;
 
     Secret ephemeral_;
-    std::optional<Secret> agreed_;  ///< Once the other side's key is known.
+    std::optional<Secret> agreed_;  ///< The responder's, between its read and its write.
     bool initiator_ = false;
     Secret chaining_key_;
     Secret key_;  ///< Renewed before each payload, so its nonce is always zero.

@@ -67,8 +67,10 @@ Core::Core(Settings settings, std::size_t ports, Surroundings& surroundings)
                   .lanes = ports,
                   .listed_peers = std::move(settings.listed_peers),
                   .peer_timeout = settings.peer_timeout,
-                  .keys = std::move(settings.keys)},
-                 *this) {
+                  .keys = settings.own_key ? std::vector{settings.own_key->key} : settings.keys,
+                  .features = settings.own_key ? wire::feature::own_key : 0},
+                 *this),
+      membership_(directory_, settings.own_key, *this) {
     const auto [calling, called] = directory_.associate_with_self(static_cast<LaneIndex>(ports));
     for (const auto& peer : {called, calling}) {
         loopback_ = associations_[peer->our_association] = std::make_shared<Association>(peer, true);
@@ -81,6 +83,7 @@ bool Core::advance(Instant now) {
     now_ = std::max(now_, now);
     if (now_ >= next_tick_ && !stopped_) {
         directory_.tick(now_);
+        membership_.tick(now_);
         for (PendingConnect& pending : pending_connects_) --pending.ticks_left;
         try_pending_connects();
         log_new_warnings();
@@ -164,6 +167,7 @@ bool Core::set_drained(std::string_view device, bool drained) {
 
 void Core::stop() {
     stopped_ = true;
+    membership_.stop();
     streams_.fail_all(StreamError::daemon_stopped);
     for (std::size_t lane = 0; lane < ports_.size(); ++lane) mailboxes_.post_to(static_cast<LaneIndex>(lane));
 }
@@ -224,6 +228,7 @@ void Core::send(transport::OutgoingGreeting greeting) {
 void Core::on_established(const std::shared_ptr<Peer>& peer) {
     associations_[peer->our_association] = std::make_shared<Association>(peer);
     log(Severity::info, fmt::format("peer {} joined", peer->name));
+    membership_.on_established(*peer);
     on_changed(peer);
 }
 
@@ -241,6 +246,17 @@ void Core::on_ended(const std::shared_ptr<Peer>& peer, StreamError why) {
         fmt::format("peer {} left: {} (streams lost: {})", peer->name, reason_for_leaving(why),
                     association->streams.size()));
     mailboxes_.tell_lanes(association);
+}
+
+/// A fan's key was given to its receivers, and one of those may just have been shut out.
+void Core::on_key_dropped() {
+    for (Fan& fan : streams_.fans()) fan.withdraw_key();
+    for (const auto& [id, association] : associations_) {
+        for (const auto& [stream, entry] : association->streams) {
+            if (!entry->application) entry->fan_notice.reset();
+        }
+        if (!std::exchange(association->their_branches, {}).empty()) mailboxes_.tell_lanes(association);
+    }
 }
 
 /// Both ends put the initiator on the left and use one tie-break, so that they choose the same paths.

@@ -7,11 +7,12 @@
 #include "daemon/engine/log_budget.hpp"
 #include "daemon/engine/settings.hpp"
 #include "daemon/engine/stream_table.hpp"
+#include "daemon/membership/membership.hpp"
 
 namespace braid::engine {
 
 /// All that the workers share, behind one lock that each takes a few times per burst.
-class Core final : private transport::Directory::Listener {
+class Core final : private transport::Directory::Listener, private membership::Membership::Listener {
 public:
     /// Holds the lock. On leaving, it settles the streams, unlocks, and carries out the effects.
     class Access {
@@ -48,6 +49,7 @@ public:
     Crew& crew() { return crew_; }
     Mailboxes& mailboxes() { return mailboxes_; }
     transport::Directory& directory() { return directory_; }
+    membership::Membership& membership() { return membership_; }
     [[nodiscard]] const std::vector<PortStatus>& ports() const { return ports_; }
     [[nodiscard]] bool keyed() const { return directory_.gate().keyed(); }
     [[nodiscard]] bool stopped() const { return stopped_; }
@@ -90,6 +92,11 @@ private:
     void on_established(const std::shared_ptr<transport::Peer>& peer) override;
     void on_changed(const std::shared_ptr<transport::Peer>& peer) override;
     void on_ended(const std::shared_ptr<transport::Peer>& peer, ipc::StreamError why) override;
+    void on_key_dropped() override;
+    void on_unsaved() override { effects_.unsaved_membership = true; }
+    void on_membership_event(bool warning, std::string text) override {
+        log(warning ? Severity::warning : Severity::info, std::move(text));
+    }
 
     StreamHandle begin_connect(StreamEntry& entry, std::string_view host);
     void choose_paths(const std::shared_ptr<Association>& association);
@@ -110,6 +117,7 @@ private:
     StreamTable streams_;
     std::mt19937_64 fan_ids_;
     transport::Directory directory_;
+    membership::Membership membership_;
     std::map<AssociationId, std::shared_ptr<Association>> associations_;
     std::shared_ptr<Association> loopback_;
     std::vector<PendingConnect> pending_connects_;

@@ -54,15 +54,22 @@ void Engine::set_cores(sched::CoreRange range) {
 }
 
 void Engine::replace_keys(const std::vector<Secret>& keys) {
-    locked(*core_, [&] { core_->directory().replace_keys(keys); });
+    locked(*core_, [&] {
+        core_->directory().replace_keys(keys);
+        core_->membership().withdraw_invitations();
+    });
+}
+
+void Engine::with_membership(const std::function<void(membership::Membership&)>& action) {
+    locked(*core_, [&] { action(core_->membership()); });
 }
 
 void Engine::stop() {
     locked(*core_, [&] { core_->stop(); });
 }
 
-bool Engine::draining() const {
-    return locked(*core_, [&] { return core_->streams().draining(); });
+std::vector<Undelivered> Engine::undelivered() {
+    return locked(*core_, [&] { return core_->streams().find_undelivered(); });
 }
 
 StreamHandle Engine::connect(std::string_view host, Service service, const ApplicationId& application,
@@ -98,6 +105,21 @@ void Engine::refuse(StreamHandle stream, ipc::StreamError reason) {
 
 void Engine::notice(StreamHandle stream) {
     with_stream(*core_, stream, [&](StreamEntry& entry) { core_->streams().notice(entry); });
+}
+
+void Engine::on_pages_freed(StreamHandle stream, transport::Ring ring) {
+    with_stream(*core_, stream, [&](StreamEntry& entry) {
+        entry.stream.on_pages_freed(ring);
+        core_->streams().notice(entry);
+    });
+}
+
+void Engine::log_refusal(std::string text) {
+    locked(*core_, [&] { core_->streams().log_refusal(std::move(text)); });
+}
+
+void Engine::log_loss(std::string text) {
+    locked(*core_, [&] { core_->streams().log_loss(std::move(text)); });
 }
 
 void Engine::release(StreamHandle stream) {

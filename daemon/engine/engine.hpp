@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -7,6 +8,10 @@
 #include "daemon/engine/services.hpp"
 #include "daemon/engine/settings.hpp"
 #include "daemon/engine/worker.hpp"
+
+namespace braid::membership {
+class Membership;
+}
 
 namespace braid::engine {
 
@@ -28,13 +33,15 @@ public:
     void set_cores(sched::CoreRange range);
 
     /// Only for an engine that began with keys, and never to none. Streams go on, but for those of peers that
-    /// show none of the new keys within the peer time-out.
+    /// have none of the new keys: these stop at once, and fail at the peer time-out.
     void replace_keys(const std::vector<Secret>& keys);
+    /// Runs `action` under the engine's lock, so it must not block.
+    void with_membership(const std::function<void(membership::Membership&)>& action);
 
     /// Fails every stream with `daemon_stopped`, and has the workers' next steps tell the peers.
     void stop();
-    /// True while a stream that its client has closed still has bytes to deliver.
-    [[nodiscard]] bool draining() const;
+    /// One for each stream and direction.
+    [[nodiscard]] std::vector<Undelivered> undelivered();
 
     StreamHandle connect(std::string_view host, Service service, const ApplicationId& application,
                          std::shared_ptr<transport::StreamEnd> end) override;
@@ -46,6 +53,9 @@ public:
                 std::shared_ptr<transport::StreamEnd> end) override;
     void refuse(StreamHandle stream, ipc::StreamError reason) override;
     void notice(StreamHandle stream) override;
+    void on_pages_freed(StreamHandle stream, transport::Ring ring) override;
+    void log_refusal(std::string text) override;
+    void log_loss(std::string text) override;
     void release(StreamHandle stream) override;
 
     [[nodiscard]] HostStatus status() const override;

@@ -67,7 +67,7 @@ void Fairness::attach(StreamEntry& entry, const ApplicationId& application, Inst
     entry.application = &place->second;
     if (is_new) {
         last_tag_ = std::max(last_tag_ + 1, 1U);
-        *entry.application = {.id = application, .tag = last_tag_};
+        *entry.application = {idle_.take(application), application, last_tag_};
         apply_rule(*entry.application);
     }
     ++entry.application->streams;
@@ -130,8 +130,10 @@ void Fairness::detach(StreamEntry& entry) {
             announce_terms(*flow);
         }
     }
-    if (entry.application && --entry.application->streams == 0)
+    if (entry.application && --entry.application->streams == 0) {
+        idle_.keep(entry.application->id, *entry.application, rules_);
         applications_.erase(ApplicationId(entry.application->id));
+    }
 }
 
 wire::Terms Fairness::terms_for(const StreamEntry& entry) {

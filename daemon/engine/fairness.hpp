@@ -36,6 +36,7 @@ public:
 
     [[nodiscard]] const sched::Rules& rules() const { return rules_; }
     [[nodiscard]] const std::map<ApplicationId, Application>& applications() const { return applications_; }
+    [[nodiscard]] const IdleApplications& idle_applications() const { return idle_; }
     [[nodiscard]] const std::vector<Flow*>& flows() const { return flows_; }
 
 private:
@@ -54,6 +55,7 @@ private:
     sched::Rules rules_;
     bool has_weights_ = false;
     std::map<ApplicationId, Application> applications_;
+    IdleApplications idle_;
     std::uint32_t last_tag_ = 0;
     std::vector<Flow*> flows_;
     std::vector<Flow*> active_;

@@ -13,8 +13,9 @@ constexpr Duration last_interval_before_opening = 64ms;
 static_assert(lb::Rails{}.size() == wire::max_lanes && ipc::max_fan_branches <= 64);
 
 bool has_left_early(const transport::Stream& branch, const transport::Stream& trunk) {
-    return branch.closed_by_peer() ? branch.taken() < trunk.written()
-                                   : branch.failed() && !branch.all_delivered();
+    if (branch.closed_by_peer()) return branch.taken() < trunk.written();
+    if (branch.send_ended() && branch.written() < trunk.written()) return true;
+    return branch.failed() && !branch.all_delivered();
 }
 
 }  // namespace
@@ -38,7 +39,7 @@ bool Fan::wants_branch() const {
 void Fan::add_branch(StreamEntry& entry, std::string_view host) {
     entry.fan = this;
     entry.stream.branch_from(trunk_.stream);
-    if (setup_.multicast) {
+    if (setup_.multicast && !key_withdrawn_) {
         entry.fan_notice = {.fan = identity_.id,
                             .seat = static_cast<std::uint8_t>(branches_.size()),
                             .key = identity_.key.value_or(Secret{})};
@@ -61,6 +62,11 @@ void Fan::on_paths_changed(const Association& association) {
     };
     if (std::ranges::none_of(branches_, leads_there)) return;
     needs_review_ = true;
+    touch_(trunk_);
+}
+
+void Fan::withdraw_key() {
+    key_withdrawn_ = needs_review_ = true;
     touch_(trunk_);
 }
 
@@ -116,7 +122,7 @@ void Fan::settle(Instant now) {
 /// A lane multicasts to one UDP port, so it reaches only lanes that have the same place in their NICs.
 void Fan::find_links(Branch& branch) const {
     branch.linked.reset();
-    if (branch.ready && setup_.multicast) {
+    if (branch.ready && setup_.multicast && !key_withdrawn_) {
         const transport::Peer& peer = *branch.entry->association->peer;
         for (const transport::Link* link : peer.chosen) {
             const auto [local, remote] = link->lanes;

@@ -52,6 +52,8 @@ public:
     void remove_branch(const StreamEntry& entry);
 
     void on_paths_changed(const Association& association);
+    /// From now on every receiver gets a copy of its own.
+    void withdraw_key();
     void on_hearing(const StreamEntry& entry, transport::LanePair lanes, bool heard);
     void on_probe_sent(LaneIndex lane, Instant now);
 
@@ -89,6 +91,7 @@ private:
     std::vector<Branch> branches_;  ///< By seat.
     std::vector<Rail> rails_;
     lb::Rails chosen_;
+    bool key_withdrawn_ = false;
     bool needs_review_ = false;
     std::vector<std::size_t> scratch_seats_;
 };

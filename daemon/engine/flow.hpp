@@ -3,6 +3,7 @@
 #include <map>
 #include <tuple>
 
+#include "daemon/engine/idle_applications.hpp"
 #include "daemon/engine/services.hpp"
 #include "daemon/engine/stream_entry.hpp"
 #include "sched/shares.hpp"
@@ -10,16 +11,12 @@
 
 namespace braid::engine {
 
-struct Application {
+/// It exists while it has a stream.
+struct Application : ApplicationTotals {
     ApplicationId id;
     std::uint32_t tag = 0;  ///< Its name on the wire.
     std::size_t streams = 0;
-    Bytes tx_bytes = 0;
-    Bytes rx_bytes = 0;
-    BothWays<Bytes> multicast_bytes;
-    ClientHints::Compression compression;
     BothWays<std::map<std::uint64_t, Coflow>> coflows;
-    std::uint64_t coflows_ended = 0;
     sched::Account sending;
     sched::Account receiving;
 };

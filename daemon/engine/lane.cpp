@@ -28,6 +28,18 @@ bool worth_rescuing(const Route& route, Instant now) {
            });
 }
 
+/// Packet numbers go on, so no nonce comes twice even if a key comes back.
+void follow_keys(Route& route, std::span<const transport::TrafficKeys> keys, transport::LanePair lanes) {
+    if (std::ranges::equal(route.ciphers, keys, {}, &RouteCipher::cluster_key,
+                           &transport::TrafficKeys::cluster_key))
+        return;
+    route.ciphers.clear();
+    for (const transport::TrafficKeys& own : keys)
+        route.ciphers.push_back(
+            {own.cluster_key, std::make_shared<wire::PathCipher>(own.keys, lanes.local, lanes.remote)});
+    route.addressing.cipher = route.ciphers.front().cipher;
+}
+
 }  // namespace
 
 Lane::Lane(Core& core, Port& port, LaneIndex index, Instant now)
@@ -155,7 +167,9 @@ Lane::Fate Lane::take_in_plain(const Datagram& datagram, Instant now) {
     const wire::PacketKind kind = packet->header.kind;
     if (kind == wire::PacketKind::frames && !keyed_) return take_in_frames(*packet, datagram, now);
     if (kind == wire::PacketKind::multicast && !keyed_) return take_in_multicast(*packet, datagram, now);
-    if (!wire::is_plain_greeting(kind) && kind != wire::PacketKind::sealed_greeting) return Fate::ignored;
+    if (!wire::is_plain_greeting(kind) && kind != wire::PacketKind::sealed_greeting &&
+        !wire::is_about_membership(kind))
+        return Fate::ignored;
     greetings_.push_back({datagram.source, *packet});
     return Fate::taken;
 }
@@ -170,20 +184,24 @@ Lane::Fate Lane::take_in_sealed(const Datagram& datagram, std::span<std::byte> b
     }
     bool genuine = false;
     if (const Route* route = routes_.find(route_key(header.association, header.source_lane))) {
-        genuine = route->addressing.cipher->open(header.number, datagram.payload, body);
-    } else if (const auto keys = session_keys(header.association)) {
+        genuine = std::ranges::any_of(route->ciphers, [&](const RouteCipher& own) {
+            return own.cipher->open(header.number, datagram.payload, body);
+        });
+    } else if (const auto all = traffic_keys(header.association); !all.empty()) {
         // Only a genuine packet may open a path, or complete a handshake.
-        genuine =
-            wire::PathCipher(*keys, index_, header.source_lane).open(header.number, datagram.payload, body);
+        genuine = std::ranges::any_of(all, [&](const transport::TrafficKeys& own) {
+            return wire::PathCipher(own.keys, index_, header.source_lane)
+                .open(header.number, datagram.payload, body);
+        });
     } else {
         return Fate::ignored;
     }
     return genuine ? take_in_frames({header, body}, datagram, now) : Fate::corrupt;
 }
 
-std::optional<crypto::SessionKeys> Lane::session_keys(AssociationId association) {
+std::vector<transport::TrafficKeys> Lane::traffic_keys(AssociationId association) {
     const Core::Access core(core_, effects_);
-    return core->directory().session_keys(association);
+    return core->directory().traffic_keys(association);
 }
 
 bool Lane::parse(const wire::Packet& packet, LaneIndex destination) {
@@ -261,7 +279,10 @@ void Lane::apply_control(Instant now) {
         }
     }
     for (const auto& [source, packet] : greetings_) {
-        if (!core_.directory().on_greeting(index_, source, packet, now)) ++counters_.rx_ignored;
+        const bool taken = wire::is_about_membership(packet.header.kind)
+                               ? core_.membership().on_packet(index_, source, packet, now)
+                               : core_.directory().on_greeting(index_, source, packet, now);
+        if (!taken) ++counters_.rx_ignored;
     }
     controls_.clear();
     greetings_.clear();
@@ -312,14 +333,11 @@ Route* Lane::update_route(const std::shared_ptr<Association>& association, trans
             .source_lane = index_,
             .destination_lane = link.lanes.remote,
             .association = peer.their_association};
-        const std::optional<crypto::SessionKeys>& keys = peer.exchange.session_keys();
-        assert(keys.has_value() == keyed_);
-        if (keys) {
-            route->addressing.cipher = std::make_shared<wire::PathCipher>(*keys, index_, link.lanes.remote);
-            route->path.set_envelope_bytes(wire::sealed_envelope_bytes);
-        }
+        if (keyed_) route->path.set_envelope_bytes(wire::sealed_envelope_bytes);
         route->inward.peer = route->outward.peer = static_cast<std::uint64_t>(peer.daemon);
     }
+    assert(peer.traffic_keys.empty() != keyed_);
+    follow_keys(*route, peer.traffic_keys, link.lanes);
     if (link.report.state != Health::up) route->addressing.to = link.neighbour;
     if (core_.is_loopback(index_)) {
         route->path.set_limits(state_.mtu, state_.link_speed);

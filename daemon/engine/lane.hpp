@@ -46,7 +46,7 @@ private:
     bool parse(const wire::Packet& packet, LaneIndex destination);
     /// Of the frames that were parsed last. False if the path has seen that number.
     bool deliver(Route& route, PacketNumber number, const Datagram& datagram, Instant now);
-    std::optional<crypto::SessionKeys> session_keys(AssociationId association);
+    std::vector<transport::TrafficKeys> traffic_keys(AssociationId association);
     Route* route_of(const wire::Header& header, const Neighbour& source);
 
     // These hold the lock.

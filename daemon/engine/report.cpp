@@ -17,6 +17,7 @@ constexpr Duration restart_overlap = 1500ms;
 /// Two hellos in a row may be lost.
 constexpr Duration hello_memory = 3500ms;
 /// Anyone can claim to be a daemon of another version.
+constexpr std::size_t most_named_strangers = 16;
 constexpr std::size_t most_named_versions = 16;
 
 PathState state_of(const Link& link, const PortStatus& port) {
@@ -159,28 +160,38 @@ std::vector<CoflowStatus> report_coflows(const Application& application, Instant
     return list;
 }
 
+ApplicationStatus report_totals(const ApplicationId& id, const ApplicationTotals& totals,
+                                const sched::Rules& rules) {
+    const sched::ApplicationRule* rule = rules.find(id.name, id.user);
+    return {.name = id.name,
+            .user = id.user,
+            .weight = rule ? rule->weight : 1,
+            .limit = rule ? rule->limit : std::nullopt,
+            .has_rule = rule != nullptr,
+            .tx_bytes = totals.tx_bytes,
+            .rx_bytes = totals.rx_bytes,
+            .multicast_tx_bytes = totals.multicast_bytes.outgoing,
+            .multicast_rx_bytes = totals.multicast_bytes.incoming,
+            .compression_in_bytes = totals.compression.body_bytes,
+            .compression_out_bytes = totals.compression.sent_bytes,
+            .coflows_ended = totals.coflows_ended};
+}
+
 std::vector<ApplicationStatus> report_applications(Core& core) {
     const Fairness& fairness = core.streams().fairness();
     std::vector<ApplicationStatus> list;
     for (const auto& [id, application] : fairness.applications()) {
-        list.push_back({.name = id.name,
-                        .user = id.user,
-                        .weight = application.sending.weight,
-                        .limit = application.sending.cap.limit(),
-                        .has_rule = application.sending.has_rule,
-                        .limited_by = limit_of_application(core, application),
-                        .streams = application.streams,
-                        .tx_bytes = application.tx_bytes,
-                        .rx_bytes = application.rx_bytes,
-                        .multicast_tx_bytes = application.multicast_bytes.outgoing,
-                        .multicast_rx_bytes = application.multicast_bytes.incoming,
-                        .compression_in_bytes = application.compression.body_bytes,
-                        .compression_out_bytes = application.compression.sent_bytes,
-                        .coflows_ended = application.coflows_ended,
-                        .coflows = report_coflows(application, core.now())});
+        ApplicationStatus& status = list.emplace_back(report_totals(id, application, fairness.rules()));
+        status.limited_by = limit_of_application(core, application);
+        status.streams = application.streams;
+        status.coflows = report_coflows(application, core.now());
         for (const Fan& fan : core.streams().fans()) {
-            if (fan.trunk().application == &application) list.back().fans.push_back(fan.status());
+            if (fan.trunk().application == &application) status.fans.push_back(fan.status());
         }
+    }
+    for (const auto& [user, entries] : fairness.idle_applications().by_user()) {
+        for (const IdleApplications::Entry& entry : entries)
+            list.push_back(report_totals({entry.name, user}, entry.totals, fairness.rules()));
     }
     for (const sched::ApplicationRule& rule : fairness.rules().applications) {
         const auto follows_it = [&](const ApplicationStatus& any) {
@@ -193,7 +204,7 @@ std::vector<ApplicationStatus> report_applications(Core& core) {
                         .limit = rule.limit,
                         .has_rule = true});
     }
-    std::ranges::stable_sort(list, {}, &ApplicationStatus::name);
+    std::ranges::sort(list, {}, [](const ApplicationStatus& each) { return std::tie(each.name, each.user); });
     return list;
 }
 
@@ -229,13 +240,9 @@ void warn_of_blocked_lanes(const Peer& peer, std::span<const PortStatus> ports,
     }
 }
 
-std::string to_text(wire::KeyId id) {
-    return fmt::format("{:08x}", static_cast<std::uint32_t>(id));
-}
-
 std::vector<std::string> key_ids_of(const transport::Gate& gate) {
     std::vector<std::string> ids;
-    for (const wire::ClusterKey& key : gate.keys()) ids.push_back(to_text(key.id));
+    for (const wire::ClusterKey& key : gate.keys()) ids.push_back(wire::to_string(key.id));
     return ids;
 }
 
@@ -243,14 +250,24 @@ std::string describe_keys(const std::vector<std::string>& ids) {
     return ids.empty() ? "no key" : fmt::format("key {}", fmt::join(ids, " and "));
 }
 
-void warn_of_strangers(const transport::Gate& gate, std::vector<std::string>& warnings) {
+void warn_of_strangers(const transport::Directory& directory, std::vector<std::string>& warnings) {
+    const transport::Gate& gate = directory.gate();
+    std::size_t named = 0;
     for (const auto& [name, stranger] : gate.strangers()) {
+        // While a key changes, a peer's greetings under the other one are still about.
+        if (transport::look_up(directory, name).peer) continue;
+        if (++named > most_named_strangers) {
+            warnings.emplace_back("further hosts are seen but not joined; a connect to one of them names it");
+            return;
+        }
         std::vector<std::string> theirs(stranger.keys.size());
-        std::ranges::transform(stranger.keys, theirs.begin(), to_text);
+        std::ranges::transform(stranger.keys, theirs.begin(), wire::to_string);
+        const bool both_keyed = gate.keyed() && !theirs.empty();
         warnings.push_back(fmt::format(
-            "key mismatch: {} ({}) has {}, and this host has {}; if they belong to one cluster, give both "
-            "the same key_file",
-            name, stranger.address.to_string(), describe_keys(theirs), describe_keys(key_ids_of(gate))));
+            R"(key mismatch: {} ({}) is seen but not joined: it has {}, and this host has {}; to add a host, {}run )"
+            R"("sudo braid invite" on a member, then "sudo braid join" with its code on the newcomer)",
+            name, stranger.address.to_string(), describe_keys(theirs), describe_keys(key_ids_of(gate)),
+            both_keyed ? "" : R"(restart the open one without "key_file: none", and )"));
     }
 }
 
@@ -264,12 +281,12 @@ std::vector<std::string> find_warnings(const transport::Directory& directory,
                                        std::span<const PortStatus> ports, Instant now) {
     std::vector<std::string> warnings;
     std::vector<std::string_view> names{directory.name()};
-    warn_of_strangers(directory.gate(), warnings);
-    if (directory.entries().size() >= transport::Directory::max_daemons) {
+    warn_of_strangers(directory, warnings);
+    if (directory.full()) {
         warnings.push_back(
-            fmt::format("{} daemons are known, which is the limit, so further ones are refused; separate the "
+            fmt::format("{} daemons are peers, which is the limit, so further ones are refused; separate the "
                         "clusters with keys",
-                        transport::Directory::max_daemons));
+                        transport::Directory::max_peers));
     }
     std::size_t other_versions = 0;
     for (const auto& [daemon, entry] : directory.entries()) {

@@ -19,6 +19,11 @@ struct Addressing {
     std::shared_ptr<wire::PathCipher> cipher;  ///< Null without a key.
 };
 
+struct RouteCipher {
+    wire::KeyId cluster_key{};
+    std::shared_ptr<wire::PathCipher> cipher;
+};
+
 /// A path with what its lane needs to run it. `association` and `link` lead to shared state, which needs
 /// the engine's lock; the rest is the lane's own.
 struct Route {
@@ -26,6 +31,7 @@ struct Route {
     std::shared_ptr<Association> association;
     transport::Link* link = nullptr;
     Addressing addressing;
+    std::vector<RouteCipher> ciphers;  ///< As the peer's traffic keys, so the first is also `addressing`'s.
     sched::PortGrants::Sender inward;
     sched::PortGrants::Sender outward;
 

@@ -24,6 +24,15 @@ struct FanSetup {
     bool multicast = true;
 };
 
+/// Bytes that a send has accepted, and that have not reached the other host's ring.
+struct Undelivered {
+    std::string peer;
+    std::string application;  ///< At this host's end.
+    bool incoming = false;
+    bool ended = false;  ///< No more will follow. Then it is listed until the end is known too.
+    Bytes bytes = 0;
+};
+
 /// A call with a handle whose stream has gone does nothing.
 class StreamService {
 public:
@@ -49,7 +58,15 @@ public:
     /// wait is already over. A client rings when a Cursor tells it to, and after setting a flag.
     virtual void notice(StreamHandle stream) = 0;
 
-    /// The client has let go. If it had set `send_ended`, its bytes drain; otherwise the stream is reset.
+    /// Answers StreamEnd::free_pages().
+    virtual void on_pages_freed(StreamHandle stream, transport::Ring ring) = 0;
+
+    /// Logs why a stream was refused, unless such lines come too fast.
+    virtual void log_refusal(std::string text) = 0;
+    /// Likewise for what could not be delivered. Refusals do not crowd these out.
+    virtual void log_loss(std::string text) = 0;
+
+    /// The client has let go. Its bytes drain, and a reset follows them unless it had set `send_ended`.
     /// The engine drops the StreamEnd when it has finished with the rings.
     virtual void release(StreamHandle stream) = 0;
 };
@@ -82,6 +99,9 @@ public:
 
     /// Ends the worker's present sleep or, if it has not begun yet, its next.
     virtual void wake_worker(std::size_t worker) = 0;
+
+    /// Membership::unsaved() has something to store. Only if the settings have `own_key`.
+    virtual void on_unsaved_membership() {}
 
     virtual void log(Severity severity, std::string_view message) = 0;
 };

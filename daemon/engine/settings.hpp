@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/address.hpp"
 #include "base/secret.hpp"
 #include "base/time.hpp"
+#include "daemon/membership/record.hpp"
 #include "sched/rules.hpp"
 
 namespace braid::engine {
@@ -17,6 +19,7 @@ struct Settings {
     std::vector<Ipv4Address> listed_peers;  ///< Greeted one by one, where broadcast does not reach.
     Duration peer_timeout = 30s;            ///< Streams fail after this long with no path at all.
     std::vector<Secret> keys;               ///< Up to `max_cluster_keys`. With none, the cluster is open.
+    std::optional<membership::Record> own_key;  ///< In place of `keys`, if the daemon keeps its own.
     sched::CoreRange cores;
     sched::Rules rules;
     /// NUMA nodes, by port and by worker. A lane goes to a worker on its node where one is active. Empty: all

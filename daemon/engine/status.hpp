@@ -134,7 +134,7 @@ struct HostStatus {
     std::vector<PortStatus> ports;
     std::vector<PeerStatus> peers;  ///< Without this host.
     CoreStatus cores;
-    std::vector<ApplicationStatus> applications;  ///< Those with a stream or a rule.
+    std::vector<ApplicationStatus> applications;  ///< With a stream, a rule or counters.
     std::vector<std::string> warnings;            ///< What is wrong now, such as two daemons with one name.
     std::vector<std::string> key_ids;  ///< Eight hexadecimal digits each. With none, the cluster is open.
 };

@@ -37,6 +37,8 @@ struct StreamEntry {
 
     bool unsettled = false;
     bool watched = false;
+    bool awaits_review = false;
+    bool awaits_loan = false;
     Instant changed_at{};
     Instant wake_due_at{};  ///< Of the wake that its client is owed.
     Bytes counted_fresh_bytes = 0;

@@ -1,5 +1,7 @@
 #include "daemon/engine/stream_table.hpp"
 
+#include <fmt/format.h>
+
 namespace braid::engine {
 namespace {
 
@@ -9,6 +11,11 @@ constexpr Duration watch_time = 2ms;
 /// Beyond this many, reading idle streams costs more than their doorbells would.
 constexpr std::size_t most_watched_while_idle = 16;
 constexpr Duration longest_wake_delay = 1ms;
+/// Reviews fall on the grid of the core's housekeeping, so an idle worker does not wake for them.
+constexpr Duration review_grid = 100ms;
+constexpr Duration loan_retry_interval = 10ms;
+/// So that thousands of streams that opened together do not hold up one step.
+constexpr int most_reviews_per_step = 32;
 
 StreamId stream_id(std::uint64_t number, bool opened_by_initiator) {
     return StreamId{number * 2 + (opened_by_initiator ? 0 : 1)};
@@ -16,6 +23,14 @@ StreamId stream_id(std::uint64_t number, bool opened_by_initiator) {
 
 bool is_trunk(const StreamEntry& entry) {
     return entry.fan && &entry.fan->trunk() == &entry;
+}
+
+/// Empty unless the other host is what failed.
+std::string_view cause_of_loss(ipc::StreamError error) {
+    if (error == ipc::StreamError::peer_stopped) return "that host's daemon stopped";
+    if (error == ipc::StreamError::timed_out) return "no path to that host worked";
+    if (error == ipc::StreamError::key_mismatch) return "that host has left the cluster";
+    return {};
 }
 
 }  // namespace
@@ -82,7 +97,10 @@ void StreamTable::on_frame(const std::shared_ptr<Association>& association, cons
         bind(*entry, association, frame.stream);
         effects_.incoming.push_back({entry->handle, frame.service, association->peer->name});
     }
+    const Bytes taken_back = entry->stream.credit_taken_back();
     entry->stream.on_frame(frame);
+    // The position at which its reader is to ring has changed.
+    if (entry->stream.credit_taken_back() != taken_back) watch(*entry);
     if (frame.coflow && frame.coflow->revision > entry->their_coflow.revision)
         entry->their_coflow = *frame.coflow;
     fairness_.on_terms(*entry, frame.terms, now_);
@@ -165,9 +183,58 @@ void StreamTable::publish(StreamEntry& entry, bool insistent) {
     const transport::Wakes wakes = entry.stream.publish(insistent);
     if (wakes.reader || wakes.writer)
         effects_.doorbells.push_back({entry.stream.end(), wakes.reader, wakes.writer});
+    for (const auto& [ring, memory] : {std::pair(transport::Ring::send, wakes.unused_send_pages),
+                                       std::pair(transport::Ring::receive, wakes.unused_receive_pages)}) {
+        if (!memory.empty()) effects_.freeings.push_back({entry.stream.end(), {entry.handle, ring, memory}});
+    }
+    plan_reviews(entry);
     if (!wakes.later) return;
     entry.wake_due_at = now_ + longest_wake_delay;
     late_wakes_.push({entry.wake_due_at, entry.handle});
+}
+
+void StreamTable::plan_reviews(StreamEntry& entry) {
+    if (entry.stream.starved() && !std::exchange(entry.awaits_loan, true))
+        loan_retries_.push({now_ + loan_retry_interval, entry.handle});
+    if (entry.awaits_review || !entry.stream.needs_review()) return;
+    entry.awaits_review = true;
+    reviews_.push({now_ - now_.time_since_epoch() % review_grid + Stream::review_interval, entry.handle});
+}
+
+void StreamTable::review_due_streams() {
+    int left = most_reviews_per_step;
+    for (; left > 0 && !reviews_.empty() && now_ >= reviews_[0].due_at; --left) {
+        StreamEntry* entry = find(reviews_.pop().stream);
+        if (!entry) continue;
+        entry->awaits_review = false;
+        read_client(*entry);
+        entry->stream.review();
+        if (!entry->stream.failed() && entry->stream.orphaned_too_long() && !is_trunk(*entry)) {
+            log_loss(*entry, fmt::format("the program died, and the other end has read nothing for {} s",
+                                         Stream::orphan_timeout / 1s));
+            entry->stream.fail(ipc::StreamError::reset, ipc::StreamError::reset);
+        }
+        notice(*entry);
+    }
+    for (; left > 0 && !loan_retries_.empty() && now_ >= loan_retries_[0].due_at; --left) {
+        StreamEntry* entry = find(loan_retries_.pop().stream);
+        if (!entry) continue;
+        entry->awaits_loan = false;
+        touch(*entry);
+    }
+}
+
+void StreamTable::log_loss(const StreamEntry& entry, std::string_view cause) {
+    if (!entry.association || entry.stream.undelivered() == 0) return;
+    log_loss(fmt::format("undelivered: {} bytes from \"{}\" to {}: {}", entry.stream.undelivered(),
+                         entry.application->id.name, entry.association->peer->name, cause));
+}
+
+void StreamTable::warn(std::string text, LogBudget& budget) {
+    if (!budget.take(now_)) return;
+    if (const std::uint64_t left_out = budget.take_left_out())
+        text += fmt::format(" (after {} such lines that were left out)", left_out);
+    effects_.log.push_back({Severity::warning, std::move(text)});
 }
 
 void StreamTable::enqueue(StreamEntry& entry) {
@@ -179,6 +246,10 @@ void StreamTable::enqueue(StreamEntry& entry) {
 }
 
 void StreamTable::drop(StreamEntry& entry) {
+    // A client that still holds the stream is told. Our own daemon's stop has its own report.
+    if (const std::string_view cause = cause_of_loss(entry.stream.error());
+        entry.stream.released() && !cause.empty())
+        log_loss(entry, cause);
     if (entry.watched) std::erase(watched_, &entry);
     if (Association* association = entry.association.get()) {
         association->news.remove(entry);
@@ -235,8 +306,12 @@ bool StreamTable::poll(Instant now) {
     fairness_.advance(now_);
     while (!late_wakes_.empty() && now >= late_wakes_[0].due_at) {
         StreamEntry* entry = find(late_wakes_.pop().stream);
-        if (entry && entry->stream.owes_wake() && now >= entry->wake_due_at) publish(*entry, true);
+        if (entry && entry->stream.owes_wake() && now >= entry->wake_due_at) {
+            publish(*entry, true);
+            touch(*entry);
+        }
     }
+    review_due_streams();
     const Duration patience = watched_.size() > most_watched_while_idle ? 0ms : watch_time;
     bool moved = false;
     std::erase_if(watched_, [&](StreamEntry* entry) {
@@ -253,9 +328,30 @@ bool StreamTable::stop_watching() {
     return watched_.empty();
 }
 
-bool StreamTable::draining() const {
-    return std::ranges::any_of(
-        entries_, [](const auto& item) { return item.second->stream.draining() && !is_trunk(*item.second); });
+Instant StreamTable::next_timer() const {
+    Instant next = fairness_.next_timer();
+    for (const Queue<Timer>* timers : {&late_wakes_, &reviews_, &loan_retries_}) {
+        if (!timers->empty()) next = std::min(next, (*timers)[0].due_at);
+    }
+    return next;
+}
+
+std::vector<Undelivered> StreamTable::find_undelivered() {
+    for (const auto& [handle, entry] : entries_) read_client(*entry);
+    settle(now_);
+    std::vector<Undelivered> found;
+    for (const auto& [handle, entry] : entries_) {
+        const Stream& stream = entry->stream;
+        if (!entry->association || !entry->application || stream.failed()) continue;
+        const std::string& peer = entry->association->peer->name;
+        const std::string& application = entry->application->id.name;
+        if (stream.undelivered() > 0 || stream.draining())
+            found.push_back({peer, application, false, stream.send_ended(), stream.undelivered()});
+        // Within one host, the sending end has listed them.
+        if (stream.awaited() > 0 && !entry->association->local)
+            found.push_back({peer, application, true, true, stream.awaited()});
+    }
+    return found;
 }
 
 }  // namespace braid::engine

@@ -5,6 +5,7 @@
 
 #include "daemon/engine/fairness.hpp"
 #include "daemon/engine/fan.hpp"
+#include "daemon/engine/log_budget.hpp"
 
 namespace braid::engine {
 
@@ -47,19 +48,21 @@ public:
     /// The client rang.
     void notice(StreamEntry& entry);
 
-    /// Reads the watched streams, and wakes readers that have waited long enough. True if a client had moved.
+    /// Reads the watched streams, wakes readers that have waited long enough, and reviews the memory of
+    /// streams that are due. True if a client had moved.
     bool poll(Instant now);
     /// Has every watched client ring instead. False if one has moved meanwhile.
     bool stop_watching();
     [[nodiscard]] bool watching() const { return !watched_.empty(); }
-    [[nodiscard]] Instant next_timer() const {
-        return std::min(fairness_.next_timer(), late_wakes_.empty() ? never : late_wakes_[0].due_at);
-    }
+    [[nodiscard]] Instant next_timer() const;
 
-    [[nodiscard]] bool draining() const;
+    /// Reads every client first.
+    std::vector<Undelivered> find_undelivered();
+    void log_refusal(std::string text) { warn(std::move(text), refusal_lines_); }
+    void log_loss(std::string text) { warn(std::move(text), loss_lines_); }
 
 private:
-    struct LateWake {
+    struct Timer {
         Instant due_at{};
         StreamHandle stream{};
     };
@@ -67,6 +70,10 @@ private:
     void bind(StreamEntry& entry, const std::shared_ptr<Association>& association, StreamId id);
     void settle_trunk(Fan& fan);
     void publish(StreamEntry& entry, bool insistent);
+    void plan_reviews(StreamEntry& entry);
+    void review_due_streams();
+    void log_loss(const StreamEntry& entry, std::string_view cause);
+    void warn(std::string text, LogBudget& budget);
     void enqueue(StreamEntry& entry);
     void drop(StreamEntry& entry);
     /// Keeps reading the client's positions for a while, so that a busy client need not ring.
@@ -83,7 +90,12 @@ private:
     std::list<Fan> fans_;
     Queue<StreamEntry*> unsettled_;
     std::vector<StreamEntry*> watched_;
-    Queue<LateWake> late_wakes_;
+    // Each has one delay, so it is in the order of time.
+    Queue<Timer> late_wakes_;
+    Queue<Timer> reviews_;
+    Queue<Timer> loan_retries_;
+    LogBudget refusal_lines_;  ///< Any user can cause these, and must not crowd out the losses.
+    LogBudget loss_lines_;
     Instant now_{};
 };
 

@@ -16,11 +16,11 @@ std::uint8_t source_lane(const std::byte* frame) {
     return static_cast<std::uint8_t>(lane < engine::max_queues ? lane : 0);
 }
 
-/// As the kernel does with multicast, so that no router passes it on.
-void keep_on_link(std::byte* frame) {
-    store<std::uint8_t>(frame + layout::ip_time_to_live, 1);
-    store<std::uint16_t>(frame + layout::ip_checksum, 0);
-    store<std::uint16_t>(frame + layout::ip_checksum, layout::checksum_of(layout::ip_header_sum(frame)));
+/// No router is to pass on multicast, or a packet for a link-local address (RFC 3927, section 2.7). Linux
+/// would: under af_packet it has a copy of each frame, for an address that it does not know as its own.
+std::uint8_t time_to_live_for(Ipv4Address to) {
+    const bool link_local = to.value >> 16 == 0xa9fe;
+    return link_local || is_multicast(to) ? 1 : IPDEFTTL;
 }
 
 }  // namespace
@@ -34,7 +34,6 @@ Framer::Framer(const Neighbour& self, std::size_t lanes, const JoinedGroups* gro
     store<std::uint8_t>(frame + layout::ip_header, layout::ipv4_without_options);
     store<std::uint8_t>(frame + layout::ip_type_of_service, IPTOS_ECN_ECT0);
     store<std::uint16_t>(frame + layout::ip_fragment, IP_DF);
-    store<std::uint8_t>(frame + layout::ip_time_to_live, IPDEFTTL);
     store<std::uint8_t>(frame + layout::ip_protocol, IPPROTO_UDP);
     store<std::uint32_t>(frame + layout::ip_source, self.address.value);
     store<std::uint16_t>(frame + layout::udp_source, engine::udp_port + self.queue);
@@ -43,18 +42,19 @@ Framer::Framer(const Neighbour& self, std::size_t lanes, const JoinedGroups* gro
 
 std::span<std::byte> Framer::write(std::span<std::byte> frame, const Neighbour& to) const {
     const std::size_t ip_length = frame.size() - ethernet_header_bytes;
-    const std::uint16_t checksum = layout::checksum_of(template_sum_ + ip_length + to.address.value);
+    const std::uint8_t time_to_live = time_to_live_for(to.address);
+    const std::uint16_t checksum =
+        layout::checksum_of(template_sum_ + ip_length + (time_to_live << 8) + to.address.value);
 
     std::byte* start = frame.data();
     std::memcpy(start, template_.data(), template_.size());
     layout::store_mac(start + layout::destination_mac, to.next_hop);
     store<std::uint16_t>(start + layout::ip_length, ip_length);
+    store<std::uint8_t>(start + layout::ip_time_to_live, time_to_live);
     store<std::uint16_t>(start + layout::ip_checksum, checksum);
     store<std::uint32_t>(start + layout::ip_destination, to.address.value);
     store<std::uint16_t>(start + layout::udp_destination, engine::udp_port + to.queue);
     store<std::uint16_t>(start + layout::udp_length, ip_length - ip_header_bytes);
-    if (is_multicast(to.address)) [[unlikely]]
-        keep_on_link(start);
     return frame.subspan(frame_header_bytes);
 }
 

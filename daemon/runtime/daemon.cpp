@@ -8,20 +8,18 @@
 #include <thread>
 
 #include "daemon/control/control_client.hpp"
+#include "daemon/os/memory_shortage.hpp"
 #include "daemon/runtime/affinity.hpp"
-#include "daemon/runtime/clock.hpp"
+#include "daemon/runtime/shutdown.hpp"
 
 namespace braid::runtime {
 namespace {
-
-constexpr Duration drain_timeout = 5s;
-constexpr Duration drain_check_interval = 5ms;
 
 /// For the workers to send the last packets. Peers that miss them time out instead.
 constexpr Duration farewell_time = 20ms;
 
 DataPlane start_data_plane(const config::Config& config, const config::Machine& machine,
-                           const ports::PortSet& ports) {
+                           const ports::PortSet& ports, const std::optional<StateDirectory>& state) {
     const DataPlane::Threads threads{
         .idle = config.cores.idle,
         .places = place_workers(DataPlane::workers_for(ports.lanes().size()), ports.nodes(),
@@ -36,6 +34,7 @@ DataPlane start_data_plane(const config::Config& config, const config::Machine& 
                               .keys = config.keys,
                               .cores = config.cores.range,
                               .rules = config.rules};
+    if (state) settings.own_key = state->at_start();
     if (std::ranges::any_of(ports.nodes(), [](int node) { return node != unknown_node; })) {
         settings.port_nodes = ports.nodes();
         for (const WorkerPlace& place : threads.places) settings.worker_nodes.push_back(place.node);
@@ -48,17 +47,22 @@ DataPlane start_data_plane(const config::Config& config, const config::Machine& 
 Daemon::Daemon(const std::filesystem::path& file, const config::Config& config,
                const config::Machine& machine)
     : run_directory_(config.run_dir),
+      state_(config.key_source == config::KeySource::own
+                 ? std::make_optional<StateDirectory>(config.state_dir)
+                 : std::nullopt),
       ports_(config.ports),
-      data_plane_(start_data_plane(config, machine, ports_)),
+      data_plane_(start_data_plane(config, machine, ports_, state_)),
       settings_(data_plane_.engine(), std::filesystem::absolute(file), config, machine),
+      cluster_(data_plane_, state_),
       metrics_(config.metrics ? std::make_unique<control::MetricsServer>(*config.metrics, settings_)
                               : nullptr),
-      control_(config.run_dir, settings_) {
+      control_(config.run_dir, settings_, cluster_) {
     settings_.log_keys();
 }
 
 void Daemon::reload() {
     try {
+        if (os::short_of_memory) throw control::Refusal{os::out_of_memory_text};
         settings_.reload();
     } catch (const control::Refusal& refusal) {
         spdlog::error("not reloaded, so the running settings stay: {}", refusal.what());
@@ -80,13 +84,8 @@ bool Daemon::responsive(Duration patience) {
 
 void Daemon::wind_down(const Signals& signals) {
     data_plane_.stop_taking_clients();
-    const Instant deadline = read_clock() + drain_timeout;
-    while (data_plane_.engine().draining()) {
-        if (read_clock() >= deadline || signals.wait(drain_check_interval) == Signals::Request::stop) {
-            spdlog::warn("stopping with bytes of closed streams still undelivered");
-            break;
-        }
-    }
+    const auto pause = [&](Duration time) { return signals.wait(time) != Signals::Request::stop; };
+    for (const std::string& loss : drain_streams(data_plane_.engine(), pause)) spdlog::warn(loss);
     data_plane_.stop_engine();
     std::this_thread::sleep_for(farewell_time);
 }

@@ -7,6 +7,7 @@
 #include "daemon/control/control_server.hpp"
 #include "daemon/control/metrics_server.hpp"
 #include "daemon/ports/port_set.hpp"
+#include "daemon/runtime/cluster_keeper.hpp"
 #include "daemon/runtime/data_plane.hpp"
 #include "daemon/runtime/live_settings.hpp"
 #include "daemon/runtime/run_directory.hpp"
@@ -24,6 +25,9 @@ public:
     /// Reads the file again, and logs the outcome.
     void reload();
 
+    /// See RunDirectory::keep().
+    [[nodiscard]] bool keep_run_directory() { return run_directory_.keep(); }
+
     /// Whether every thread has come round its loop since the last call. Logs those that have not, and a
     /// control service that does not answer within `patience`.
     [[nodiscard]] bool responsive(Duration patience);
@@ -35,9 +39,11 @@ public:
 private:
     // Each member uses only those above it.
     RunDirectory run_directory_;
+    std::optional<StateDirectory> state_;  ///< Unless the configuration has key_file.
     ports::PortSet ports_;
     DataPlane data_plane_;
     LiveSettings settings_;
+    ClusterKeeper cluster_;
     std::unique_ptr<control::MetricsServer> metrics_;
     control::ControlServer control_;
 };

@@ -30,6 +30,8 @@ public:
               const std::filesystem::path& run_dir, const Threads& threads);
 
     [[nodiscard]] engine::Engine& engine() { return engine_; }
+    /// Raised when the engine's membership has something to store.
+    [[nodiscard]] WakeSignal& unsaved_membership() { return unsaved_membership_; }
 
     /// Names the threads that have not come round their loops since the last call.
     [[nodiscard]] std::vector<std::string> call_roll();
@@ -43,11 +45,13 @@ public:
 private:
     void on_incoming(engine::IncomingStream incoming) override;
     void wake_worker(std::size_t worker) override;
+    void on_unsaved_membership() override { unsaved_membership_.raise(); }
     void log(engine::Severity severity, std::string_view message) override;
 
     // Each member uses only those above it, except through on_incoming(), which begins with the workers.
     std::vector<ports::DevicePort*> ports_;
     std::vector<WakeSignal> wake_signals_;
+    WakeSignal unsaved_membership_;
     engine::Engine engine_;
     clients::ClientServer clients_;
     std::deque<WorkerThread> workers_;

@@ -25,6 +25,7 @@ Keys keys_where_true(std::initializer_list<std::pair<const char*, bool>> candida
 Keys differences(const config::Config& a, const config::Config& b) {
     return keys_where_true({{"name", a.name != b.name},
                             {"run_dir", a.run_dir != b.run_dir},
+                            {"state_dir", a.state_dir != b.state_dir},
                             {"ports", a.ports != b.ports},
                             {"peers", a.peers != b.peers},
                             {"peer_timeout", a.peer_timeout != b.peer_timeout},
@@ -34,7 +35,7 @@ Keys differences(const config::Config& a, const config::Config& b) {
                             {"cores.idle", a.cores.idle != b.cores.idle},
                             {"apps", a.rules.applications != b.rules.applications},
                             {"users", a.rules.users != b.rules.users},
-                            {"key_file", a.keys != b.keys},
+                            {"key_file", a.key_source != b.key_source || a.keys != b.keys},
                             {"metrics", a.metrics != b.metrics}});
 }
 
@@ -113,7 +114,7 @@ control::Reloaded LiveSettings::reload() {
     if (can_run_now(wanted.cores)) running_.cores.range = wanted.cores.range;
     engine_.set_rules(running_.rules);
     engine_.set_cores(running_.cores.range);
-    // An association cannot go between open and keyed.
+    // Only from one key file to another: the source of the keys is fixed at the start.
     if (!running_.keys.empty() && !wanted.keys.empty() && running_.keys != wanted.keys) {
         running_.keys = wanted.keys;
         engine_.replace_keys(running_.keys);
@@ -131,7 +132,8 @@ void LiveSettings::log_keys() const {
     const std::vector<std::string> ids = engine_.status().key_ids;
     if (ids.empty()) {
         spdlog::warn(
-            "the cluster is open: without key_file, any host on its networks can join, and read the traffic");
+            "the cluster is open: with \"key_file: none\", any host on its networks can join, and read the "
+            "traffic");
     } else {
         spdlog::info("peers are authenticated and traffic is encrypted, with key {}", fmt::join(ids, " or "));
     }

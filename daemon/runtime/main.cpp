@@ -8,14 +8,18 @@
 #include <sysexits.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
 #include <string>
 
 #include "config/key_file.hpp"
+#include "daemon/os/memory_shortage.hpp"
 #include "daemon/runtime/affinity.hpp"
+#include "daemon/runtime/clock.hpp"
 #include "daemon/runtime/daemon.hpp"
+#include "daemon/runtime/heap_reserve.hpp"
 #include "daemon/runtime/service_manager.hpp"
 #include "daemon/runtime/signals.hpp"
 
@@ -26,6 +30,9 @@ constexpr int exit_wrong_usage = 2;
 
 /// Several, so that a thread which is late once does not cost the daemon its life.
 constexpr int checks_per_watchdog_timeout = 6;
+
+/// How long a removed run_dir goes unnoticed, against how often an idle daemon wakes.
+constexpr Duration upkeep_interval = 500ms;
 
 void start_log() {
     // The journal keeps each line's time and level itself.
@@ -45,23 +52,37 @@ void raise_limits() {
     }
 }
 
-void attend_until_stopped(Daemon& daemon, const Signals& signals) {
+/// False if the daemon cannot go on.
+bool attend_until_stopped(Daemon& daemon, HeapReserve& reserve, const Signals& signals) {
     std::optional<Duration> check_interval = service_manager::watchdog_timeout();
     if (check_interval) *check_interval /= checks_per_watchdog_timeout;
+    const Duration pause = std::min(upkeep_interval, check_interval.value_or(upkeep_interval));
+    Instant checked_at = read_clock();
     while (true) {
-        const Signals::Request request = signals.wait(check_interval);
-        if (request == Signals::Request::stop) return;
-        if (request == Signals::Request::reload) daemon.reload();
-        if (check_interval && daemon.responsive(*check_interval)) service_manager::say_alive();
+        const Signals::Request request = signals.wait(pause);
+        if (request == Signals::Request::stop) return true;
+        try {
+            reserve.refill();
+            if (request == Signals::Request::reload) daemon.reload();
+            if (!daemon.keep_run_directory()) return false;
+            if (check_interval && read_clock() - checked_at >= *check_interval) {
+                if (daemon.responsive(*check_interval)) service_manager::say_alive();
+                checked_at = read_clock();
+            }
+        } catch (const std::bad_alloc&) {
+            spdlog::error(os::out_of_memory_text);
+        }
     }
 }
 
-void serve(const std::string& file, const config::Config& config, const config::Machine& machine) {
+/// Returns the exit status.
+int serve(const std::string& file, const config::Config& config, const config::Machine& machine) {
+    HeapReserve reserve;
     const Signals signals;
     start_log();
     raise_limits();
     // A core dump would hold the keys.
-    if (!config.keys.empty()) ::prctl(PR_SET_DUMPABLE, 0);
+    if (config.key_source != config::KeySource::none) ::prctl(PR_SET_DUMPABLE, 0);
     // Every user's clients must be able to enter run_dir, and the directories made above it.
     ::umask(022);
     check_cpus(config.cores.cpus);
@@ -69,10 +90,11 @@ void serve(const std::string& file, const config::Config& config, const config::
     Daemon daemon{file, config, machine};
     spdlog::info("ready: {} serves clients in {}", config.name, config.run_dir.string());
     service_manager::say_ready();
-    attend_until_stopped(daemon, signals);
+    const bool asked_to_stop = attend_until_stopped(daemon, reserve, signals);
     service_manager::say_stopping();
     spdlog::info("stopping");
     daemon.wind_down(signals);
+    return asked_to_stop ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 /// systemd has only the status to tell it that a restart would not help.
@@ -102,11 +124,8 @@ int run(int argc, char** argv) {
 
     const config::Machine machine = config::this_machine();
     const config::Config config = config::load_with_keys(file, machine);
-    if (check_only) {
-        fmt::print("{} is valid\n", file);
-    } else {
-        serve(file, config, machine);
-    }
+    if (!check_only) return serve(file, config, machine);
+    fmt::print("{} is valid\n", file);
     return EXIT_SUCCESS;
 }
 

@@ -3,8 +3,8 @@ runtime_deps = [clients_dep, config_dep, engine_dep, fmt_dep, spdlog_dep, thread
 runtime_dep = declare_dependency(
   link_with: static_library(
     'runtime',
-    'affinity.cpp', 'data_plane.cpp', 'live_settings.cpp', 'placement.cpp', 'wake_signal.cpp',
-    'worker_thread.cpp',
+    'affinity.cpp', 'cluster_keeper.cpp', 'data_plane.cpp', 'live_settings.cpp', 'placement.cpp',
+    'shutdown.cpp', 'state_directory.cpp', 'wake_signal.cpp', 'worker_thread.cpp',
     dependencies: [runtime_deps, numa_dep],
   ),
   dependencies: runtime_deps,
@@ -13,6 +13,7 @@ runtime_dep = declare_dependency(
 braidd = executable(
   'braidd',
   'daemon.cpp', 'main.cpp', 'run_directory.cpp', 'service_manager.cpp', 'signals.cpp',
+  'heap_reserve.cpp',
   dependencies: [
     control_dep, ports_dep, runtime_dep, dependency('CLI11', include_type: 'system'), dependency('libsystemd'),
   ],

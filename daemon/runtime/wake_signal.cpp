@@ -1,5 +1,6 @@
 #include "daemon/runtime/wake_signal.hpp"
 
+#include <poll.h>
 #include <sys/eventfd.h>
 
 #include <cerrno>
@@ -27,6 +28,12 @@ void WakeSignal::end_sleep() {
 void WakeSignal::acknowledge() {
     eventfd_t count = 0;
     ::eventfd_read(event_.get(), &count);
+}
+
+void WakeSignal::wait() {
+    pollfd watched{.fd = descriptor(), .events = POLLIN};
+    if (begin_sleep() && ::poll(&watched, 1, -1) > 0) acknowledge();
+    end_sleep();
 }
 
 }  // namespace braid::runtime

@@ -7,7 +7,7 @@
 
 namespace braid::runtime {
 
-/// Ends a worker's present sleep or its next. Costs a system call only while the worker really sleeps.
+/// Ends a thread's present sleep or its next. Costs a system call only while the thread really sleeps.
 class WakeSignal {
 public:
     /// Throws std::system_error.
@@ -23,6 +23,9 @@ public:
     /// Readable once raised in a sleep, until acknowledge().
     [[nodiscard]] int descriptor() const { return event_.get(); }
     void acknowledge();
+
+    /// A whole sleep, for a thread that waits for nothing else. It may end early.
+    void wait();
 
 private:
     enum class State : std::uint8_t { awake, asleep, raised };

@@ -1,7 +1,5 @@
 #include "daemon/transport/directory.hpp"
 
-#include <set>
-
 namespace braid::transport {
 namespace {
 
@@ -13,8 +11,16 @@ constexpr std::size_t most_departed = 256;
 constexpr Duration deference = 300ms;
 constexpr Duration response_lifetime = 2s;
 constexpr Duration candidate_lifetime = 5s;
-/// However short the peer time-out, a peer gets a few hellos' time to show a new key.
-constexpr Duration shortest_wait_for_key = 3s;
+constexpr std::size_t attempts_per_greeting = 3;
+constexpr std::size_t most_strangers_addressed = 32;
+constexpr std::size_t most_attempts_saved = 10;
+/// In ticks. A peer that seals with a key that we have dropped is not heard until one of these reaches it.
+constexpr int key_announcements = 5;
+
+bool shares_a_key(const Peer& peer) {
+    return peer.traffic_keys.empty() ||
+           std::ranges::count(peer.shown_keys, peer.traffic_keys[0].cluster_key) > 0;
+}
 
 }  // namespace
 
@@ -24,7 +30,7 @@ Directory::Directory(Setup setup, Listener& listener)
       listed_peers_(std::move(setup.listed_peers)),
       peer_timeout_(setup.peer_timeout),
       random_(setup.seed),
-      self_{.sender = DaemonId{random_() | 1}, .name = std::move(setup.name)} {
+      self_{.sender = DaemonId{random_() | 1}, .features = setup.features, .name = std::move(setup.name)} {
     self_.lanes.resize(setup.lanes);
 }
 
@@ -38,7 +44,11 @@ void Directory::describe_lane(LaneIndex lane, const wire::LaneDescription& descr
 void Directory::say_hello(LaneIndex lane) {
     if (self_.lanes[lane].queue != 0) return;
     send_hello(everyone, {.local = lane}, false);
+    for (const Ipv4Address address : unicast_addresses())
+        send_hello({.address = address}, {.local = lane}, true);
+}
 
+std::set<Ipv4Address> Directory::unicast_addresses() const {
     std::set<Ipv4Address> addresses(listed_peers_.begin(), listed_peers_.end());
     for (const auto& [daemon, entry] : entries_) {
         if (!entry.established || !entry.established->listed) continue;
@@ -47,7 +57,21 @@ void Directory::say_hello(LaneIndex lane) {
     // One list is often copied to every host.
     for (const wire::LaneDescription& ours : self_.lanes) addresses.erase(ours.address);
     addresses.erase(Ipv4Address{});
-    for (const Ipv4Address address : addresses) send_hello({.address = address}, {.local = lane}, true);
+    return addresses;
+}
+
+void Directory::send_to_all_in_earshot(PacketKind kind, const std::vector<std::byte>& body) {
+    std::set<Ipv4Address> addresses = unicast_addresses();
+    const std::size_t listed = addresses.size();
+    for (const auto& [name, stranger] : gate_.strangers()) {
+        if (addresses.size() < listed + most_strangers_addressed) addresses.insert(stranger.address);
+    }
+    for (std::size_t lane = 0; lane < self_.lanes.size(); ++lane) {
+        if (self_.lanes[lane].queue != 0) continue;
+        const wire::Header header{.kind = kind, .source_lane = static_cast<LaneIndex>(lane)};
+        send({everyone, header, body});
+        for (const Ipv4Address address : addresses) send({{.address = address}, header, body});
+    }
 }
 
 bool Directory::on_greeting(LaneIndex lane, const Neighbour& source, const wire::Packet& packet,
@@ -62,15 +86,83 @@ bool Directory::on_greeting(LaneIndex lane, const Neighbour& source, const wire:
     if (greeting.sender == self_.sender) return true;
     if (lanes.remote >= greeting.lanes.size()) return false;
     if (heard.kind != PacketKind::hello && greeting.receiver != self_.sender) return false;
-    if (entries_.size() >= max_daemons && !entries_.contains(greeting.sender)) return false;
+    if (full() && !entries_.contains(greeting.sender)) return false;
 
-    Entry& entry = entries_[greeting.sender];
+    Entry& entry = entry_for(greeting.sender);
     if (gate_.keyed() && !entry.replays[verdict.key].take(heard.kind, lanes, packet.header.number, now))
         return false;
     entry.key = verdict.key;
-    entry.key_held_at = now;
     take_in(entry, lanes, source, packet.header.association, heard, now);
+    for (const std::shared_ptr<Peer>& peer : {entry.established, entry.candidate}) {
+        if (peer && gate_.keyed()) on_keys_shown(peer, {verdict.key, verdict.other_key});
+    }
     return true;
+}
+
+Directory::Entry& Directory::entry_for(DaemonId daemon) {
+    if (const auto found = entries_.find(daemon); found != entries_.end()) return found->second;
+    if (newest_entries_.size() == max_unconfirmed) {
+        const auto oldest = entries_.find(newest_entries_.front());
+        if (oldest != entries_.end() && !oldest->second.established) {
+            drop_candidate(oldest->second);
+            entries_.erase(oldest);
+        }
+        newest_entries_.pop_front();
+    }
+    newest_entries_.push_back(daemon);
+    return entries_[daemon];
+}
+
+void Directory::drop_candidate(Entry& entry) {
+    if (entry.candidate) associations_.erase(entry.candidate->our_association);
+    entry.candidate.reset();
+}
+
+void Directory::replace_keys(const std::vector<Secret>& keys) {
+    switch_keys(keys, std::nullopt);
+}
+
+void Directory::begin_retiring_key(const Secret& successor) {
+    switch_keys({successor}, retiring_.value_or(gate_.keys().back()));
+}
+
+void Directory::switch_keys(const std::vector<Secret>& keys, std::optional<wire::ClusterKey> retiring) {
+    const std::vector<wire::ClusterKey> before = gate_.keys();
+    gate_.replace_keys(keys);
+    retiring_ = std::move(retiring);
+    for (auto& [daemon, entry] : entries_) {
+        if (entry.candidate && !gate_.find(entry.candidate->exchange.key())) drop_candidate(entry);
+        if (entry.candidate) update_traffic_keys(*entry.candidate);
+        if (!entry.established) continue;
+        update_traffic_keys(*entry.established);
+        listener_.on_changed(entry.established);
+        greet_on_next_link(*entry.established, PacketKind::hello);
+    }
+    if (!std::ranges::all_of(before, [&](const wire::ClusterKey& key) { return gate_.find(key.id); }))
+        listener_.on_key_dropped();
+    key_announcements_left_ = key_announcements;
+    for (std::size_t lane = 0; lane < self_.lanes.size(); ++lane) say_hello(static_cast<LaneIndex>(lane));
+}
+
+void Directory::on_keys_shown(const std::shared_ptr<Peer>& peer, std::vector<wire::KeyId> keys) {
+    std::erase(keys, wire::KeyId{});
+    std::ranges::sort(keys);
+    if (std::exchange(peer->shown_keys, keys) == keys) return;
+    update_traffic_keys(*peer);
+    if (peer->phase == Phase::established) listener_.on_changed(peer);
+}
+
+/// We seal with our newest key that the peer has, since the older is the one to go.
+void Directory::update_traffic_keys(Peer& peer) const {
+    peer.traffic_keys.clear();
+    if (!peer.exchange.session_keys()) return;
+    const auto add = [&](const wire::ClusterKey& key) {
+        const bool shown = std::ranges::count(peer.shown_keys, key.id) > 0;
+        peer.traffic_keys.insert(shown ? peer.traffic_keys.begin() : peer.traffic_keys.end(),
+                                 peer.exchange.traffic_keys(key));
+    };
+    if (retiring_) add(*retiring_);
+    std::ranges::for_each(gate_.keys(), add);
 }
 
 void Directory::take_in(Entry& entry, LanePair lanes, const Neighbour& source, AssociationId addressed_to,
@@ -99,6 +191,7 @@ void Directory::take_in(Entry& entry, LanePair lanes, const Neighbour& source, A
                addressed_to == peer->our_association &&
                (!gate_.keyed() || peer->exchange.finish(heard.handshake))) {
         peer->their_association = greeting.association;
+        update_traffic_keys(*peer);
         establish(entry, now);
     }
 }
@@ -108,6 +201,7 @@ void Directory::note(const std::shared_ptr<Peer>& peer, LanePair lanes, const Ne
     if (peer->name.empty()) {
         peer->daemon = greeting.sender;
         peer->name = greeting.name;
+        peer->features = greeting.features;
         peer->lanes.resize(greeting.lanes.size());
         peer->compatible = greeting.oldest_version <= self_.newest_version &&
                            self_.oldest_version <= greeting.newest_version;
@@ -128,6 +222,7 @@ void Directory::note(const std::shared_ptr<Peer>& peer, LanePair lanes, const Ne
         }
     }
     peer->heard_at = now;
+    peer->attempts_allowed = std::min(peer->attempts_allowed + attempts_per_greeting, most_attempts_saved);
     peer->listed |= std::ranges::count(listed_peers_, source.address) > 0;
     if (changed && peer->phase == Phase::established) listener_.on_changed(peer);
 }
@@ -141,6 +236,7 @@ void Directory::on_initiate(Entry& entry, const wire::Sealed& heard, const Link&
             auto exchange = KeyExchange::respond(*key, {peer.daemon, self_.sender, theirs}, heard.handshake);
             if (!exchange) return;
             peer.exchange = std::move(*exchange);
+            update_traffic_keys(peer);
         }
         enter(entry.candidate, Phase::responding, now);
         peer.their_association = theirs;
@@ -154,9 +250,14 @@ void Directory::begin_handshake(Entry& entry, Instant now) {
     const wire::ClusterKey* key = gate_.find(entry.key);
     peer.exchange =
         key ? KeyExchange::initiate(*key, {self_.sender, peer.daemon, peer.our_association}) : KeyExchange{};
+    peer.traffic_keys.clear();
 }
 
 void Directory::greet_on_next_link(Peer& peer, PacketKind kind) {
+    if (kind == PacketKind::initiate) {
+        if (peer.attempts_allowed == 0) return;
+        --peer.attempts_allowed;
+    }
     // A link on which we hear may not carry our own packets, so each attempt takes the next.
     std::vector<const Link*> links;
     for (const auto& [lanes, link] : peer.links) {
@@ -183,6 +284,7 @@ AssociationId Directory::enrol(const std::shared_ptr<Peer>& peer) {
 void Directory::establish(Entry& entry, Instant now) {
     if (entry.established) end(std::shared_ptr(entry.established), ipc::StreamError::peer_stopped);
     entry.established = std::exchange(entry.candidate, nullptr);
+    ++peer_count_;
     Peer& peer = *entry.established;
     peer.phase = Phase::established;
     peer.phase_began_at = peer.reachable_at = now;
@@ -197,9 +299,23 @@ std::shared_ptr<Peer> Directory::confirm(AssociationId association, Instant now)
     return peer->phase == Phase::established ? peer : nullptr;
 }
 
-std::optional<crypto::SessionKeys> Directory::session_keys(AssociationId association) const {
+std::vector<TrafficKeys> Directory::traffic_keys(AssociationId association) const {
     const auto found = associations_.find(association);
-    return found == associations_.end() ? std::nullopt : found->second->exchange.session_keys();
+    return found == associations_.end() ? std::vector<TrafficKeys>{} : found->second->traffic_keys;
+}
+
+std::shared_ptr<Peer> Directory::established(AssociationId association) const {
+    const auto found = associations_.find(association);
+    return found != associations_.end() && found->second->phase == Phase::established ? found->second
+                                                                                      : nullptr;
+}
+
+std::vector<std::shared_ptr<Peer>> Directory::peers() const {
+    std::vector<std::shared_ptr<Peer>> peers;
+    for (const auto& [daemon, entry] : entries_) {
+        if (entry.established) peers.push_back(entry.established);
+    }
+    return peers;
 }
 
 void Directory::greet(const Peer& peer, const Link& link, PacketKind kind, bool answer_wanted) {
@@ -232,17 +348,20 @@ void Directory::tick(Instant now) {
     gate_.forget_silent_strangers(now);
     for (auto& [daemon, entry] : entries_) {
         if (entry.candidate) tick_candidate(entry, now);
-        if (entry.established && gate_.keyed()) check_key(entry, now);
         const std::shared_ptr<Peer> peer = entry.established;
         if (!peer) continue;
+        if (key_announcements_left_ > 0) greet_on_next_link(*peer, PacketKind::hello);
         if (peer->reachable()) {
-            peer->reachable_at = now;
+            // Without a common key its paths only seem to be up, and the time-out has begun.
+            if (shares_a_key(*peer)) peer->reachable_at = now;
         } else if (now - peer->reachable_at >= peer_timeout_) {
-            end(peer, ipc::StreamError::timed_out);
+            const bool other_key = !shares_a_key(*peer) || gate_.strangers().contains(peer->name);
+            end(peer, other_key ? ipc::StreamError::key_mismatch : ipc::StreamError::timed_out);
         } else if (restarted(*peer)) {
             end(peer, ipc::StreamError::peer_stopped);
         }
     }
+    key_announcements_left_ = std::max(key_announcements_left_ - 1, 0);
     std::erase_if(entries_,
                   [](const auto& item) { return !item.second.established && !item.second.candidate; });
 }
@@ -251,26 +370,13 @@ void Directory::tick_candidate(Entry& entry, Instant now) {
     const std::shared_ptr<Peer> peer = entry.candidate;
     const Duration in_phase = now - peer->phase_began_at;
     const bool unanswered = peer->phase == Phase::responding && in_phase >= response_lifetime;
-    if (now - peer->heard_at >= candidate_lifetime || (unanswered && entry.established)) {
-        associations_.erase(peer->our_association);
-        entry.candidate.reset();
-        return;
-    }
+    if (now - peer->heard_at >= candidate_lifetime || (unanswered && entry.established))
+        return drop_candidate(entry);
     const bool deferred = peer->phase == Phase::heard && peer->compatible && in_phase >= deference;
     // Either side may have dropped the key that this attempt began with.
     const bool stale = peer->phase == Phase::initiating && gate_.keyed() && in_phase >= response_lifetime;
     if (unanswered || deferred || stale) begin_handshake(entry, now);
     if (peer->phase == Phase::initiating) greet_on_next_link(*peer, PacketKind::initiate);
-}
-
-void Directory::check_key(Entry& entry, Instant now) {
-    if (gate_.find(entry.key)) {
-        entry.key_held_at = now;
-    } else if (now - entry.key_held_at < std::max(peer_timeout_, shortest_wait_for_key)) {
-        greet_on_next_link(*entry.established, PacketKind::hello);
-    } else {
-        end(std::shared_ptr(entry.established), ipc::StreamError::key_mismatch);
-    }
 }
 
 /// A silent peer has been replaced if a newer, working one has its name and one of its addresses.
@@ -289,8 +395,10 @@ void Directory::end(const std::shared_ptr<Peer>& peer, ipc::StreamError why) {
     if (peer->phase != Phase::established) return;
     peer->phase = Phase::ended;
     associations_.erase(peer->our_association);
-    if (const auto entry = entries_.find(peer->daemon); entry != entries_.end())
+    if (const auto entry = entries_.find(peer->daemon); entry != entries_.end()) {
         entry->second.established.reset();
+        --peer_count_;
+    }
     departed_.push_back(peer->name);
     if (departed_.size() > most_departed) departed_.pop_front();
     listener_.on_ended(peer, why);

@@ -9,8 +9,8 @@ namespace {
 using wire::KeyId;
 using wire::PacketKind;
 
-/// Anyone can claim to be one, so these bound what they cost in memory, answers and log lines.
-constexpr std::size_t most_strangers = 16;
+/// Anyone can claim to be one, so these bound what they cost in memory and answers.
+constexpr std::size_t most_strangers = 1024;
 constexpr Duration stranger_lifetime = 5s;
 constexpr Duration answer_interval = 1s;
 
@@ -57,7 +57,8 @@ Gate::Verdict Gate::admit(const wire::Packet& packet, Ipv4Address source, Instan
         verdict.admitted = {.kind = packet.header.kind, .greeting = std::move(*greeting)};
     } else if (const std::optional<wire::Label> label = wire::parse_label(packet.body)) {
         if (const wire::ClusterKey* key = find(label->key)) {
-            verdict = {.admitted = wire::open_greeting(packet, *key), .key = key->id};
+            verdict = {
+                .admitted = wire::open_greeting(packet, *key), .key = key->id, .other_key = label->other_key};
         } else if (!find(label->other_key)) {
             std::vector keys{label->key};
             if (label->other_key != KeyId{}) keys.push_back(label->other_key);

@@ -26,6 +26,7 @@ public:
     struct Verdict {
         std::optional<wire::Sealed> admitted;
         wire::KeyId key{};  ///< That opened it. Zero without keys.
+        wire::KeyId other_key{};
         /// A stranger that our broadcasts do not reach learns of the mismatch only from an answer.
         bool answer_stranger = false;
     };

@@ -3,10 +3,7 @@
 namespace braid::transport {
 
 bool same_host_name(std::string_view a, std::string_view b) {
-    const auto lower = [](char letter) {
-        return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
-    };
-    return std::ranges::equal(a, b, {}, lower, lower);
+    return std::ranges::equal(a, b, {}, wire::to_lower_case, wire::to_lower_case);
 }
 
 HostLookup look_up(const Directory& directory, std::string_view host) {
@@ -31,9 +28,9 @@ HostLookup look_up(const Directory& directory, std::string_view host) {
                 peer->compatible ? ipc::StreamError::host_unreachable : ipc::StreamError::version_mismatch;
         }
     }
+    if (found.peer) return found;
     for (const auto& [name, stranger] : directory.gate().strangers()) {
-        if (!found.peer && (named(name) || address == stranger.address))
-            found.error = ipc::StreamError::key_mismatch;
+        if (named(name) || address == stranger.address) found.error = ipc::StreamError::key_mismatch;
     }
     return found;
 }

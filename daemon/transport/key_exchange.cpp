@@ -38,4 +38,11 @@ bool KeyExchange::finish(crypto::ByteView message) {
     return true;
 }
 
+TrafficKeys KeyExchange::traffic_keys(const wire::ClusterKey& key) const {
+    const auto bind = [&](const Secret& secret) {
+        return crypto::derive(secret, "braid association", key.for_traffic.bytes);
+    };
+    return {key.id, {bind(session_keys_->sending), bind(session_keys_->receiving)}};
+}
+
 }  // namespace braid::transport

@@ -5,6 +5,12 @@
 
 namespace braid::transport {
 
+/// What seals an association's frames under one of the cluster's keys.
+struct TrafficKeys {
+    wire::KeyId cluster_key{};
+    crypto::SessionKeys keys;
+};
+
 /// One side of one keyed handshake. Without a cluster key it stays empty.
 class KeyExchange {
 public:
@@ -26,6 +32,9 @@ public:
     /// Ours, the same however often it is sent.
     [[nodiscard]] const std::vector<std::byte>& message() const { return message_; }
     [[nodiscard]] const std::optional<crypto::SessionKeys>& session_keys() const { return session_keys_; }
+    /// Made from both the handshake and `key`, which need not be the handshake's own. So an association goes
+    /// on under a new cluster key with no further message, but not for an end that lacks that key.
+    [[nodiscard]] TrafficKeys traffic_keys(const wire::ClusterKey& key) const;
 
 private:
     wire::KeyId key_{};

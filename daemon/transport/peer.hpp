@@ -49,6 +49,7 @@ struct Peer {
     DaemonId daemon{};
     std::string name;
     std::vector<wire::LaneDescription> lanes;
+    std::uint32_t features = 0;
     bool compatible = true;
     bool listed = false;  ///< Out of broadcast's reach, so each of its addresses is greeted.
     Instant heard_at{};
@@ -59,7 +60,11 @@ struct Peer {
     AssociationId our_association{};
     AssociationId their_association{};
     KeyExchange exchange;
+    std::vector<wire::KeyId> shown_keys;  ///< Those that it last said it has.
+    std::vector<TrafficKeys>
+        traffic_keys;  ///< The first seals, and any opens. Empty until the exchange is done.
     std::size_t attempts = 0;
+    std::size_t attempts_allowed = 0;  ///< Earned by its greetings, so a forged one draws only a few packets.
     Instant reachable_at{};
 
     std::map<LanePair, Link> links;  ///< Never erased from: lanes point into it.

@@ -2,12 +2,19 @@
 
 namespace braid::transport {
 
-bool SendHalf::offer(std::uint64_t written, bool ended, Bytes ring_size) {
+bool SendHalf::offer(std::uint64_t written, bool ended, std::uint64_t limit) {
     if (ended_) return true;
-    if (written < written_ || written - delivered() > ring_size) return false;
+    if (written < written_ || written > limit) return false;
     written_ = written;
     ended_ = ended;
     return true;
+}
+
+bool SendHalf::return_credit() {
+    const Bytes unused = unused_credit();
+    returned_ += unused;
+    credit_ -= unused;
+    return unused > 0;
 }
 
 Range SendHalf::take_fresh(Bytes most) {

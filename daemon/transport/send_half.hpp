@@ -8,9 +8,18 @@ namespace braid::transport {
 /// Which of a stream's outgoing bytes are unsent, lost or acknowledged. Offsets only: it touches no ring.
 class SendHalf {
 public:
-    /// Takes the client's position. False if it is impossible for a ring of this size.
-    [[nodiscard]] bool offer(std::uint64_t written, bool ended, Bytes ring_size);
-    void raise_credit(std::uint64_t credit) { credit_ = std::max(credit_, credit); }
+    /// Takes the client's position. False if it has gone back, or beyond `limit`.
+    [[nodiscard]] bool offer(std::uint64_t written, bool ended, std::uint64_t limit);
+    /// No more will be offered.
+    void end() { ended_ = true; }
+    /// `granted` includes what has been returned.
+    void raise_credit(std::uint64_t granted) {
+        if (granted > credit_ + returned_) credit_ = granted - returned_;
+    }
+    /// Gives up the credit beyond what is written. False if there is none.
+    bool return_credit();
+    [[nodiscard]] Bytes unused_credit() const { return credit_ - std::min(credit_, written_); }
+    [[nodiscard]] Bytes returned_credit() const { return returned_; }
 
     [[nodiscard]] std::uint64_t written() const { return written_; }
     [[nodiscard]] bool ended() const { return ended_; }
@@ -30,6 +39,7 @@ public:
 private:
     std::uint64_t written_ = 0;
     std::uint64_t credit_ = 0;
+    Bytes returned_ = 0;
     std::uint64_t next_ = 0;
     bool ended_ = false;
     RangeSet acknowledged_;

@@ -10,15 +10,16 @@ using ipc::StreamError;
 
 /// A wake costs as much as dozens of packets, so a sleeping client is woken for this many bytes, or this much
 /// room.
-Bytes worth_a_wake(const RingMemory& ring) {
-    return std::min(mebibyte, ring.size / 4);
+Bytes worth_a_wake(const RingWindow& window) {
+    return std::min(mebibyte, window.usual_bytes() / 4);
 }
 
 /// A peer may say why it refuses, but not make us report a fault of our own.
 StreamError error_from_peer(std::uint16_t reason) {
     const auto error = static_cast<StreamError>(reason);
     const bool refusal = error == StreamError::no_listener || error == StreamError::backlog_full ||
-                         error == StreamError::peer_out_of_resources;
+                         error == StreamError::peer_out_of_resources ||
+                         error == StreamError::peer_out_of_memory;
     return refusal ? error : StreamError::reset;
 }
 
@@ -27,13 +28,29 @@ StreamError error_from_peer(std::uint16_t reason) {
 void Stream::attach(std::shared_ptr<StreamEnd> end) {
     end_ = std::move(end);
     memory_ = end_->memory();
-    receive_.renew_credit(memory_.receive.size);
+    send_window_.open(memory_.send, *end_);
+    receive_window_.open(memory_.receive, *end_);
+    shared_send_window_.attach(memory_.header->send_window);
+    shared_receive_window_.attach(memory_.header->receive_window);
+    receive_.renew_credit(receive_window_.limit());
     open_ = role_ == Role::accepting;
+}
+
+bool Stream::client_died() const {
+    return end_ && (memory_.header->client_flags.load() & ipc::client_flag::send_ended) == 0;
 }
 
 void Stream::release() {
     read_client();
-    if (!send_.ended()) fail(StreamError::reset, StreamError::reset);
+    // To close a branch before its fan has ended is to drop that receiver.
+    const bool dropped = is_branch_ && !client_died();
+    if (!send_.ended() && (dropped || undelivered() == 0)) {
+        fail(StreamError::reset, StreamError::reset);
+    } else if (!send_.ended() && !failed()) {
+        send_.end();
+        aborted_ = true;
+        note_send_ended();
+    }
     if (!std::exchange(released_, true) && !failed()) ++revision_;
 }
 
@@ -44,32 +61,24 @@ bool Stream::read_client() {
     const bool ended = (header.client_flags.load() & ipc::client_flag::send_ended) != 0;
     const auto before = std::tuple(send_.written(), send_.ended(), receive_.consumed());
     const bool was_ended = send_.ended();
-    if ((!is_branch_ && !send_.offer(header.send.written.position(), ended, memory_.send.size)) ||
+    if ((!is_branch_ && !send_.offer(header.send.written.position(), ended, send_window_.limit())) ||
         !receive_.consume(header.receive.consumed.position(), shown_received_)) {
         fail(StreamError::bad_position, StreamError::reset);
         return true;
     }
-    if (!is_branch_ && !reach(send_.written(), memory_.send, send_ring_used_)) return true;
-    const bool renew =
-        receive_.needs_credit() && receive_.consumed() > receive_.renew_beyond(memory_.receive.size);
-    if (renew) receive_.renew_credit(memory_.receive.size);
-    if (renew || send_.ended() != was_ended) ++revision_;
-    return renew || before != std::tuple(send_.written(), send_.ended(), receive_.consumed());
-}
-
-bool Stream::reach(std::uint64_t position, const RingMemory& ring, Bytes& used) {
-    const Bytes needed = std::min<Bytes>(position, ring.size);
-    if (needed <= used || end_->take_memory(needed - std::exchange(used, needed))) return true;
-    fail(StreamError::out_of_memory, StreamError::reset);
-    return false;
+    if (send_.ended() != was_ended) note_send_ended();
+    return before != std::tuple(send_.written(), send_.ended(), receive_.consumed());
 }
 
 void Stream::ask_for_doorbell() {
     if (!live()) return;
-    // With bytes still to take, we come back by ourselves.
-    if (send_.all_taken()) memory_.header->send.written.wake_beyond(send_.written());
-    if (receive_.needs_credit())
-        memory_.header->receive.consumed.wake_beyond(receive_.renew_beyond(memory_.receive.size));
+    // With bytes still to take, we come back by ourselves, but too late to lend the writer more room.
+    if (send_.all_taken() || !send_window_.whole()) memory_.header->send.written.wake_beyond(send_.written());
+    if (!receive_.needs_credit()) return;
+    const Bytes size = memory_.receive.size;
+    const std::uint64_t renewable = receive_.credit() + receive_.renewal_step(size);
+    memory_.header->receive.consumed.wake_beyond(
+        receive_window_.whole() ? renewable - std::min(renewable, size) : receive_window_.slides_beyond());
 }
 
 void Stream::cancel_doorbell() {
@@ -80,19 +89,29 @@ void Stream::cancel_doorbell() {
 
 Wakes Stream::publish(bool insistent) {
     Wakes wakes;
-    if (!end_ || shown_error_) return wakes;
+    if (!end_) return wakes;
+    if (shown_error_)
+        return {.unused_send_pages = move_send_window(), .unused_receive_pages = move_receive_window()};
     ipc::StreamHeader& header = *memory_.header;
     const bool already_owed = owes_wake();
     wakes.reader = publish_received(insistent);
     wakes.writer = publish_delivered(insistent);
+    if (peer_aborted_ && receive_.complete()) fail(StreamError::reset);
+    wakes.unused_send_pages = move_send_window();
+    wakes.unused_receive_pages = move_receive_window();
+    if (shared_send_window_.take_rise())
+        wakes.writer |= header.send.consumed.take_waiter() | std::exchange(writer_owed_wake_, false);
     wakes.later = owes_wake() && !already_owed;
 
+    const bool ended_cleanly = open_ && receive_.complete() && !peer_aborted_;
     const std::uint32_t flags = (open_ ? ipc::daemon_flag::open : 0) |
-                                (open_ && receive_.complete() ? ipc::daemon_flag::receive_ended : 0) |
-                                (peer_closed_ ? ipc::daemon_flag::send_refused : 0);
+                                (ended_cleanly ? ipc::daemon_flag::receive_ended : 0) |
+                                (peer_closed_ ? ipc::daemon_flag::send_refused : 0) |
+                                (peer_aborted_ ? ipc::daemon_flag::peer_died : 0);
     // Bytes that are being placed have been acknowledged, so they come before any error.
     shown_error_ = failed() && open_arrivals_ == 0;
     if (std::exchange(shown_flags_, flags) == flags && !shown_error_) return wakes;
+    header.peer_protocol.store(peer_protocol_);
     header.daemon_flags.store(flags);
     if (shown_error_) header.error.store(error_);
     wakes.reader |= header.receive.written.take_waiter() | std::exchange(reader_owed_wake_, false);
@@ -106,7 +125,7 @@ bool Stream::publish_received(bool insistent) {
     reader_owed_wake_ |= memory_.header->receive.written.advance_to(shown_received_);
 
     const bool pushed = before < pushed_up_to_ && pushed_up_to_ <= shown_received_;
-    const bool plenty = shown_received_ - receive_.consumed() >= worth_a_wake(memory_.receive);
+    const bool plenty = shown_received_ - receive_.consumed() >= worth_a_wake(receive_window_);
     return (insistent || pushed || plenty) && std::exchange(reader_owed_wake_, false);
 }
 
@@ -116,7 +135,9 @@ bool Stream::publish_delivered(bool insistent) {
     if ((std::exchange(shown_delivered_, delivered) == delivered && !insistent) || is_branch_) return false;
     writer_owed_wake_ |= memory_.header->send.consumed.advance_to(delivered);
 
-    const bool plenty = send_.written() - delivered <= memory_.send.size - worth_a_wake(memory_.send);
+    // In a sliding window, room comes only when the limit rises.
+    const bool plenty =
+        send_window_.whole() && send_.written() - delivered <= memory_.send.size - worth_a_wake(send_window_);
     return (insistent || plenty) && std::exchange(writer_owed_wake_, false);
 }
 
@@ -136,9 +157,9 @@ void Stream::branch_from(const Stream& trunk) {
 
 bool Stream::keep_up_with(const Stream& trunk) {
     const bool ended = trunk.send_.ended();
-    if (failed() || (trunk.written() == written() && ended == send_.ended())) return false;
-    if (ended) ++revision_;
-    // A peer that reads no more is only told of the end, so it cannot be a ring behind.
+    if (failed() || send_.ended() || (trunk.written() == written() && !ended)) return false;
+    aborted_ = trunk.aborted_;
+    if (ended) note_send_ended();
     const bool possible = send_.offer(trunk.written(), ended, wire::max_ordinal);
     assert(possible);
     return possible;
@@ -158,15 +179,22 @@ void Stream::show_branches(bool open, std::uint64_t delivered) {
 }
 
 void Stream::on_frame(const wire::StreamFrame& frame) {
+    stalled_for_ = {};
+    if (frame.protocol != 0) peer_protocol_ = frame.protocol;
     if (frame.accepted && role_ == Role::connecting) open_ = true;
     if (frame.reset_reason != 0) {
         fail(error_from_peer(frame.reset_reason));
         return;
     }
     send_.raise_credit(frame.credit.value);
-    peer_closed_ |= frame.closed;
-    if (frame.finished && !receive_.finish_at(frame.final_offset.value)) {
+    peer_aborted_ |= frame.aborted && frame.finished;
+    peer_closed_ |= frame.closed || peer_aborted_;
+    const bool returns_credit = frame.returned_credit > receive_.returned_credit();
+    if ((frame.finished && !receive_.finish_at(frame.final_offset.value)) ||
+        (returns_credit && !receive_.take_back_credit(frame.returned_credit))) {
         fail(StreamError::peer_misbehaved, StreamError::reset);
+    } else if (returns_credit) {
+        receive_window_.withdraw(receive_.credit(), false);
     }
 }
 
@@ -174,9 +202,12 @@ std::uint64_t Stream::announce(wire::StreamFrame& frame) {
     frame.accepted = role_ == Role::accepting && open_;
     frame.finished = send_.ended();
     frame.closed = released_;
+    frame.aborted = aborted_;
     frame.service = service_;
+    frame.protocol = end_ ? end_->protocol() : 0;
     frame.reset_reason = static_cast<std::uint16_t>(reset_reason_);
-    frame.credit = {receive_.credit()};
+    frame.credit = {receive_.credit() + receive_.returned_credit()};
+    frame.returned_credit = send_.returned_credit();
     frame.final_offset = {send_.ended() ? send_.written() : 0};
     return announced_revision_ = revision_;
 }
@@ -193,7 +224,7 @@ void Stream::on_announcement(std::uint64_t revision, bool delivered) {
 bool Stream::admit(Range range, bool push) {
     if (!receive_.permits(range)) fail(StreamError::peer_misbehaved, StreamError::reset);
     if (push) pushed_up_to_ = std::max(pushed_up_to_, range.end);
-    return live() && reach(range.end, memory_.receive, receive_ring_used_);
+    return live();
 }
 
 Range Stream::claim_arrival(Range range) {
@@ -227,8 +258,15 @@ void Stream::on_data_outcome(Range range, bool delivered) {
     delivered ? send_.on_acknowledged(range) : send_.on_lost(range);
 }
 
+bool Stream::draining() const {
+    return send_.ended() && !failed() && !peer_closed_ &&
+           (undelivered() > 0 || acknowledged_revision_ < end_revision_);
+}
+
 bool Stream::finished() const {
     if (open_arrivals_ > 0 || open_departures_ > 0) return false;
+    // The loans are repaid only once their pages are free.
+    if (kept_after_failure() && (send_window_.freeing() || receive_window_.freeing())) return false;
     const bool peer_knows = !has_unconfirmed_news();
     if (failed()) return peer_knows || reset_reason_ == StreamError::none;
     return released_ && peer_knows && (peer_closed_ || send_.delivered() == send_.written());

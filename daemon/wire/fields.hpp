@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstring>
 #include <span>
+#include <string>
 
 namespace braid::wire {
 
@@ -33,6 +34,12 @@ public:
         const auto bytes = rest_.first(size);
         rest_ = rest_.subspan(size);
         return bytes;
+    }
+
+    std::string text(std::size_t size) {
+        std::string letters;
+        for (const std::byte letter : take(size)) letters += static_cast<char>(letter);
+        return letters;
     }
 
     [[nodiscard]] std::size_t left() const { return rest_.size(); }

@@ -56,7 +56,8 @@ std::size_t content_bytes(const DataFrame& frame) {
     return 16 + frame.payload.size();
 }
 std::size_t content_bytes(const StreamFrame& frame) {
-    return 52 + (frame.coflow ? 32 : 0) + (frame.fan ? 41 : 0);
+    return 52 + (frame.coflow ? 32 : 0) + (frame.fan ? 41 : 0) + (frame.returned_credit > 0 ? 8 : 0) +
+           (frame.protocol != 0 ? 8 : 0);
 }
 std::size_t content_bytes(const PingFrame& frame) {
     return frame.padding;
@@ -93,7 +94,8 @@ void write_frame(Writer& writer, const DataFrame& frame) {
 
 void write_frame(Writer& writer, const StreamFrame& frame) {
     begin(writer, FrameType::stream,
-          pack(frame.accepted, frame.finished, frame.closed, frame.coflow.has_value(), frame.fan.has_value()),
+          pack(frame.accepted, frame.finished, frame.closed, frame.coflow.has_value(), frame.fan.has_value(),
+               frame.aborted, frame.returned_credit > 0, frame.protocol != 0),
           frame);
     writer.write(frame.stream, frame.credit.value, frame.final_offset.value, frame.service,
                  frame.reset_reason);
@@ -102,6 +104,8 @@ void write_frame(Writer& writer, const StreamFrame& frame) {
     if (const auto& coflow = frame.coflow)
         writer.write(coflow->revision, coflow->id, coflow->end.value, to_bits(coflow->rate));
     if (frame.fan) writer.write(frame.fan->fan, frame.fan->seat, frame.fan->key.bytes);
+    if (frame.returned_credit > 0) writer.write(frame.returned_credit);
+    if (frame.protocol != 0) writer.write(frame.protocol);
 }
 
 void write_frame(Writer& writer, const PingFrame& frame) {
@@ -145,7 +149,8 @@ bool read_frame(Reader& reader, std::uint8_t flags, StreamFrame& frame) {
     frame = {.stream = reader.read<StreamId>(),
              .accepted = bit(flags, 0),
              .finished = bit(flags, 1),
-             .closed = bit(flags, 2)};
+             .closed = bit(flags, 2),
+             .aborted = bit(flags, 5)};
     frame.credit = {reader.read<std::uint64_t>()};
     frame.final_offset = {reader.read<std::uint64_t>()};
     frame.service = reader.read<Service>();
@@ -165,6 +170,8 @@ bool read_frame(Reader& reader, std::uint8_t flags, StreamFrame& frame) {
         frame.fan = {.fan = reader.read<FanId>(), .seat = reader.read<std::uint8_t>()};
         frame.fan->key.bytes = reader.read<decltype(Secret::bytes)>();
     }
+    if (bit(flags, 6)) frame.returned_credit = reader.read<std::uint64_t>();
+    if (bit(flags, 7)) frame.protocol = reader.read<std::uint64_t>();
     const bool usable_weight = terms.weight == 0 || (terms.weight > 1e-12F && terms.weight < 1e12F);
     return usable_weight && frame.credit.value < max_ordinal && frame.final_offset.value < max_ordinal;
 }

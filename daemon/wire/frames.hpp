@@ -61,10 +61,13 @@ struct StreamFrame {
     bool accepted = false;  ///< From the listener's side. Any frame from the other side opens the stream.
     bool finished = false;  ///< `final_offset` is valid.
     bool closed = false;    ///< The client reads no more.
+    bool aborted = false;   ///< It died: the stream ends at `final_offset` with a reset.
     Service service = 0;
     std::uint16_t reset_reason = 0;  ///< An ipc::StreamError. Zero while the stream lives.
-    StreamOffset credit;             ///< The other end may send the bytes below this.
+    StreamOffset credit;        ///< The other end may send the bytes below this, less what it has returned.
+    Bytes returned_credit = 0;  ///< All that the speaker has given back of the other end's `credit`.
     StreamOffset final_offset;
+    std::uint64_t protocol = 0;  ///< The speaker's client's label.
     Terms terms;
     std::optional<CoflowNotice> coflow;
     std::optional<FanNotice> fan;

@@ -59,7 +59,7 @@ std::optional<Greeting> parse_greeting(std::span<const std::byte> body) {
     const std::size_t name_bytes = reader.read<std::uint8_t>();
     const std::size_t lanes = reader.read<std::uint8_t>();
     if (lanes > max_lanes) return std::nullopt;
-    for (const std::byte letter : reader.take(name_bytes)) greeting.name += static_cast<char>(letter);
+    greeting.name = reader.text(name_bytes);
     for (std::size_t lane = 0; lane < lanes; ++lane) {
         greeting.lanes.push_back({.address = {reader.read<std::uint32_t>()},
                                   .mtu = reader.read<std::uint16_t>(),

@@ -21,6 +21,16 @@ inline constexpr std::size_t max_lanes_per_port = 8;
 /// Only printable ASCII, since names end up in logs, on terminals and in JSON.
 bool is_valid_name(std::string_view name);
 
+/// Names are compared without regard to letter case, whatever the locale.
+constexpr char to_lower_case(char letter) {
+    return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+}
+
+/// Bits of Greeting::features.
+namespace feature {
+inline constexpr std::uint32_t own_key = 1;  ///< It stores its key itself, and so can be given a new one.
+}
+
 struct LaneDescription {
     Ipv4Address address;
     std::uint16_t mtu = 0;
@@ -39,7 +49,7 @@ struct Greeting {
     DaemonId sender{};
     DaemonId receiver{};          ///< Zero in a hello.
     AssociationId association{};  ///< The sender's. Zero in a hello.
-    std::uint32_t features = 0;   ///< An association has those that both sides offer. None is defined.
+    std::uint32_t features = 0;
     std::uint8_t oldest_version = current_version;
     std::uint8_t newest_version = current_version;
     bool answer_wanted = false;  ///< The sender does not hear the receiver's broadcasts.

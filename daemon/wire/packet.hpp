@@ -9,7 +9,7 @@
 
 namespace braid::wire {
 
-inline constexpr std::uint8_t current_version = 1;
+inline constexpr std::uint8_t current_version = 2;
 inline constexpr std::size_t header_bytes = 16;
 inline constexpr std::size_t checksum_bytes = 4;
 inline constexpr std::size_t envelope_bytes = header_bytes + checksum_bytes;
@@ -23,6 +23,9 @@ enum class PacketKind : std::uint8_t {
     sealed_frames = 6,    ///< With a key, in place of `frames`. A tag stands in for the checksum.
     multicast = 7,        ///< Frames for a fan's receivers.
     sealed_multicast = 8,
+    join_request = 9,  ///< Body: a Noise message.
+    join_answer = 10,  ///< Likewise.
+    key_notice = 11,
 };
 
 constexpr bool has_tag(PacketKind kind) {
@@ -31,6 +34,11 @@ constexpr bool has_tag(PacketKind kind) {
 
 constexpr bool is_plain_greeting(PacketKind kind) {
     return kind == PacketKind::hello || kind == PacketKind::initiate || kind == PacketKind::respond;
+}
+
+constexpr bool is_about_membership(PacketKind kind) {
+    return kind == PacketKind::join_request || kind == PacketKind::join_answer ||
+           kind == PacketKind::key_notice;
 }
 
 /// Keeps sums of offsets and of packet numbers far from wrapping.

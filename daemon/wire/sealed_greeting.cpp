@@ -1,5 +1,7 @@
 #include "daemon/wire/sealed_greeting.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "daemon/crypto/aes_gcm.hpp"
@@ -28,10 +30,16 @@ std::vector<std::byte> associated_data(const Header& header, std::span<const std
 
 }  // namespace
 
-ClusterKey::ClusterKey(const Secret& secret)
-    : id(id_of(secret)),
+std::string to_string(KeyId id) {
+    return fmt::format("{:08x}", static_cast<std::uint32_t>(id));
+}
+
+ClusterKey::ClusterKey(const Secret& whole)
+    : secret(whole),
+      id(id_of(secret)),
       for_greetings(crypto::derive(secret, "braid greetings")),
-      for_handshakes(crypto::derive(secret, "braid handshakes")) {}
+      for_handshakes(crypto::derive(secret, "braid handshakes")),
+      for_traffic(crypto::derive(secret, "braid traffic")) {}
 
 std::vector<std::byte> seal_greeting(const Header& header, const Sealed& contents, const ClusterKey& key,
                                      KeyId other_key, const Salt& salt) {
@@ -54,9 +62,9 @@ std::vector<std::byte> seal_greeting(const Header& header, const Sealed& content
 
 std::optional<Label> parse_label(std::span<const std::byte> body) {
     Reader reader(body);
-    Label label{.key = reader.read<KeyId>(), .other_key = reader.read<KeyId>()};
-    for (const std::byte letter : reader.take(reader.read<std::uint8_t>()))
-        label.name += static_cast<char>(letter);
+    Label label{.key = reader.read<KeyId>(),
+                .other_key = reader.read<KeyId>(),
+                .name = reader.text(reader.read<std::uint8_t>())};
     if (reader.left() < sizeof(Salt) + crypto::tag_bytes || !is_valid_name(label.name)) return std::nullopt;
     return label;
 }

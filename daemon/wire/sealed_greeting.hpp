@@ -9,13 +9,18 @@ namespace braid::wire {
 /// Tells keys apart, and gives nothing of them away. Never zero.
 enum class KeyId : std::uint32_t {};
 
+/// Eight hexadecimal digits.
+std::string to_string(KeyId id);
+
 /// What is derived from one of the cluster's keys.
 struct ClusterKey {
-    explicit ClusterKey(const Secret& secret);
+    explicit ClusterKey(const Secret& whole);
 
+    Secret secret;
     KeyId id;
     Secret for_greetings;
     Secret for_handshakes;
+    Secret for_traffic;
 };
 
 /// In the clear, so that a daemon without the key can name the sender. Until opened, it is hearsay.

@@ -42,9 +42,10 @@ typedef struct braid_options {
     uint32_t recv_timeout_ms;    /* likewise, and for braid_accept */
     uint32_t compression;        /* of the messages sent; default $BRAID_COMPRESSION, else BRAID_OFF */
     uint32_t multicast;          /* BRAID_OFF or BRAID_AUTO; default $BRAID_MULTICAST, else BRAID_AUTO */
+    uint64_t protocol;           /* a label for what this end speaks: see braid_peer_protocol */
 } braid_options;
 
-#define BRAID_OPTIONS_INIT {sizeof(braid_options), 0, NULL, NULL, 0, 0, 0, 0, 0, 0, 0, 0}
+#define BRAID_OPTIONS_INIT {sizeof(braid_options), 0, NULL, NULL, 0, 0, 0, 0, 0, 0, 0, 0, 0}
 
 /* Service 0 picks a free one: see braid_service. `options` may be NULL, here and below. */
 braid_socket* braid_listen(uint16_t service, const braid_options* options);
@@ -69,7 +70,8 @@ int braid_close(braid_socket* socket);
 
 /* Sending without a copy. Waits for `at_least` bytes of room (at most half the ring), points `*space`
  * at all the room there is, and returns its size. braid_commit sends the first `size` bytes of it;
- * the rest stays reserved, so it may be committed in pieces. */
+ * the rest stays reserved, so it may be committed in pieces. After a commit of less than 64 KiB, the
+ * room grows only to 256 KiB, or to `at_least`. */
 ssize_t braid_reserve(braid_socket* stream, void** space, size_t at_least, int flags);
 int braid_commit(braid_socket* stream, size_t size);
 
@@ -110,9 +112,14 @@ braid_socket* braid_fan_connect(const char* const* hosts, const uint16_t* servic
 /* How many times each byte of an open fan now leaves this host: 1 where multicast reaches every receiver. */
 int braid_fan_copies(const braid_socket* fan);
 
+/* While memory is short, a stream buffers less than its rings hold. After this call its whole send ring is
+ * usable for good, for a protocol that would otherwise deadlock. EDQUOT if the user's share has no room. */
+int braid_keep_send_ring(braid_socket* stream);
+
 /* Where a ring lies, for registering it with a device. Returns its size. The ring is mapped twice in a row
  * from `*start`, and what braid_reserve or braid_peek gives lies within the two, except in a compressed
- * message, where it may lie in ordinary memory. Valid until close. */
+ * message, where it may lie in ordinary memory. Valid until close. From this call on the ring keeps its
+ * pages, and counts in full towards the user's share of memory: EDQUOT if that has no room for it. */
 ssize_t braid_send_ring(braid_socket* stream, void** start);
 ssize_t braid_recv_ring(braid_socket* stream, const void** start);
 
@@ -129,6 +136,10 @@ int braid_service(const braid_socket* socket);
 
 /* The host as given to braid_connect, or the name of the one that connected. Valid until close. */
 const char* braid_peer_name(const braid_socket* stream);
+
+/* The other end's option `protocol`, once the stream is open, or 0. Like TLS's ALPN, it lets two programs
+ * agree on what to speak without a byte in the stream. */
+uint64_t braid_peer_protocol(const braid_socket* stream);
 
 /* This host or a peer. Only the library makes these, and it may add members at the end. */
 typedef struct braid_host {

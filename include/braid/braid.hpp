@@ -95,6 +95,8 @@ public:
         return name;
     }
 
+    [[nodiscard]] std::uint64_t peer_protocol() const { return braid_peer_protocol(get()); }
+
     /// Sends all of it, whatever signals arrive.
     void send(std::span<const std::byte> data) {
         while (!data.empty()) {

@@ -1,4 +1,4 @@
-"""Builds Braid, makes two hosts on this machine, and sends a file over one 1G cable, then over four."""
+"""Builds Braid, joins two hosts on this machine, and sends a file over one 1G cable, then over four."""
 
 import argparse
 import hashlib
@@ -67,18 +67,35 @@ def _send_file(sender: Host, receiver: Host, file: Path) -> tuple[float, str]:
     return rate, digest
 
 
+def _make_cluster(member: Host, newcomer: Host) -> None:
+    """Ends with both daemons stopped, since they remember it."""
+    braid = build.program("braid")
+    for host in (member, newcomer):
+        host.forget_cluster()
+        host.start_daemon()
+    print("Each daemon has made a key of its own. Two commands make one cluster of them:\n")
+    code = member.run(braid, "invite").stdout.strip()
+    print(f"  {member.name}# braid invite\n  {code}\n  {newcomer.name}# braid join {code}", flush=True)
+    print(f"  {newcomer.run(braid, 'join', code).stdout}")
+    for host in (member, newcomer):
+        host.stop_daemon()
+
+
 def _show(lab: Lab) -> None:
     sender, receiver = hosts = topology.direct(lab, _CABLES)
     file = lab.directory / "file"
     _write_random_file(file)
     original = _sha256(file)
-    print(f"\nHosts a and b are joined by {len(_CABLES)} cables of 1 Gbit/s.")
-    print(f'Sending a file of {_FILE_MIB} MiB on one stream, with "braid cat":\n')
+    print(f"\nHosts a and b are linked by {len(_CABLES)} cables of 1 Gbit/s.")
+    _make_cluster(sender, receiver)
+    print(f'Sending a file of {_FILE_MIB} MiB on one stream, encrypted, with "braid cat":\n')
     print(f"  {'the file':<23}  sha256 {original}", flush=True)
 
     rates = []
     for count, label in ((1, "one cable"), (len(_CABLES), "four cables")):
         topology.start_daemons(hosts, paths=count, ports=af_packet_ports(sender.nics[:count]))
+        if any(host.status()["open"] for host in hosts):
+            raise LabError("the cluster is open, so the file would not be encrypted")
         rate, digest = _send_file(sender, receiver, file)
         print(f"  {label:<12}{rate / GBIT:.2f} Gbit/s  sha256 {digest}", flush=True)
         if digest != original:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 from collections.abc import Sequence
 from ipaddress import IPv4Interface
@@ -43,6 +44,7 @@ class Host(Node):
         self.office_nic: Nic | None = None
         self.driver = "af_packet"
         self.config_path = directory / "braid.yaml"
+        self.state_dir = directory / "state"
         self.daemons: list[Process] = []
 
     @property
@@ -65,6 +67,7 @@ class Host(Node):
         defaults = {
             "name": self.name,
             "run_dir": str(self.run_dir),
+            "state_dir": str(self.state_dir),
             "ports": ports_on(self.nics, self.driver),
         }
         self.config_path.write_text(_as_yaml(defaults | settings))
@@ -80,6 +83,16 @@ class Host(Node):
         self.write_config(**settings)
         self.daemons.append(self.start(build.program("braidd"), "--config", self.config_path))
         self.daemon.wait_for_log("ready:")
+
+    def give_folders_to(self, uid: int, gid: int) -> None:
+        """For a daemon that runs as that user, as systemd's RuntimeDirectory= and StateDirectory= do."""
+        self.run_dir.mkdir()
+        for path in (self.run_dir, self.state_dir, *self.state_dir.iterdir()):
+            os.chown(path, uid, gid)
+
+    def forget_cluster(self) -> None:
+        """Its next daemon makes a key of its own, as on a new host."""
+        shutil.rmtree(self.state_dir)
 
     def stop_daemon(self, number: int = signal.SIGTERM) -> int:
         """Returns its exit code."""
@@ -99,7 +112,7 @@ class Host(Node):
         return next((known for known in self.status()["peers"] if known["name"] == peer.name), {})
 
     def app_status(self, name: str) -> Json:
-        """Empty while the application has neither a stream nor a rule."""
+        """Empty for an application that has no stream or rule, and has moved no byte."""
         return next((app for app in self.status()["apps"] if app["name"] == name), {})
 
     def working_paths(self, peer: "Host") -> list[Json]:

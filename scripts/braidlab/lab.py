@@ -8,7 +8,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from braidlab import system
+from braidlab import keys, system
 from braidlab.cable import Cable, Nic, lay
 from braidlab.host import Host
 from braidlab.node import Node
@@ -55,6 +55,7 @@ class Lab:
         self.directory = LABS_DIR / self.name
         self.hosts: list[Host] = []
         self._keep = keep
+        self._key_line = keys.random_key_line()
 
     def __enter__(self) -> Self:
         system.require_root()
@@ -76,8 +77,10 @@ class Lab:
                     process.wait()
 
     def add_host(self, name: str) -> Host:
+        """It has joined the lab's cluster already."""
         host = Host(self.directory / _checked(name), outlives_caller=self._keep)
         host.create()
+        keys.store_own_key(host.state_dir, self._key_line)
         self.hosts.append(host)
         return host
 

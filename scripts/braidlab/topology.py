@@ -7,6 +7,7 @@ import itertools
 import string
 from collections.abc import Iterable, Sequence
 
+from braidlab import build
 from braidlab.cable import Cable
 from braidlab.host import Host
 from braidlab.lab import Lab, connect, plug
@@ -98,6 +99,13 @@ def start_daemons(hosts: Sequence[Host], paths: int, **settings: object) -> None
         host.start_daemon(**settings)
     for host, peer in itertools.permutations(hosts, 2):
         host.wait_for_paths(peer, paths)
+
+
+def join(hosts: Sequence[Host]) -> None:
+    """Adds running hosts to the first one's cluster, as their operator would."""
+    code = hosts[0].run(build.program("braid"), "invite").stdout
+    for host in hosts[1:]:
+        host.run(build.program("braid"), "join", stdin=code)
 
 
 def wait_for_direct_cables(hosts: Sequence[Host]) -> None:

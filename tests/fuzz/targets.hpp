@@ -15,6 +15,7 @@ void feed_packet(Input input);
 void feed_engine(Input input);
 void feed_requests(Input input);
 void feed_config(Input input);
+void feed_membership(Input input);
 
 struct Target {
     std::string_view name;  ///< Also that of its folder in inputs/.
@@ -22,7 +23,8 @@ struct Target {
 };
 
 inline constexpr std::array targets{Target{"packet", feed_packet}, Target{"engine", feed_engine},
-                                    Target{"requests", feed_requests}, Target{"config", feed_config}};
+                                    Target{"requests", feed_requests}, Target{"config", feed_config},
+                                    Target{"membership", feed_membership}};
 
 inline void expect(bool holds, const char* rule) {
     if (!holds) throw std::logic_error(rule);

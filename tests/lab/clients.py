@@ -2,11 +2,14 @@
 
 import json
 import signal
+import socket
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import pytest
 
 from braidlab import training
 from braidlab.host import Host
@@ -15,6 +18,15 @@ from braidlab.system import wait_until
 from braidlab.usage import cpu_seconds
 
 RAW_CLIENT = Path(__file__).with_name("raw_client.py")
+SO_PASSRIGHTS = 83
+
+
+def skip_unless_descriptors_can_be_refused() -> None:
+    with socket.socket(socket.AF_UNIX) as probe:
+        try:
+            probe.getsockopt(socket.SOL_SOCKET, SO_PASSRIGHTS)
+        except OSError:
+            pytest.skip("kernels before 6.16 cannot refuse descriptors")
 
 
 @contextmanager

@@ -1,13 +1,16 @@
 """Labs for the tests. A failed test's report carries its daemons' logs."""
 
 import os
+import shutil
 import signal
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
-from braidlab import topology
+from braidlab import build, topology
 from braidlab.cable import Cable
 from braidlab.host import Host
 from braidlab.lab import Lab
@@ -85,3 +88,13 @@ def four_hosts(root) -> Iterator[list[Host]]:
         hosts = topology.rails(lab, [[Cable(100 * MBIT)] * 2] * 4)
         topology.start_daemons(hosts, paths=2)
         yield hosts
+
+
+@pytest.fixture(scope="module")
+def programs():
+    """Copies, since the build may lie where only its owner can read."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        for file in (*map(build.program, ("braid", "braidd")), build.build_dir() / "libclient/libbraid.so.0"):
+            Path(shutil.copy(file, folder)).chmod(0o755)
+        yield Path(folder)

@@ -36,8 +36,8 @@ class RefusedError(Exception):
     pass
 
 
-def request(kind, service=SERVICE, version=1):
-    return struct.pack("7I64s64s12x", MAGIC, version, kind, service, 4096, RING, RING, b"raw", PEER.encode())
+def request(kind, service=SERVICE, version=2):
+    return struct.pack("7I64s64s20x", MAGIC, version, kind, service, 4096, RING, RING, b"raw", PEER.encode())
 
 
 def dial():
@@ -177,7 +177,7 @@ def deed_talks_nonsense():
     for _ in range(300):
         client = Client()
         client.doorbell.send(noise.randbytes(noise.randrange(1, 5000)))
-        junk = noise.randbytes(noise.choice([1, 8, 167, 168, 169, 60_000]))
+        junk = noise.randbytes(noise.choice([1, 8, 175, 176, 177, 60_000]))
         sound = request(noise.choice([HELLO, LISTEN, CONNECT, FAN, 99]))
         with_preamble = sound[:12] + noise.randbytes(len(sound) - 12)
         for message in (with_preamble, junk):
@@ -215,7 +215,7 @@ def deed_keeps_a_closed_streams_file():
 
 def deed_speaks_another_version():
     try:
-        ask(dial(), request(HELLO, version=2))
+        ask(dial(), request(HELLO, version=1))
     except RefusedError as refusal:
         return refusal.args
 

@@ -3,7 +3,6 @@
 import errno
 import os
 import signal
-import socket
 
 import pytest
 
@@ -12,11 +11,16 @@ from braidlab.cable import Cable
 from braidlab.lab import Lab
 from braidlab.system import wait_until
 from braidlab.units import GIB, KIB, MBIT, MIB
-from clients import assert_rests, leaving_nothing, python_client, raw_client
+from clients import (
+    assert_rests,
+    leaving_nothing,
+    python_client,
+    raw_client,
+    skip_unless_descriptors_can_be_refused,
+)
 from traffic import connect, flowing, listen, new_service, open_stream
 
 BAD_POSITION = 11
-SO_PASSRIGHTS = 83
 
 
 @pytest.fixture(scope="module")
@@ -61,9 +65,10 @@ def test_a_client_dies_before_it_has_its_stream(served, deed):
 
 def test_a_client_that_never_reads_dies_with_full_rings(served):
     a, peer, service, server = served
+    before = a.app_status("raw").get("rx_bytes", 0)
     with raw_client(a, "sends_and_never_reads", peer, service):
-        wait_until(lambda: int(a.app_status("raw")["rx_bytes"]) == 64 * KIB, "its ring to fill")
-    wait_until(lambda: not a.app_status("raw"), "its stream to go")
+        wait_until(lambda: a.app_status("raw")["rx_bytes"] == before + 64 * KIB, "its ring to fill")
+    wait_until(lambda: not a.app_status("raw").get("streams"), "its stream to go")
     server.tell()
     assert server.outcome().error in ("ECONNRESET", "MISMATCH")  # What it sent was no pattern.
 
@@ -141,11 +146,7 @@ def test_nonsense_disturbs_no_other_client(served):
 
 
 def test_sockets_sent_to_the_daemon_do_not_outlive_their_client(served):
-    with socket.socket(socket.AF_UNIX) as probe:
-        try:
-            probe.getsockopt(socket.SOL_SOCKET, SO_PASSRIGHTS)
-        except OSError:
-            pytest.skip("kernels before 6.16 cannot refuse descriptors")
+    skip_unless_descriptors_can_be_refused()
     a, peer, service, _ = served
     with raw_client(a, "sends_its_sockets_through_themselves", peer, service):
         pass
@@ -155,10 +156,10 @@ def test_sockets_sent_to_the_daemon_do_not_outlive_their_client(served):
 def test_a_closed_streams_pages_are_freed_even_if_its_file_is_kept(served):
     a, peer, service, _ = served
     with raw_client(a, "keeps_a_closed_streams_file", peer, service):
-        assert not a.app_status("raw")
+        assert not a.app_status("raw").get("streams")
 
 
 def test_a_client_of_another_version_is_told_the_daemons(hosts):
     with raw_client(hosts[0], "speaks_another_version", "b", 0) as (error, text):
         assert error == errno.EPROTO
-        assert "braidd speaks client version 1" in text
+        assert "braidd speaks client version 2" in text

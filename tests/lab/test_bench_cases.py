@@ -65,7 +65,7 @@ def test_every_speed_case_gives_both_sides_figures_and_a_rates_cost():
     for case in cases:
         assert rows[case]["braid_cpu_s_per_gb"] > 0
         assert rows[case]["baseline_cpu_s_per_gb"] > 0
-    assert rows["peak-encrypted"]["baseline"] == rows["peak-dpdk"]["braid"]
+    assert rows["peak-encrypted"]["braid"] == rows["peak-dpdk"]["braid"]
     assert rows["ceiling"]["braid"] == rows["peak-zero-copy"]["braid"]
 
 

@@ -2,14 +2,11 @@
 
 import os
 import pwd
-import shutil
 import signal
-import tempfile
-from pathlib import Path
 
 import pytest
 
-from braidlab import build, topology
+from braidlab import topology
 from braidlab.cable import Cable
 from braidlab.host import Host
 from braidlab.system import wait_until
@@ -178,15 +175,10 @@ def test_sighup_with_a_bad_file_is_logged_and_the_stream_and_settings_stay(hosts
 
 
 @pytest.fixture
-def braid_as_nobody():
-    """A command line. It runs a copy, since the build may lie where only its owner can read."""
+def braid_as_nobody(programs):
     nobody = pwd.getpwnam("nobody")
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder).chmod(0o755)
-        for file in (build.program("braid"), build.build_dir() / "libclient/libbraid.so.0"):
-            Path(shutil.copy(file, folder)).chmod(0o755)
-        identity = ["--reuid", nobody.pw_uid, "--regid", nobody.pw_gid, "--clear-groups"]
-        yield ["setpriv", *identity, "env", f"LD_LIBRARY_PATH={folder}", f"{folder}/braid"]
+    identity = ["--reuid", nobody.pw_uid, "--regid", nobody.pw_gid, "--clear-groups"]
+    return ["setpriv", *identity, "env", f"LD_LIBRARY_PATH={programs}", programs / "braid"]
 
 
 def test_an_ordinary_user_reads_status_but_changes_nothing(host, braid_as_nobody):

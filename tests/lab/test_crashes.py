@@ -79,7 +79,7 @@ def test_kill_9_with_no_restart_gives_the_peers_clients_etimedout(lab):
     receiving.wait_for_more(MIB)
     a.stop_daemon(signal.SIGKILL)
     assert receiving.outcome().error == "ETIMEDOUT"
-    wait_until(lambda: not b.status()["apps"], "the stream to go")
+    wait_until(lambda: not any(app["streams"] for app in b.status()["apps"]), "the stream to go")
 
 
 def test_sigterm_first_delivers_what_closed_streams_hold(lab):

@@ -1,6 +1,7 @@
 """The daemon's life, its drivers and its memory."""
 
 import fcntl
+import json
 import re
 import signal
 from pathlib import Path
@@ -92,6 +93,20 @@ def test_a_nic_that_comes_up_after_the_daemon_joins_the_bond(lab):
     a.nics[1].end.set_up(True)
     a.wait_for_paths(b, 2)
     assert_every_nic_sends(a, b, 16 * MIB)
+
+
+def test_a_host_that_forwards_ip_does_not_pass_on_what_an_unaddressed_nic_receives(lab):
+    a, b = hosts = topology.direct(lab, [Cable(GBIT)], addressed=False)
+    topology.start_daemons(hosts, paths=1)
+    topology.add_office_network(lab, hosts)
+    b.ip(f"route add default via {a.office_nic.ip}")
+    b.sysctl("net.ipv4.ip_forward=1")
+    assert_delivers(a, b, 8 * MIB)
+
+    counters = json.loads(b.run("nstat", "--json", "--ignore", "--noupdate", "--zeros").stdout)["kernel"]
+    assert counters["IpForwDatagrams"] == 0
+    assert counters["IpInHdrErrors"] > 500, "the kernel never tried"
+    assert b.traffic()[b.office_nic.device].tx_bytes < MIB / 10
 
 
 def test_a_memif_vdev_carries_a_stream(lab):

@@ -91,7 +91,10 @@ def test_hosts_find_each_other_with_what_init_writes(hosts):
 
         said = host.run("braid", "init", "--output", host.config_path, "--force", "eth0", "eth1").stdout
         assert f"braidd --config {host.config_path}" in said
-        assert host.config_path.read_text() == host.run("braid", "init", "-o", "-", "eth0", "eth1").stdout
+        lines = host.config_path.read_text().splitlines()
+        (kept,) = (line for line in lines if line.startswith(f'state_dir: "{host.state_dir}"'))
+        lines.remove(kept)
+        assert lines == host.run("braid", "init", "-o", "-", "eth0", "eth1").stdout.splitlines()
         assert not doctor(host)["daemon"]["running"]
 
         host.config_path.write_text(f"{host.config_path.read_text()}name: {host.name}\n")

@@ -258,6 +258,7 @@ def test_af_xdp_needs_only_four_capabilities_and_names_them(lab):
     # The build folder may lie where that user cannot go.
     daemon = shutil.copy(build.program("braidd"), a.directory)
     os.chown(a.directory, NOBODY, NOBODY)
+    a.give_folders_to(NOBODY, NOBODY)
     a.write_config(ports=eth0("af_xdp"))
 
     def start_with(capabilities: str):

@@ -1,6 +1,7 @@
 """Packets that no daemon sent, or that one sent before, in the middle of a transfer."""
 
 import itertools
+import re
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -39,10 +40,7 @@ class Scene:
 def scene(lab, request) -> Iterator[Scene]:
     keyed = getattr(request, "param", False)
     a, b = hosts = topology.rails(lab, [[Cable(200 * MBIT, mtu=1500)]] * 2)
-    settings = {}
-    if keyed:
-        settings["key_file"] = str(lab.directory / "key")
-        a.run("braid", "keygen", settings["key_file"])
+    settings = {} if keyed else {"key_file": "none"}
     with closing(Wiretap(a.nics[0], b.nics[0])) as tap:
         topology.start_daemons(hosts, paths=1, **settings)
         yield Scene(a, b, keyed, tap, tap.captured())
@@ -116,18 +114,17 @@ def test_a_flood_of_made_up_daemons_costs_bounded_memory_and_log(scene):
         hello(random.getrandbits(64), f"made-up-{number}", UNUSED_ADDRESS, version=1 + number % 2)
         for number in range(3 * MOST_DAEMONS)
     ]
-    warning = "key mismatch: made-up-" if scene.keyed else f"{MOST_DAEMONS} daemons are known"
+
+    def flooded() -> bool:
+        if scene.keyed:
+            return counter(b, "rx_ignored") > MOST_DAEMONS and "key mismatch: made-up-" in b.daemon.log()
+        # An open daemon turns none away, but forgets the oldest. So it names late ones too.
+        named = re.findall(r"made-up-(\d+) speaks no protocol version", b.daemon.log())
+        return any(int(number) > 2 * MOST_DAEMONS for number in named)
 
     with flowing(a, b) as receiving:
         began, memory_before, lines_before = time.monotonic(), memory(b), len(log_lines(b))
-        send_until(
-            scene.tap,
-            flood,
-            lambda: counter(b, "rx_ignored") > MOST_DAEMONS and warning in b.daemon.log(),
-            "the daemon to turn hellos away, and to say so",
-            batch=1000,
-            source=UNUSED_ADDRESS,
-        )
+        send_until(scene.tap, flood, flooded, "the log to show the flood", batch=1000, source=UNUSED_ADDRESS)
         status = b.status()
         assert [peer["name"] for peer in status["peers"]] == ["a"]
         assert len(status["warnings"]) <= 20

@@ -104,7 +104,7 @@ def test_the_cable_shows_the_payload_only_in_an_open_cluster(lab, key, keyed):
     a, b = hosts = topology.direct(lab, [Cable(GBIT)])
     capture = b.start(sys.executable, "-c", CAPTURE, "eth0")
     capture.wait_for_log("capturing")
-    topology.start_daemons(hosts, paths=1, **({"key_file": key} if keyed else {}))
+    topology.start_daemons(hosts, paths=1, key_file=key if keyed else "none")
     payload = MARKER * 10_000
     listener = b.start("braid", "cat", "--listen", 0)
     service = wait_until(lambda: re.search(r"service (\d+)\D", listener.log()), "the listener")[1]
@@ -130,7 +130,7 @@ def test_the_cable_shows_the_payload_only_in_an_open_cluster(lab, key, keyed):
 def test_hosts_without_a_common_key_never_associate_and_both_say_why(lab, key, other_key, stranger):
     a, b = topology.direct(lab, [Cable(GBIT)])
     a.start_daemon(key_file=key)
-    b.start_daemon(**({} if stranger == "open" else {"key_file": other_key}))
+    b.start_daemon(key_file="none" if stranger == "open" else other_key)
     for host, peer in ((a, b), (b, a)):
         warning = mismatch_seen_by(host)
         assert warning.startswith(f"key mismatch: {peer.name} ({peer.nics[0].ip})")
@@ -207,7 +207,7 @@ def test_a_reload_keeps_the_running_keys_unless_it_has_good_new_ones(lab, key, o
 
 def test_an_open_daemon_takes_a_key_only_at_a_restart(lab, key):
     (a,) = topology.flat(lab, [[Cable()]])
-    a.start_daemon()
+    a.start_daemon(key_file="none")
     a.write_config(key_file=key)
     assert "until braidd is restarted: key_file" in a.run("braid", "reload").stdout
     assert a.status()["open"]
@@ -237,8 +237,7 @@ def test_a_daemon_of_its_own_user_needs_to_own_the_key_and_dumps_no_core(lab, ke
     rights = "+net_raw,+net_admin,+ipc_lock"
     identity = ["--reuid", nobody.pw_uid, "--regid", nobody.pw_gid, "--clear-groups", "--pdeathsig", "KILL"]
     as_nobody = ["setpriv", *identity, "--inh-caps", rights, "--ambient-caps", rights]
-    a.run_dir.mkdir()
-    os.chown(a.run_dir, nobody.pw_uid, nobody.pw_gid)
+    a.give_folders_to(nobody.pw_uid, nobody.pw_gid)
     a.write_config(key_file=install(a, key))
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)  # The build may lie where only its owner can read.
@@ -285,12 +284,17 @@ def test_init_names_a_key_keeps_it_and_without_one_gives_the_steps(lab, key):
         return [finding["message"] for finding in report["findings"] if finding["topic"] == "key"]
 
     said = a.run(*init).stdout
-    assert "braid keygen cluster.key" in said
-    assert "sudo install -o braid -m 600 cluster.key /etc/braid/key" in said
+    assert "sudo braid invite" in said
+    assert "sudo braid join" in said
+    assert f"state_dir: {a.state_dir}" in a.config_path.read_text().replace('"', "")
+    assert key_findings() == []
+
+    a.write_config(key_file="none")
+    a.run(*init)
     assert "the cluster is open" in key_findings()[0]
 
-    assert "keygen" not in a.run("env", "--chdir", key.parent, *init, "--key", key.name).stdout
-    assert "keygen" not in a.run(*init).stdout
+    assert "invite" not in a.run("env", "--chdir", key.parent, *init, "--key", key.name).stdout
+    assert "invite" not in a.run(*init).stdout
     a.daemons.append(a.start("braidd", "--config", a.config_path))
     a.daemon.wait_for_log("ready:")
     assert a.status()["key_ids"] == [id_of(key)]

@@ -9,7 +9,6 @@ from braidlab import faults, topology
 from braidlab.bench import payloads
 from braidlab.bench.transfers import Handout, bytes_with_warm_up
 from braidlab.cable import Cable
-from braidlab.keys import new_key
 from braidlab.system import wait_until
 from braidlab.units import MBIT, MIB
 from traffic import RING_BYTES, counted_app
@@ -87,9 +86,8 @@ def multicast_frames_of_markers(hosts, folder):
 
 
 def test_multicast_frames_show_the_payload_only_in_an_open_cluster(four_hosts, lab, tmp_path):
-    assert MARKER in multicast_frames_of_markers(four_hosts, tmp_path)
-    keyed = running_hosts(lab, 3, key_file=new_key(tmp_path / "key"))
-    assert MARKER not in multicast_frames_of_markers(keyed, tmp_path)
+    assert MARKER not in multicast_frames_of_markers(four_hosts, tmp_path)
+    assert MARKER in multicast_frames_of_markers(running_hosts(lab, 3, key_file="none"), tmp_path)
 
 
 class HeldHandout(Handout):

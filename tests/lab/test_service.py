@@ -1,6 +1,5 @@
 """braid.service, and the daemon as systemd runs it. These stand in for systemd; tests/vm has the real one."""
 
-import ctypes
 import os
 import pwd
 import queue
@@ -8,9 +7,7 @@ import re
 import shutil
 import signal
 import socket
-import tempfile
 import threading
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -19,13 +16,12 @@ from braidlab import build, topology
 from braidlab.cable import Cable
 from braidlab.system import PATIENCE_S, run, wait_until
 from braidlab.units import GBIT, MIB
+from debugger import frozen
 from traffic import assert_delivers
 
 UNIT = build.SOURCE_DIR / "config/braid.service"
 DAEMON_USER = pwd.getpwnam("daemon")
 WATCHDOG_US = 600_000
-PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
-WAIT_FOR_THREADS = 0x40000000
 
 
 def unit_setting(name: str) -> str:
@@ -36,16 +32,6 @@ def as_user(uid: int, gid: int) -> list:
     return ["setpriv", "--reuid", uid, "--regid", gid, "--clear-groups", "--pdeathsig", "KILL"]
 
 
-@pytest.fixture(scope="module")
-def programs():
-    """Copies, since the build may lie where only its owner can read."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder).chmod(0o755)
-        for file in (*map(build.program, ("braid", "braidd")), build.build_dir() / "libclient/libbraid.so.0"):
-            Path(shutil.copy(file, folder)).chmod(0o755)
-        yield Path(folder)
-
-
 class Service:
     """Starts a host's daemon with the unit's privileges, and hears what it tells systemd."""
 
@@ -53,8 +39,7 @@ class Service:
         self.host, self.programs = host, programs
         self.socket_path = host.directory / "notify.sock"
         self.messages = queue.Queue()
-        host.run_dir.mkdir()
-        os.chown(host.run_dir, DAEMON_USER.pw_uid, DAEMON_USER.pw_gid)
+        host.give_folders_to(DAEMON_USER.pw_uid, DAEMON_USER.pw_gid)
 
     def launch(self, **settings):
         self.host.write_config(**settings)
@@ -108,25 +93,6 @@ def service(lab, programs):
         yield service
         notifications.shutdown(socket.SHUT_RD)
         listener.join()
-
-
-@contextmanager
-def frozen(process, thread_name: str):
-    """Stops one thread, as a debugger does, while the others run."""
-    # A thread names itself when it first runs, which may be after the daemon says that it is ready.
-    (thread,) = wait_until(
-        lambda: [task for task, name in process.threads().items() if name == thread_name],
-        f"the thread {thread_name}",
-    )
-    ptrace = ctypes.CDLL(None, use_errno=True).ptrace
-    if ptrace(PTRACE_SEIZE, thread, None, None) != 0:
-        pytest.skip(f"a thread cannot be stopped here: ptrace: {os.strerror(ctypes.get_errno())}")
-    try:
-        assert ptrace(PTRACE_INTERRUPT, thread, None, None) == 0
-        assert os.WIFSTOPPED(os.waitpid(thread, WAIT_FOR_THREADS)[1])
-        yield
-    finally:
-        ptrace(PTRACE_DETACH, thread, None, None)
 
 
 def test_it_says_when_it_is_ready_alive_and_stopping(service):

@@ -104,4 +104,4 @@ def test_ended_streams_leave_nothing_behind(pair):
     a, b = pair
     assert_delivers(a, b, KIB, streams=10)
     wait_until(lambda: a.peer_status(b)["streams"] == b.peer_status(a)["streams"] == 0, "the streams to go")
-    assert a.status()["apps"] == b.status()["apps"] == []
+    assert {app["streams"] for host in pair for app in host.status()["apps"]} == {0}

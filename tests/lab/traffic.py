@@ -81,7 +81,7 @@ def open_stream(
 
 
 def counted_app(hosts: list[Host]) -> str:
-    """A new application's name. Status forgets one with its last stream, so each host gets an idle one."""
+    """A new application's name. Each host gets an idle stream of it, so that status lists it from now on."""
     app = f"app{new_service()}"
     for host in hosts[1:]:
         open_stream(hosts[0], host, ["--hold"], ["--hold"], app=app)

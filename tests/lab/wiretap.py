@@ -29,7 +29,7 @@ def _crc_of_byte(crc: int) -> int:
 _CRC_TABLE = [_crc_of_byte(byte) for byte in range(256)]
 
 
-def hello(daemon_id: int, name: str, address: str, version: int = 1) -> bytes:
+def hello(daemon_id: int, name: str, address: str, version: int) -> bytes:
     """Of a daemon with one port, as docs/protocol.md lays it out."""
     packet = struct.pack("<BBBBIQ", version, 1, 0, 0, 0, 0)
     packet += struct.pack("<QQIIBBBBB", daemon_id, 0, 0, 0, version, version, 0, len(name), 1) + name.encode()

@@ -1,6 +1,7 @@
 #include "tests/sim/client.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <system_error>
@@ -11,6 +12,7 @@ namespace braid::sim {
 namespace {
 
 constexpr Duration wake_latency = 5us;
+constexpr Duration freeing_time = 100us;
 constexpr Bytes largest_ring = 64 * mebibyte;
 /// A prime, so that bytes in the wrong place by any number of rings or packets do not match.
 constexpr Bytes pattern_period = 262'139;
@@ -52,13 +54,17 @@ transport::RingMemory make_ring(const ClientSetup& setup) {
     std::byte* base = map(nullptr, 2 * setup.ring_size, anonymous, -1);
     for (std::byte* half : {base, base + setup.ring_size})
         map(half, setup.ring_size, MAP_SHARED | MAP_FIXED, file.get());
-    return {base, setup.ring_size};
+    return {base, setup.ring_size, static_cast<Bytes>(::getpagesize())};
 }
 
 }  // namespace
 
 Client::Client(Timeline& time, const ClientSetup& setup)
-    : time_(time), payload_(setup.payload), send_ring_(make_ring(setup)), receive_ring_(make_ring(setup)) {}
+    : time_(time),
+      payload_(setup.payload),
+      send_ring_(make_ring(setup)),
+      receive_ring_(make_ring(setup)),
+      lender_(setup.lender) {}
 
 Client::~Client() {
     if (!payload_) return;
@@ -116,6 +122,44 @@ Duration Client::take_longest_gap() {
     return std::max(std::exchange(longest_gap_, {}), present);
 }
 
+Bytes Client::resident_bytes() const {
+    Bytes total = 0;
+    for (const transport::RingMemory& ring : {send_ring_, receive_ring_}) {
+        std::vector<unsigned char> pages(ring.size / ring.page_size);
+        if (::mincore(ring.base, ring.size, pages.data()) != 0)
+            throw std::system_error(errno, std::generic_category(), "counting a ring's pages");
+        total +=
+            ring.page_size * std::ranges::count_if(pages, [](unsigned char page) { return (page & 1) != 0; });
+    }
+    return total;
+}
+
+bool Client::borrow(Bytes bytes, transport::Loan loan) {
+    using enum transport::Loan;
+    const Bytes most = loan == spare      ? lender_->spare
+                       : loan == progress ? lender_->progress
+                                          : lender_->traffic;
+    if (lender_->lent + bytes > most) return false;
+    lender_->lent += bytes;
+    borrowed_ += bytes;
+    return true;
+}
+
+void Client::repay(Bytes bytes) {
+    lender_->lent -= bytes;
+    borrowed_ -= bytes;
+}
+
+/// Late, so that bytes which were let into those pages meanwhile would be lost.
+void Client::free_pages(const transport::UnusedPages& pages) {
+    time_.after(freeing_time, [self = shared_from_this(), pages] {
+        ++self->freeings_;
+        if (self->payload_) ::madvise(pages.memory.data(), pages.memory.size(), MADV_REMOVE);
+        if (engine::StreamService* service = self->service_())
+            service->on_pages_freed(pages.stream, pages.ring);
+    });
+}
+
 void Client::wake_reader() {
     time_.after(wake_latency, [self = shared_from_this()] { self->read(); });
 }
@@ -131,9 +175,13 @@ void Client::ring() {
 }
 
 void Client::read() {
-    if (gone_ || !reading_ || !service_) return;
-    saw_end_ = has_flag(ipc::daemon_flag::receive_ended);
-    const Bytes size = header_.receive.written.position() - received_;
+    if (reading_) read_at_most(endless);
+}
+
+void Client::read_at_most(Bytes most) {
+    if (gone_ || !service_) return;
+    const Bytes size = std::min(most, header_.receive.written.position() - received_);
+    saw_end_ = has_flag(ipc::daemon_flag::receive_ended) && size < most;
     if (payload_) {
         for_pattern(received_ + salt, size, [&](std::span<const std::byte> expected, Bytes done) {
             intact_ &= std::memcmp(receive_ring_.at(received_ + done), expected.data(), expected.size()) == 0;
@@ -150,7 +198,9 @@ void Client::read() {
 void Client::write() {
     if (gone_ || !service_) return;
     const std::uint64_t consumed = header_.send.consumed.position();
-    const Bytes size = std::min(to_send_ - written_, consumed + send_ring_.size - written_);
+    const std::uint64_t limit = std::min(consumed + send_ring_.size, header_.send_window.limit.load());
+    const Bytes size = std::min(to_send_, limit) - written_;
+    header_.send_window.claimed.store(written_ + size);
     if (payload_) {
         for_pattern(written_ + salt, size, [&](std::span<const std::byte> bytes, Bytes done) {
             std::memcpy(send_ring_.at(written_ + done), bytes.data(), bytes.size());

@@ -7,12 +7,21 @@ namespace braid::sim {
 
 inline constexpr Bytes endless = Bytes{1} << 60;
 
+/// Memory that the rings of several clients may borrow beyond their floors.
+struct Lender {
+    Bytes spare = endless;  ///< The most that may be out after a loan of each kind.
+    Bytes traffic = endless;
+    Bytes progress = endless;
+    Bytes lent = 0;
+};
+
 struct ClientSetup {
     Bytes ring_size = 4 * mebibyte;
     /// Without, rings are shared scratch memory that nobody fills or checks, which lets a large cluster fit.
     bool payload = true;
     std::string application = "test";  ///< At both ends.
     std::uint32_t user = 0;
+    std::shared_ptr<Lender> lender = std::make_shared<Lender>();
 };
 
 /// An application's end of a stream. It writes a pattern that depends on the offset and checks what it reads.
@@ -35,6 +44,7 @@ public:
     void close();
     void kill();
     void set_reading(bool reading);
+    void read_at_most(Bytes most);
 
     [[nodiscard]] StreamHandle handle() const { return handle_; }
     [[nodiscard]] bool open() const { return has_flag(ipc::daemon_flag::open); }
@@ -45,6 +55,10 @@ public:
     [[nodiscard]] Bytes received() const { return received_; }
     [[nodiscard]] bool saw_end() const { return saw_end_; }
     [[nodiscard]] bool intact() const { return intact_; }
+    /// What its rings' pages take, as the kernel counts it.
+    [[nodiscard]] Bytes resident_bytes() const;
+    [[nodiscard]] Bytes borrowed_bytes() const { return borrowed_; }
+    [[nodiscard]] std::size_t freeings() const { return freeings_; }
     /// The longest wait for more bytes since the last call.
     Duration take_longest_gap();
 
@@ -52,6 +66,9 @@ public:
     std::uint64_t salt = 0;  ///< The same at both ends, and different for each stream.
 
     transport::StreamMemory memory() override { return {&header_, send_ring_, receive_ring_}; }
+    bool borrow(Bytes bytes, transport::Loan loan) override;
+    void repay(Bytes bytes) override;
+    void free_pages(const transport::UnusedPages& pages) override;
     void wake_reader() override;
     void wake_writer() override;
 
@@ -70,6 +87,9 @@ private:
     transport::RingMemory receive_ring_;
     std::function<engine::StreamService*()> service_;
     StreamHandle handle_{};
+    std::shared_ptr<Lender> lender_;
+    Bytes borrowed_ = 0;
+    std::size_t freeings_ = 0;
 
     Bytes to_send_ = 0;
     Bytes written_ = 0;

@@ -14,7 +14,8 @@ constexpr Bytes payload_at_1500 = 1432;
 bool no_streams_left(Cluster& cluster) {
     const auto tidy = [&](std::size_t host) {
         const engine::HostStatus status = cluster[host].status();
-        return status.applications.empty() && status.peers.at(0).streams == 0;
+        const auto idle = [](const engine::ApplicationStatus& each) { return each.streams == 0; };
+        return std::ranges::all_of(status.applications, idle) && status.peers.at(0).streams == 0;
     };
     for (int tries = 0; tries < 300 && !(tidy(0) && tidy(1)); ++tries) cluster.run_for(100ms);
     return tidy(0) && tidy(1);
@@ -181,14 +182,14 @@ TEST_CASE_METHOD(FourCables, "what was sent before close arrives, however late i
     flow.from->send(ring * 3 / 2);
     flow.from->close();
     run_for(60s);
-    CHECK((*this)[0].engine().draining());
+    CHECK((*this)[0].engine().undelivered().size() == 1);
     CHECK(flow.to->send_refused());
 
     flow.to->set_reading(true);
     run_for(100ms);
     CHECK(flow.delivered());
     CHECK(flow.to->received() == ring * 3 / 2);
-    CHECK_FALSE((*this)[0].engine().draining());
+    CHECK((*this)[0].engine().undelivered().empty());
 }
 
 TEST_CASE_METHOD(FourCables, "two clients that close with unread bytes leave nothing behind") {

@@ -1,5 +1,7 @@
 #include "tests/sim/host.hpp"
 
+#include "daemon/membership/membership.hpp"
+
 namespace braid::sim {
 
 Host::Host(Timeline& time, std::string name, std::uint8_t number, const std::vector<NicSetup>& nics)
@@ -19,6 +21,7 @@ void Host::start() {
     kill();
     threads_.resize(lanes_.size() + 1);
     settings.seed = time_.below(~std::uint64_t{0});
+    settings.own_key = disk;
     const std::vector<engine::Port*> ports(lanes_.begin(), lanes_.end());
     engine_ =
         std::make_unique<engine::Engine>(settings, ports, static_cast<Surroundings&>(*this), time_.now());
@@ -30,6 +33,7 @@ void Host::start() {
 void Host::kill() {
     engine_.reset();
     ++generation_;
+    saving_ = false;
     for (Thread& thread : threads_) thread = {.epoch = thread.epoch + 1};
 }
 
@@ -73,6 +77,22 @@ void Host::on_incoming(engine::IncomingStream incoming) {
         const auto& [client, application] = listener.mapped();
         engine_->accept(stream, application, client);
         bind(*client, stream);
+    });
+}
+
+void Host::on_unsaved_membership() {
+    if (saving_) return;
+    std::optional<membership::Record> record;
+    engine_->with_membership([&](membership::Membership& own) { record = own.unsaved(); });
+    if (!record) return;
+    saving_ = true;
+    time_.after(disk_time, [this, record, generation = generation_] {
+        if (generation != generation_) return;
+        if (disk_error.empty()) disk = record;
+        engine_->with_membership(
+            [&](membership::Membership& own) { own.on_saved(*record, disk_error, time_.now()); });
+        saving_ = false;
+        on_unsaved_membership();
     });
 }
 

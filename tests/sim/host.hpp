@@ -44,6 +44,10 @@ public:
 
     engine::Settings settings;
     CpuSetup cpu;
+    /// If set, the daemon keeps its own key here. A write that a kill cuts short leaves it as it was.
+    std::optional<membership::Record> disk;
+    Duration disk_time = 2ms;
+    std::string disk_error;  ///< If set, every write fails.
 
 private:
     struct Thread {
@@ -54,6 +58,7 @@ private:
 
     void on_incoming(engine::IncomingStream incoming) override;
     void wake_worker(std::size_t worker) override;
+    void on_unsaved_membership() override;
     void log(engine::Severity severity, std::string_view message) override;
 
     void schedule(std::size_t worker, Instant time, void (Host::*action)(std::size_t));
@@ -71,6 +76,7 @@ private:
     std::uint64_t generation_ = 0;
     std::vector<Thread> threads_;
 
+    bool saving_ = false;
     Instant frozen_until_{};
     std::uint64_t steps_ = 0;
     std::map<Service, std::pair<std::shared_ptr<Client>, engine::ApplicationId>> expected_;

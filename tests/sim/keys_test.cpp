@@ -267,13 +267,53 @@ TEST_CASE("a flood of made-up daemons leaves status and the log bounded, and a s
         pair.inject({packet_from(pair.a().nic(0), {.kind = PacketKind::hello}, hello)});
     }
     pair.run_for(200ms);
-    CHECK(
-        pair.b().warns_of(keyed ? "key mismatch: made-up-1" : "4096 daemons are known, which is the limit"));
+    CHECK(pair.b().warns_of(keyed ? "key mismatch: made-up-1" : "speaks no protocol version"));
     CHECK(pair.b().status().warnings.size() <= 17);
     CHECK(pair.b().log_lines_with("made-up") <= 32);
     CHECK(pair.transfer(flow, mebibyte));
     pair.run_for(6s);
     CHECK(pair.b().status().warnings.empty());
+}
+
+TEST_CASE("a flood of hellos keeps no real host out of an open cluster, and draws few packets") {
+    Pair pair({}, {}, GENERATE(range(1, 5)));
+    pair.a().kill();
+    std::uint64_t hellos = 0;
+    const auto flood = [&](int count) {
+        for (int sent = 0; sent < count; ++sent, ++hellos) {
+            const wire::Greeting hello{
+                .sender = DaemonId{pair.below(~std::uint64_t{0})}, .name = "made-up", .lanes = {{}}};
+            pair.inject({packet_from(pair.a().nic(0), {.kind = PacketKind::hello}, hello)});
+        }
+    };
+    const auto answers = [&] { return pair.b().status().ports[0].counters.tx_packets; };
+    const std::uint64_t before = answers();
+    flood(500);
+    pair.run_for(6s);
+    CHECK(answers() - before < 5 * hellos);
+
+    flood(5000);
+    pair.a().start();
+    const Flow flow = pair.open(0, 1);
+    flood(20000);
+    CHECK(flow.from->open());
+    CHECK(pair.b().status().warnings.empty());
+}
+
+TEST_CASE(
+    "an association carries nothing under a key that was dropped, and goes on once both ends have the new "
+    "one") {
+    Pair pair({1, 2}, {1});
+    const Flow flow = pair.open(1, 0);
+    pair.time_message(flow, kibibyte);
+    pair.a().engine().replace_keys(secrets({2}));
+    pair.run_for(1ms);
+    flow.from->send(kibibyte);
+    pair.run_for(5s);
+    CHECK(flow.to->received() == kibibyte);
+
+    pair.b().engine().replace_keys(secrets({2}));
+    CHECK(pair.transfer(flow, kibibyte));
 }
 
 TEST_CASE("events that come too fast are left out of the log, which says so") {

@@ -51,11 +51,12 @@ def b(services) -> Service:
 
 @pytest.fixture
 def bond(a, b) -> Callable[..., None]:
-    """Runs the service on each guest with the driver given for it, and waits for both paths."""
+    """Runs each guest's service with the driver given for it, joins them once, and waits for both paths."""
 
     def start(driver_of_a: str = "pci", driver_of_b: str = "pci", mtu: int = 1500) -> None:
         drivers = {a: driver_of_a, b: driver_of_b}
         at_once(lambda service: service.serve(drivers[service], mtu), drivers)
+        b.join(a)
         at_once(Service.wait_for_paths, drivers)
 
     return start

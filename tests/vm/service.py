@@ -59,6 +59,11 @@ class Service:
         self.guest.run("systemctl start braid")
         self._serving = (driver, mtu)
 
+    def join(self, member: "Service") -> None:
+        """Does nothing if the two are one cluster already."""
+        if self.status()["key_ids"] != member.status()["key_ids"]:
+            self.guest.run("braid join", stdin=member.guest.run("braid invite").stdout)
+
     def unit(self, name: str) -> str:
         """One of the unit's properties."""
         return self.guest.run(f"systemctl show braid --value --property {name}").stdout.strip()

@@ -77,6 +77,7 @@ def test_the_configuration_from_init_starts_on_bound_nics(unbound, a, b):
     b.serve("pci")
     unbound.run(f"braid bind --force {' '.join(slot.name for slot in RAILS)}")
     unbound.run(f"rm -f {CONFIG} && braid init {RAIL_ADDRESSES} && systemctl start braid")
+    b.join(a)
     a.wait_for_paths()
     assert [(port["driver"], port["address"]) for port in a.status()["ports"]] == [
         ("pci", unbound.ip(slot)) for slot in RAILS

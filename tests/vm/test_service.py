@@ -46,6 +46,17 @@ def test_a_reload_applies_the_file_and_fails_on_a_mistake(bond, a):
     assert a.unit("MainPID") == daemon
 
 
+def test_the_unit_keeps_its_own_key_privately_and_over_a_restart(bond, a, b):
+    bond()
+    assert a.guest.run("cat /var/lib/braid/key", user=USER, check=False).returncode != 0
+    assert "permission denied" in a.guest.run("braid invite", user=USER, check=False).stderr
+    old = a.status()["key_ids"]
+    a.guest.run("braid rekey")
+    b.guest.run("systemctl restart braid")
+    b.wait_for_paths()
+    assert a.status()["key_ids"] == b.status()["key_ids"] != old
+
+
 def test_a_key_installed_as_the_manual_says_is_read_at_the_start_and_at_a_reload(bond, a, b):
     def make_and_copy(name: str) -> str:
         """Returns the key's id."""

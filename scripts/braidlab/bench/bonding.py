@@ -18,16 +18,16 @@ def _bond(name: str, cable: Cable, count: int, target: float | None = None) -> E
 
 _GIGABIT = Cable(GBIT, offloads=True)
 _BOND = _bond("bond", _GIGABIT, 4, target=0.95)
-_ENCRYPTED = replace(
+_OPEN = replace(
     _BOND,
-    metrics=[replace(_BOND.metrics[0], name="bond/encrypted")],
-    braid=Braid("Braid, with a key", keyed=True),
+    metrics=[replace(_BOND.metrics[0], name="bond/open")],
+    braid=Braid("Braid, open", keyed=False),
 )
 
 CASES = {
     "bond": [
         _BOND,
-        _ENCRYPTED,
+        _OPEN,
         *(_bond(f"bond/{count}", _GIGABIT, count) for count in (1, 2, 3)),
     ],
     "bond-1500": [_bond("bond-1500", Cable(250 * MBIT, mtu=1500, offloads=True), 4, target=0.90)],

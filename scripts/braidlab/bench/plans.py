@@ -93,6 +93,12 @@ def _through_the_last_host(hosts: Sequence[Host], transport: Transport) -> list[
     return figures
 
 
+def _successor(host: Host, hosts: Sequence[Host]) -> Host:
+    """In the ring, which an adaptive plan orders by its first probes."""
+    others = [other for other in hosts if other is not host]
+    return max(others, key=lambda other: sum(path["tx_bytes"] for path in host.working_paths(other)))
+
+
 def _across_a_slowdown(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
     """The milliseconds of the eighth to tenth all-reduce after it, and their speed over that before it."""
     with tempfile.TemporaryDirectory() as folder:
@@ -106,7 +112,7 @@ def _across_a_slowdown(hosts: Sequence[Host], transport: Transport) -> list[Figu
             folder=folder,
         )
         wait_until(Path(folder, "ready").exists, "the first all-reduces", training.TRAINING_PATIENCE_S)
-        with faults.SlowPair(hosts[1], hosts[2], _REORDER_RATE // 10):
+        with faults.SlowPair(hosts[1], _successor(hosts[1], hosts), _REORDER_RATE // 10):
             Path(folder, "changed").touch()
             results = finish()
     before, after = (

@@ -5,13 +5,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Protocol
 
 from braidlab import build, topology
 from braidlab.cable import Nic
 from braidlab.host import Host, Json
-from braidlab.keys import new_key
 from braidlab.system import Argument, LabError
 
 _MAX_SUBFLOWS = 8
@@ -41,18 +39,13 @@ def _memif(host: Host, index: int, *, serves: bool) -> str:
     return f"net_memif{index},role={'server' if serves else 'client'},socket={socket},socket-abstract=no"
 
 
-def _key_of_lab(host: Host) -> Path:
-    file = host.directory.parent / "cluster.key"
-    return file if file.exists() else new_key(file)
-
-
 @dataclass(frozen=True)
 class Braid:
     name: str = "Braid"
     protocol: str = "braid"  # As braid-load calls it.
     driver: str = "af_packet"  # Or "udp", or "memif".
     nic_count: int | None = None  # Configures only each host's first NICs.
-    keyed: bool = False
+    keyed: bool = True
     all_reach_all: bool = True  # Or else each NIC has a direct cable, and only those are waited for.
     settings: Json = field(default_factory=dict)  # Added to every host's configuration.
     last_host_settings: Json = field(default_factory=dict)
@@ -72,7 +65,7 @@ class Braid:
 
     def _start_daemon(self, host: Host, *, serves: bool) -> None:
         ports = [self._port(host, nic, serves=serves) for nic in host.nics[: self.nic_count]]
-        key = {"key_file": _key_of_lab(host)} if self.keyed else {}
+        key = {} if self.keyed else {"key_file": "none"}
         host.write_config(ports=ports, **key | self.settings | (self.last_host_settings if serves else {}))
         host.daemons.append(host.start(build.program("braidd"), "--config", host.config_path))
 
@@ -105,7 +98,7 @@ class Braid:
             topology.wait_for_direct_cables(hosts)
         self._check_driver(server)
         if self.keyed and server.status()["open"]:
-            raise LabError(f"{server.daemon.label} runs without the key that it was given")
+            raise LabError(f"{server.daemon.label} runs without a key")
         yield
         for host in hosts:
             if not host.daemon.running():

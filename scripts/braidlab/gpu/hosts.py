@@ -65,7 +65,8 @@ class Host:
             "mtu": 9000,
         }
         config = self.directory / f"{self.name}.yaml"
-        config.write_text(json.dumps({"name": self.name, "run_dir": str(self._run_dir), "ports": [port]}))
+        folders = {"run_dir": str(self._run_dir), "state_dir": str(self.directory / f"{self.name}-state")}
+        config.write_text(json.dumps({"name": self.name, **folders, "ports": [port]}))
         command = [*self._pack.host_command("braidd"), "--config", str(config)]
         with _running(f"{self.name}'s daemon", command, self.directory / f"{self.name}-daemon") as daemon:
             daemon.wait_for_log("ready:")
@@ -78,15 +79,12 @@ class Host:
         with _running(self.name, command, self.directory / f"{self.name}-{check}") as process:
             yield process
 
+    def braid(self, *words: str) -> str:
+        command = ["env", f"BRAID_RUN_DIR={self._run_dir}", *self._pack.host_command("braid"), *words]
+        return run(command).stdout
+
     def status(self) -> Any:
-        command = [
-            "env",
-            f"BRAID_RUN_DIR={self._run_dir}",
-            *self._pack.host_command("braid"),
-            "status",
-            "--json",
-        ]
-        return json.loads(run(command).stdout)
+        return json.loads(self.braid("status", "--json"))
 
     def sent_bytes(self) -> int:
         return sum(port["tx_bytes"] for port in self.status()["ports"])
@@ -99,5 +97,6 @@ class Host:
 def joined_hosts(pack: Pack, directory: Path) -> Iterator[list[Host]]:
     hosts = [Host(pack, directory, rank) for rank in (0, 1)]
     with hosts[0].daemon(), hosts[1].daemon():
+        hosts[1].braid("join", hosts[0].braid("invite"))
         wait_until(lambda: all(host.has_path() for host in hosts), "the daemons to find each other")
         yield hosts

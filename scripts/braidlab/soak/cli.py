@@ -25,11 +25,10 @@ _REPORT_INTERVAL_S = 60
 _LOG_TAIL_LINES = 20
 
 
-def _start_daemons(lab: Lab, hosts: Sequence[Host], keyed: bool) -> None:
+def _start_daemons(hosts: Sequence[Host], keyed: bool) -> None:
     settings: dict[str, object] = {"cores": {"min": 1, "max": 1}}
-    if keyed:
-        settings["key_file"] = str(lab.directory / "key")
-        hosts[0].run("braid", "keygen", lab.directory / "key")
+    if not keyed:
+        settings["key_file"] = "none"
     topology.start_daemons(hosts, paths=len(_CABLES), **settings)
 
 
@@ -81,7 +80,7 @@ def main() -> None:
     print(f"Seed {arguments.seed}, {'without' if arguments.no_key else 'with'} a cluster key", flush=True)
     with Lab() as lab:
         hosts = topology.rails(lab, [_CABLES] * _HOST_COUNT)
-        _start_daemons(lab, hosts, keyed=not arguments.no_key)
+        _start_daemons(hosts, keyed=not arguments.no_key)
         try:
             _soak(hosts, arguments.minutes, arguments.seed)
         except LabError:

@@ -43,6 +43,16 @@ bool shows(const std::string& frame, std::string_view text) {
 
 }  // namespace
 
+TEST_CASE("top shows an application without a stream only while its totals grow") {
+    const engine::HostStatus earlier{.applications = {{.name = "brief", .user = 0, .tx_bytes = 1000},
+                                                      {.name = "gone", .user = 0, .tx_bytes = 1000}}};
+    engine::HostStatus later = earlier;
+    later.applications[0].tx_bytes += 325'000'000;
+    const std::string frame = top_frame(activity_between(earlier, later, 1s), {});
+    CHECK(frame.find("2.60 Gbit/s", frame.find("brief")) != std::string::npos);
+    CHECK(frame.find("gone") == std::string::npos);
+}
+
 TEST_CASE("top shows the rate and the present limit of ports, peers, workers and applications") {
     CHECK(top_frame(example_activity(), {.columns = 100, .rows = 24}) ==
           R"(Host node-a: 2 workers (min 1, max 3), 18 lane moves

@@ -39,7 +39,7 @@ TEST_CASE("the client ABI's messages keep their layout") {
     CHECK_MEMBER(RingSizes, send, 0, 4);
     CHECK_MEMBER(RingSizes, receive, 4, 4);
 
-    CHECK(sizeof(Request) == 168);
+    CHECK(sizeof(Request) == 176);
     CHECK_MEMBER(Request, preamble, 0, 8);
     CHECK_MEMBER(Request, kind, 8, 4);
     CHECK_MEMBER(Request, service, 12, 4);
@@ -50,6 +50,7 @@ TEST_CASE("the client ABI's messages keep their layout") {
     CHECK_MEMBER(Request, branches, 156, 2);
     CHECK_MEMBER(Request, flags, 158, 2);
     CHECK_MEMBER(Request, fan, 160, 8);
+    CHECK_MEMBER(Request, protocol, 168, 8);
 
     CHECK(sizeof(Reply) == 288);
     CHECK_MEMBER(Reply, preamble, 0, 8);
@@ -72,15 +73,24 @@ TEST_CASE("the client ABI's messages keep their layout") {
 
 TEST_CASE("the client ABI's shared memory keeps its layout") {
     INFO(if_meant_for_the_daemon);
-    CHECK(sizeof(StreamHeader) == 896);
+    CHECK(sizeof(StreamHeader) == 1280);
     CHECK_MEMBER(StreamHeader, send, 0, 256);
     CHECK_MEMBER(StreamHeader, receive, 256, 256);
     CHECK_MEMBER(StreamHeader, client_flags, 512, 4);
     CHECK_MEMBER(StreamHeader, daemon_flags, 576, 4);
     CHECK_MEMBER(StreamHeader, error, 580, 4);
     CHECK_MEMBER(StreamHeader, fan_copies, 584, 4);
+    CHECK_MEMBER(StreamHeader, peer_protocol, 592, 8);
     CHECK_MEMBER(StreamHeader, coflows, 640, 200);
     CHECK_MEMBER(StreamHeader, compression, 840, 16);
+    CHECK_MEMBER(StreamHeader, send_window, 896, 192);
+    CHECK_MEMBER(StreamHeader, receive_window, 1088, 192);
+
+    CHECK_MEMBER(Window, limit, 0, 8);
+    CHECK_MEMBER(Window, refused_hold, 8, 4);
+    CHECK_MEMBER(Window, needed, 64, 8);
+    CHECK_MEMBER(Window, hold, 72, 4);
+    CHECK_MEMBER(Window, claimed, 128, 8);
 
     CHECK_MEMBER(CoflowTags, revision, 0, 8);
     CHECK_MEMBER(CoflowTags, tags, 8, 192);
@@ -114,7 +124,7 @@ TEST_CASE("the client ABI's shared memory keeps its layout") {
 
 TEST_CASE("the client ABI's constants keep their values") {
     INFO(if_meant_for_the_daemon);
-    CHECK(abi_version == 1);
+    CHECK(abi_version == 2);
     CHECK(socket_name == "client.sock");
     CHECK(Preamble::braid_magic == 0x445242ff);
     CHECK(tunnel_service == 4);
@@ -134,6 +144,10 @@ TEST_CASE("the client ABI's constants keep their values") {
     CHECK(daemon_flag::open == 1);
     CHECK(daemon_flag::receive_ended == 2);
     CHECK(daemon_flag::send_refused == 4);
+    CHECK(daemon_flag::peer_died == 8);
+    CHECK(Window::whole_ring == UINT64_MAX);
+    CHECK(Window::assured_bytes == 65536);
+    CHECK(Window::pinned == 1);
 
     CHECK(number(StreamError::none) == 0);
     CHECK(number(StreamError::unknown_host) == 1);
@@ -150,13 +164,13 @@ TEST_CASE("the client ABI's constants keep their values") {
     CHECK(number(StreamError::peer_misbehaved) == 12);
     CHECK(number(StreamError::key_mismatch) == 13);
     CHECK(number(StreamError::version_mismatch) == 14);
-    CHECK(number(StreamError::out_of_memory) == 15);
+    CHECK(number(StreamError::peer_out_of_memory) == 15);
     CHECK(number(StreamError::no_receiver_left) == 16);
 }
 
 TEST_CASE("the public ABI's structures keep their layout") {
     INFO(if_meant_for_programs);
-    CHECK(sizeof(braid_options) == 56);
+    CHECK(sizeof(braid_options) == 64);
     CHECK_MEMBER(braid_options, size, 0, 4);
     CHECK_MEMBER(braid_options, connect_flags, 4, 4);
     CHECK_MEMBER(braid_options, app, 8, 8);
@@ -169,6 +183,7 @@ TEST_CASE("the public ABI's structures keep their layout") {
     CHECK_MEMBER(braid_options, recv_timeout_ms, 44, 4);
     CHECK_MEMBER(braid_options, compression, 48, 4);
     CHECK_MEMBER(braid_options, multicast, 52, 4);
+    CHECK_MEMBER(braid_options, protocol, 56, 8);
 
     CHECK(sizeof(braid_host) == 80);
     CHECK_MEMBER(braid_host, name, 0, 8);

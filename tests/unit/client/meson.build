@@ -3,7 +3,7 @@ client_fixtures_source = files('fixtures.cpp')
 unit_sources += files(
   'abi_test.cpp', 'block_test.cpp', 'coflow_test.cpp', 'compression_policy_test.cpp', 'compression_test.cpp',
   'fan_test.cpp', 'message_test.cpp', 'node_preference_test.cpp', 'protocol_test.cpp', 'quotas_test.cpp',
-  'stream_test.cpp',
+  'memory_test.cpp', 'stream_test.cpp',
 )
 unit_sources += client_fixtures_source + program_name_source
 unit_deps += [clients_dep, compression_dep, engine_dep, libbraid_dep, numa_dep]

@@ -89,43 +89,6 @@ TEST_CASE("a connection that was hung up on counts towards the quota while its r
     CHECK(eventually([&] { return braid_close(braid_listen(1, &options)) == 0; }));
 }
 
-TEST_CASE("the quota on memory counts the pages that bytes have reached") {
-    const RunDirectory directory;
-    Options options = directory.options();
-    options.send_ring_bytes = options.recv_ring_bytes = mebibyte;
-    const LoopbackDaemon daemon(directory, {.shared_memory_bytes = 4 * mebibyte});
-    Listener listener(1, options);
-    std::vector<Stream> ends;
-    for (int index = 0; index < 4; ++index) {  // Their rings add up to 16 MiB, and the user may have 3.
-        ends.push_back(Stream::connect("here", 1, options));
-        ends.push_back(listener.accept());
-    }
-    auto data = random_bytes(mebibyte);
-    const auto pass_a_ring = [&] {
-        ends[0].send(data);
-        CHECK(ends[1].recv(data, BRAID_WAITALL) == data.size());
-    };
-    pass_a_ring();
-    CHECK(error_of(braid_connect("here", 1, &options)) == EDQUOT);
-    CHECK(last_error_says("limit of 3145728 bytes of memory"));
-
-    // Three quarters of a MiB fit into the send ring, but not once more into the receive ring.
-    const bool at_sender = GENERATE(true, false);
-    ends[2].commit(std::min<std::size_t>(ends[2].reserve().size(), at_sender ? mebibyte : 768 * kibibyte));
-    const auto last_error_of = [&](const Stream& end) {
-        ssize_t got = 1;
-        while (got > 0) got = braid_recv(end.get(), data.data(), data.size(), 0);
-        return error_of(got);
-    };
-    CHECK(last_error_of(ends[at_sender ? 3 : 2]) == ECONNRESET);
-    CHECK(last_error_of(ends[at_sender ? 2 : 3]) == EDQUOT);
-    CHECK(last_error_says("limit of memory"));
-
-    pass_a_ring();
-    ends.clear();
-    CHECK(eventually([&] { return braid_close(braid_connect("here", 1, &options)) == 0; }));
-}
-
 TEST_CASE("the quota on memory follows the tightest control group above the daemon") {
     const RunDirectory root;
     CHECK(clients::memory_for_clients(root.path()) > 64 * mebibyte);

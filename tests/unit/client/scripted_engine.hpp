@@ -32,6 +32,9 @@ public:
     }
     void accept(StreamHandle, const engine::ApplicationId&, std::shared_ptr<transport::StreamEnd>) override {}
     void refuse(StreamHandle, ipc::StreamError) override {}
+    void on_pages_freed(StreamHandle, transport::Ring) override {}
+    void log_refusal(std::string) override {}
+    void log_loss(std::string) override {}
     void release(StreamHandle) override {}
     void notice(StreamHandle stream) override {
         noticed.insert(stream);

@@ -37,6 +37,17 @@ int exit_status(pid_t child) {
 
 }  // namespace
 
+TEST_CASE("each end learns the other's protocol as the stream opens") {
+    Connected plain;
+    CHECK((plain.client.peer_protocol() == 0 && plain.server.peer_protocol() == 0));
+    Options options = plain.options;
+    options.protocol = 1ULL << 63;
+    Listener listener{0, options};
+    options.protocol = 7;
+    CHECK(Stream::connect("here", listener.service(), options).peer_protocol() == 1ULL << 63);
+    CHECK(listener.accept().peer_protocol() == 7);
+}
+
 TEST_CASE_METHOD(Connected, "bytes arrive exactly, in both directions at once") {
     const std::size_t size =
         GENERATE(as<std::size_t>(), 0, 1, small_ring - 1, small_ring, small_ring + 1, 3'000'000);

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "tests/catch.hpp"
+#include "tests/unit/config/error_of.hpp"
 
 namespace braid::config {
 namespace {
@@ -20,16 +21,6 @@ Machine machine_with(std::size_t cpus) {
 
 Config read(const std::string& text, std::size_t cpus = 4) {
     return parse(text, "braid.yaml", machine_with(cpus));
-}
-
-template <class Action>
-std::string error_of(Action action) {
-    try {
-        action();
-    } catch (const Error& error) {
-        return error.what();
-    }
-    return "accepted";
 }
 
 struct Refusal {

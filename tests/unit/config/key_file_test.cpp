@@ -7,6 +7,7 @@
 
 #include "tests/catch.hpp"
 #include "tests/unit/client/fixtures.hpp"
+#include "tests/unit/config/error_of.hpp"
 #include "tests/unit/setup/check_has.hpp"
 
 namespace braid::config {
@@ -23,16 +24,6 @@ Secret counting(int from, int step) {
 const std::string first = key_line(counting(0, 1));
 const std::string second = key_line(counting(255, -1));
 const std::vector<Secret> both{counting(0, 1), counting(255, -1)};
-
-template <class Action>
-std::string error_of(Action action) {
-    try {
-        action();
-    } catch (const Error& error) {
-        return error.what();
-    }
-    return "accepted";
-}
 
 struct KeyFolder {
     fs::path write(const std::string& text, mode_t mode = 0600) const {

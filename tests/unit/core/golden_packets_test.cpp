@@ -1,5 +1,5 @@
-// Version 1 of the wire format, byte for byte. These were computed from docs/protocol.md, without the
-// daemon's code. A change that alters one needs a new version, and the old one must still be spoken.
+// The wire format, byte for byte, with 1 in every field that holds a version. These were computed from
+// docs/protocol.md, without the daemon's code. A change that alters one needs a new version.
 #include "daemon/wire/path_cipher.hpp"
 #include "daemon/wire/sealed_greeting.hpp"
 #include "tests/catch.hpp"
@@ -13,15 +13,22 @@ namespace {
 
 Header header_of(PacketKind kind, std::uint64_t number = header.number.value) {
     Header changed = header;
+    changed.version = 1;
     changed.kind = kind;
     changed.number = {number};
+    return changed;
+}
+
+Greeting first_greeting() {
+    Greeting changed = greeting();
+    changed.oldest_version = changed.newest_version = 1;
     return changed;
 }
 
 }  // namespace
 
 TEST_CASE("golden: a packet with every frame") {
-    CHECK(hex(packet_of(every_frame())) ==
+    CHECK(hex(packet_of(every_frame(), header_of(PacketKind::frames))) ==
           "01040102d4c3b2a105000000000000000109130007000000000000000000000000010000616263020534000900000000"
           "00000000100000000000000c0000000000000050000700030000000000003f020000000000000040420f000000000003"
           "01020000000401080020a10700a08601000500280000ca9a3b000000000f000000040000000300000000000000030000"
@@ -29,7 +36,7 @@ TEST_CASE("golden: a packet with every frame") {
 }
 
 TEST_CASE("golden: a stream frame with a coflow and a fan") {
-    CHECK(hex(packet_of(Frames{.stream = stream_with_tails()})) ==
+    CHECK(hex(packet_of(Frames{.stream = stream_with_tails()}, header_of(PacketKind::frames))) ==
           "01040102d4c3b2a1050000000000000002187d0009000000000000000010000000000000000000000000000050000000"
           "00000000000000000000000000000000000000000000000002000000000000009d010000000000000000000002000000"
           "00ca9a3b00000000d4c3b2a1443322110206060606060606060606060606060606060606060606060606060606060606"
@@ -53,7 +60,7 @@ TEST_CASE("golden: multicast, plain and sealed") {
 }
 
 TEST_CASE("golden: a greeting") {
-    CHECK(hex(packet_of(greeting(), header_of(PacketKind::initiate))) ==
+    CHECK(hex(packet_of(first_greeting(), header_of(PacketKind::initiate))) ==
           "01020102d4c3b2a1050000000000000001000000000000000200000000000000030000000000000001010106026e6f64"
           "652d610100000a2823a8610000000100000a2823a86100000190349572");
 }
@@ -79,7 +86,7 @@ TEST_CASE("golden: sealed frames, under a path's first key and its fourth") {
 TEST_CASE("golden: a sealed greeting, and the handshake's key") {
     const ClusterKey key(secret(1));
     const Header sealed = header_of(PacketKind::sealed_greeting);
-    const Sealed contents{PacketKind::initiate, {std::byte{'h'}, std::byte{'i'}}, greeting()};
+    const Sealed contents{PacketKind::initiate, {std::byte{'h'}, std::byte{'i'}}, first_greeting()};
     Salt salt{};
     salt.fill(std::byte{9});
     const std::vector<std::byte> body = seal_greeting(sealed, contents, key, KeyId{0x11223344}, salt);

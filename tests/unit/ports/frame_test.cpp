@@ -67,6 +67,11 @@ TEST_CASE("a frame to a group has the group's MAC, and crosses no router") {
     CHECK(frame == edited(frame, layout::ip_time_to_live, 1));
 }
 
+TEST_CASE("a frame to a link-local address crosses no router") {
+    const Octets frame = frame_from(alice, {link_local_address(bob.next_hop), bob.next_hop});
+    CHECK(frame == edited(frame, layout::ip_time_to_live, 1));
+}
+
 TEST_CASE("a group's frame is taken only from another host, and for a lane that has joined the group") {
     constexpr Ipv4Address group{0xefc0'0102};
     JoinedGroups groups;

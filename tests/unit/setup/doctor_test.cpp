@@ -174,11 +174,17 @@ TEST_CASE_METHOD(Patient, "the doctor checks the key against the file, the daemo
     put("/lib/systemd/system/braid.service", "");
     put("/run/systemd/system/any", "");
     REQUIRE(findings() == "Nothing to fix.\n");
-    SECTION("no key") {
+    SECTION("its own key") {
         configure("ports: [eth0]", "");
+        CHECK(findings() == "Nothing to fix.\n");
+        daemon->key_ids.clear();
+        CHECK_HAS(findings(), "warning: the running daemon is open");
+    }
+    SECTION("no key") {
+        configure("ports: [eth0]", "none");
         CHECK_HAS(findings(), "warning: the running daemon has a key");
         daemon->key_ids.clear();
-        CHECK(findings().starts_with("note: without key_file the cluster is open"));
+        CHECK(findings().starts_with("note: with \"key_file: none\" the cluster is open"));
     }
     SECTION("a bad file") {
         put("/etc/braid/key", "secret\n");
