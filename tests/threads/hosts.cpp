@@ -59,6 +59,12 @@ engine::ApplicationStatus Host::status_of(std::string_view application) {
     return found != status.applications.end() ? *found : engine::ApplicationStatus{};
 }
 
+std::uint64_t Host::lost_frames() const {
+    std::uint64_t lost = 0;
+    for (const MemoryPort& port : ports_) lost += port.lost_frames();
+    return lost;
+}
+
 void Host::stop() {
     data_plane_.stop_engine();
     data_plane_.stop_taking_clients();

@@ -21,6 +21,8 @@ public:
     [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] engine::Engine& engine() { return data_plane_.engine(); }
     [[nodiscard]] const std::deque<MemoryPort>& ports() const { return ports_; }
+    /// Over all ports, since the balancer may leave any one of them nearly idle.
+    [[nodiscard]] std::uint64_t lost_frames() const;
     [[nodiscard]] Options client_options(const char* application) const;
     /// All zero unless it has a stream.
     [[nodiscard]] engine::ApplicationStatus status_of(std::string_view application);

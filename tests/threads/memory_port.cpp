@@ -10,6 +10,11 @@ constexpr std::size_t mtu = 4000;
 constexpr unsigned frames_per_loss = 100;
 constexpr MacAddress any_mac{2, 0, 0, 0, 0, 1};
 
+/// Random, but bounded, so that a test which sends enough frames is sure to lose one.
+std::uint_fast32_t frames_to_next_loss(std::minstd_rand& random) {
+    return 1 + random() % (2 * frames_per_loss - 1);
+}
+
 }  // namespace
 
 MemoryPort::MemoryPort(std::string device, Switch& network, Ipv4Address address)
@@ -17,7 +22,8 @@ MemoryPort::MemoryPort(std::string device, Switch& network, Ipv4Address address)
       network_(network),
       address_(address),
       in_(network.plug_in(address)),
-      random_(address.value) {}
+      random_(address.value),
+      frames_to_loss_(frames_to_next_loss(random_)) {}
 
 engine::PortState MemoryPort::refresh(Instant /*now*/) {
     ++calls_;
@@ -58,7 +64,11 @@ void MemoryPort::flush() {
     ++calls_;
     if (appended_.empty()) return;
     note_sender();
-    const auto is_lost = [&](const Frame&) { return random_() % frames_per_loss == 0; };
+    const auto is_lost = [&](const Frame&) {
+        if (--frames_to_loss_ > 0) return false;
+        frames_to_loss_ = frames_to_next_loss(random_);
+        return true;
+    };
     lost_frames_.fetch_add(std::erase_if(appended_, is_lost), std::memory_order_relaxed);
     network_.forward(std::exchange(appended_, {}));
 }

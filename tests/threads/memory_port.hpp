@@ -39,6 +39,7 @@ private:
     Ipv4Address address_;
     Wire& in_;
     std::minstd_rand random_;
+    std::uint_fast32_t frames_to_loss_;
     std::vector<Frame> appended_;
     std::vector<Frame> received_;
     std::vector<engine::Datagram> datagrams_;

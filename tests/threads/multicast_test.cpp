@@ -95,7 +95,7 @@ TEST_CASE("a buffer leaves the sender once, by multicast or else down a chain th
     CHECK(lab.copies_sent(2, buffer) == (carried ? 0 : 1));
     CHECK(lab.copies_sent(3, buffer) == 0);
     CHECK((lab.hosts[3].status_of("handout").multicast_rx_bytes > buffer.size() / 2) == carried);
-    CHECK(lab.hosts[0].ports().front().lost_frames() > 0);
+    CHECK(lab.hosts[0].lost_frames() > 0);
     sender.reset();
     lab.audience.check_all_got({buffer});
 }

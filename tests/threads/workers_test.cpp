@@ -185,7 +185,7 @@ TEST_CASE("streams stay exact while workers, rules and ports change under them")
     for (Host* host : {&hosts.a, &hosts.b}) {
         CHECK(host->engine().status().cores.lane_moves > 0);
         CHECK(a_port_changed_threads(*host));
-        CHECK(host->ports().front().lost_frames() > 0);
+        CHECK(host->lost_frames() > 0);
     }
 }
 
