@@ -91,7 +91,7 @@ TEST_CASE("a large coflow that has waited long enough goes ahead of any newcomer
 }
 
 TEST_CASE("a coflow's transfers claim in proportion to their bytes left, whatever its rank") {
-    const Bytes rival = GENERATE(megabyte, 1000 * megabyte);
+    const Bytes rival = GENERATE(as<Bytes>(), megabyte, 1000 * megabyte);
     const std::vector<double> claims =
         sched::plan_coflows(
             problem_of({{0, 0, 30 * megabyte}, {0, 1, 10 * megabyte}, {0, 2, 5 * megabyte}, {1, 0, rival}}))
