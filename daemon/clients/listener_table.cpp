@@ -36,8 +36,8 @@ ipc::Parcel ListenerTable::listen(Service service, std::size_t backlog_limit, co
     SocketPair sockets = make_socket_pair(SOCK_SEQPACKET, ipc::narrow_buffer_bytes);
     ipc::plug(sockets.client_end.get());  // For good: a listener is never writable.
 
-    std::unique_ptr<Listener> listener(new Listener{terms, backlog_limit, std::move(charge),
-                                                    std::move(descriptor), std::move(sockets.daemon_end)});
+    auto listener = std::make_unique<Listener>(terms, backlog_limit, std::move(charge), std::move(descriptor),
+                                               std::move(sockets.daemon_end));
     listener->watch.emplace(poller_, listener->socket.get(), EPOLLRDHUP | EPOLLOUT | EPOLLET,
                             [this, service](std::uint32_t events) { on_socket_event(service, events); });
     listeners_.emplace(service, std::move(listener));

@@ -79,6 +79,7 @@ public:
         from_ += sizeof word;
         if constexpr (copying) {
             // Or the compiler may read the client's memory a second time.
+            // NOLINTNEXTLINE(bugprone-branch-clone): the constraints differ.
             if constexpr (sizeof word == block_bytes) {
                 asm("" : "+v"(word));
             } else {

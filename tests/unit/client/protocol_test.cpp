@@ -377,7 +377,7 @@ TEST_CASE("libbraid exports only braid_ symbols") {
     REQUIRE(::dladdr(::dlsym(RTLD_NEXT, "braid_connect"), &library) != 0);
     const std::string command =
         "nm --dynamic --defined-only --format=just-symbols '" + std::string(library.dli_fname) + "'";
-    FILE* listing = ::popen(command.c_str(), "r");
+    FILE* listing = ::popen(command.c_str(), "r");  // NOLINT(bugprone-command-processor): our own command.
     REQUIRE(listing != nullptr);
 
     int symbols = 0;

@@ -49,6 +49,7 @@ TEST_CASE("a starting path on a slow link does not take its grant for its capaci
 TEST_CASE("a grant that rises in small steps within one round is taken up as a leap is") {
     CongestionControl control = granted(2);
     meet_queue(control, 2, 100ms, 2ms);
+    // NOLINTNEXTLINE(bugprone-float-loop-counter): the number of steps does not matter.
     for (double grant = 2; grant < 500; grant *= 1.3) {
         control.set_grant(Rate::megabits(grant));
         CHECK(megabits(control) > grant / leap_factor);
