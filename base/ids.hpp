@@ -42,4 +42,12 @@ struct Ordinal {
 using PacketNumber = Ordinal<struct PacketNumberTag>;
 using StreamOffset = Ordinal<struct StreamOffsetTag>;
 
+/// Names a path, from the side of `local`.
+struct LanePair {
+    LaneIndex local = 0;
+    LaneIndex remote = 0;
+
+    auto operator<=>(const LanePair&) const = default;
+};
+
 }  // namespace braid

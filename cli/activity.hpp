@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "daemon/engine/status.hpp"
+#include "daemon/manager/status.hpp"
 
 namespace braid::cli {
 

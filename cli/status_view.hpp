@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "daemon/engine/status.hpp"
+#include "daemon/manager/status.hpp"
 
 namespace braid::cli {
 

@@ -4,7 +4,7 @@
 
 #include "cli/setup/checks.hpp"
 #include "cli/setup/firewall.hpp"
-#include "daemon/engine/port.hpp"
+#include "daemon/worker/port.hpp"
 
 namespace braid::setup {
 namespace {

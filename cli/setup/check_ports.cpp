@@ -6,7 +6,7 @@
 #include "cli/setup/checks.hpp"
 #include "cli/setup/nic_facts.hpp"
 #include "cli/setup/obstacles.hpp"
-#include "daemon/ports/xdp_socket.hpp"
+#include "daemon/ports/xdp/xdp_socket.hpp"
 
 namespace braid::setup {
 namespace {

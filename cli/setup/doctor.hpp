@@ -5,7 +5,7 @@
 
 #include "cli/setup/checks.hpp"
 #include "cli/setup/nic_facts.hpp"
-#include "daemon/engine/status.hpp"
+#include "daemon/manager/status.hpp"
 
 namespace braid::setup {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "daemon/clients/limits.hpp"
-#include "daemon/engine/services.hpp"
+#include "daemon/manager/status.hpp"
 
 namespace braid::clients {
 

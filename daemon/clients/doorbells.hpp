@@ -5,7 +5,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "daemon/engine/services.hpp"
+#include "daemon/streams/services.hpp"
 #include "ipc/descriptor.hpp"
 
 namespace braid::clients {

@@ -23,13 +23,13 @@ EventLoop::EventLoop(const std::filesystem::path& run_dir, engine::StreamService
     : quotas_(limits),
       streams_(service, poller_, quotas_, NodePreference{ring_nodes}),
       listeners_(streams_, poller_, quotas_),
-      reception_(std::in_place, run_dir,
-                 Reception::Services{poller_, quotas_, doorbells, streams_, listeners_, management}),
+      acceptor_(std::in_place, run_dir,
+                ClientAcceptor::Services{poller_, quotas_, doorbells, streams_, listeners_, management}),
       inbox_event_(make_event()),
       inbox_watch_(poller_, inbox_event_.get(), EPOLLIN, [this](std::uint32_t) { read_inbox(); }) {}
 
 void EventLoop::run() {
-    while (reception_) poller_.dispatch(-1);
+    while (acceptor_) poller_.dispatch(-1);
 
     // Streams that were closed before the stop must reach the engine, which drains them.
     listeners_.close_all();
@@ -83,7 +83,7 @@ void EventLoop::read_inbox() {
             listeners_.offer(incoming);
         }
     }
-    if (stop) reception_.reset();
+    if (stop) acceptor_.reset();
 }
 
 }  // namespace braid::clients

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/roll_call.hpp"
-#include "daemon/clients/reception.hpp"
+#include "daemon/clients/client_acceptor.hpp"
 
 namespace braid::clients {
 
@@ -32,7 +32,7 @@ private:
     Quotas quotas_;
     StreamTable streams_;
     ListenerTable listeners_;
-    std::optional<Reception> reception_;  ///< Empty once stopped.
+    std::optional<ClientAcceptor> acceptor_;  ///< Empty once stopped.
 
     ipc::Descriptor inbox_event_;
     ipc::Poller::Watch inbox_watch_;

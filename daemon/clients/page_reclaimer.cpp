@@ -8,7 +8,7 @@
 namespace braid::clients {
 
 void PageReclaimer::Inbox::post(std::uint32_t user, std::shared_ptr<void> owner,
-                                const transport::UnusedPages& pages) {
+                                const engine::UnusedPages& pages) {
     {
         const std::lock_guard lock(mutex_);
         const auto [jobs, is_first] = jobs_.try_emplace(user);

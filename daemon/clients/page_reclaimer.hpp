@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "daemon/transport/stream_end.hpp"
+#include "daemon/streams/stream_end.hpp"
 
 namespace braid::clients {
 
@@ -24,14 +24,14 @@ public:
     class Inbox {
     public:
         /// `owner` keeps the pages mapped. Pages that name no stream are freed without a report.
-        void post(std::uint32_t user, std::shared_ptr<void> owner, const transport::UnusedPages& pages);
+        void post(std::uint32_t user, std::shared_ptr<void> owner, const engine::UnusedPages& pages);
 
     private:
         friend class PageReclaimer;
 
         struct Job {
             std::shared_ptr<void> owner;
-            transport::UnusedPages pages;
+            engine::UnusedPages pages;
         };
 
         std::mutex mutex_;
@@ -40,7 +40,7 @@ public:
         std::deque<std::uint32_t> ready_users_;          ///< Those with none that runs.
     };
 
-    using Report = std::function<void(const transport::UnusedPages&)>;
+    using Report = std::function<void(const engine::UnusedPages&)>;
 
     explicit PageReclaimer(Report on_freed);
     PageReclaimer(const PageReclaimer&) = delete;

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "daemon/transport/ring_window.hpp"
+#include "daemon/streams/ring_window.hpp"
 #include "ipc/unix_socket.hpp"
 
 namespace braid::clients {
@@ -18,8 +18,8 @@ Bytes page_bytes() {
 }
 
 Bytes admission_bytes(ipc::RingSizes rings) {
-    return page_bytes() + transport::RingWindow::floor_for(rings.send, page_bytes()) +
-           transport::RingWindow::floor_for(rings.receive, page_bytes());
+    return page_bytes() + engine::RingWindow::floor_for(rings.send, page_bytes()) +
+           engine::RingWindow::floor_for(rings.receive, page_bytes());
 }
 
 }  // namespace
@@ -45,32 +45,38 @@ SharedStream::SharedStream(ipc::Descriptor socket, int file, ipc::RingSizes ring
 }
 
 SharedStream::~SharedStream() {
-    // A client that kept the file would keep pages that the daemon has paid for, beyond any quota.
-    if (released_) free_pages({.memory = mapping_.whole()});
+    // A client that kept the file would keep pages that the daemon has paid for, beyond any quota. Even with
+    // none to free the reclaimer is the one to unmap, since this may be a worker.
+    const auto reclaimer = reclaimer_.lock();
+    if (!reclaimer) return;
+    const engine::UnusedPages pages{.memory =
+                                        mapping_.whole().first(released_ ? mapping_.whole().size() : 0)};
+    const std::uint32_t payer = backing_->charges.payer;
+    reclaimer->post(payer, std::move(backing_), pages);
 }
 
 bool SharedStream::accepted() const {
     return (mapping_.header().client_flags.load() & ipc::client_flag::accepted) != 0;
 }
 
-transport::StreamMemory SharedStream::memory() {
+engine::StreamMemory SharedStream::memory() {
     return {.header = &mapping_.header(),
             .send = {mapping_.send_ring(), mapping_.rings().send, page_bytes()},
             .receive = {mapping_.receive_ring(), mapping_.rings().receive, page_bytes()}};
 }
 
-bool SharedStream::borrow(Bytes bytes, transport::Loan loan) {
+bool SharedStream::borrow(Bytes bytes, engine::Loan loan) {
     Charge& memory = backing_->charges.memory;
     switch (loan) {
-        case transport::Loan::spare: return memory.grow(bytes, Share::spare);
-        case transport::Loan::traffic: return memory.grow(bytes, Share::traffic);
-        case transport::Loan::hold: return memory.grow(bytes, Share::usual);
-        case transport::Loan::progress: break;
+        case engine::Loan::spare: return memory.grow(bytes, Share::spare);
+        case engine::Loan::traffic: return memory.grow(bytes, Share::traffic);
+        case engine::Loan::hold: return memory.grow(bytes, Share::usual);
+        case engine::Loan::progress: break;
     }
     return memory.grow_from_reserve(bytes);
 }
 
-void SharedStream::free_pages(const transport::UnusedPages& pages) {
+void SharedStream::free_pages(const engine::UnusedPages& pages) {
     if (const auto reclaimer = reclaimer_.lock()) reclaimer->post(backing_->charges.payer, backing_, pages);
 }
 

@@ -3,7 +3,7 @@
 #include "daemon/clients/node_preference.hpp"
 #include "daemon/clients/page_reclaimer.hpp"
 #include "daemon/clients/quotas.hpp"
-#include "daemon/transport/stream_end.hpp"
+#include "daemon/streams/stream_end.hpp"
 #include "ipc/descriptor.hpp"
 #include "ipc/stream_mapping.hpp"
 
@@ -24,7 +24,7 @@ struct StreamCharges {
 
 /// The daemon's side of a stream's memory and socket. It refers to nothing in the server, so the engine
 /// may keep it for as long as it likes.
-class SharedStream final : public transport::StreamEnd {
+class SharedStream final : public engine::StreamEnd {
 public:
     /// `file` is new, and of the size that `rings` needs. Throws ipc::Failure.
     SharedStream(ipc::Descriptor socket, int file, ipc::RingSizes rings, std::uint64_t protocol,
@@ -36,11 +36,11 @@ public:
     [[nodiscard]] bool accepted() const;
     void on_released() { released_ = true; }
 
-    [[nodiscard]] transport::StreamMemory memory() override;
+    [[nodiscard]] engine::StreamMemory memory() override;
     [[nodiscard]] std::uint64_t protocol() const override { return protocol_; }
-    [[nodiscard]] bool borrow(Bytes bytes, transport::Loan loan) override;
+    [[nodiscard]] bool borrow(Bytes bytes, engine::Loan loan) override;
     void repay(Bytes bytes) override { backing_->charges.memory.shrink(bytes); }
-    void free_pages(const transport::UnusedPages& pages) override;
+    void free_pages(const engine::UnusedPages& pages) override;
     void wake_reader() override;
     void wake_writer() override;
 

@@ -28,7 +28,7 @@ public:
           poller_(poller),
           quotas_(quotas),
           ring_nodes_(ring_nodes),
-          reclaimer_([&service](const transport::UnusedPages& pages) {
+          reclaimer_([&service](const engine::UnusedPages& pages) {
               service.on_pages_freed(pages.stream, pages.ring);
           }) {}
 

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "daemon/engine/status.hpp"
+#include "daemon/manager/status.hpp"
 
 namespace braid::control {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "daemon/engine/status.hpp"
+#include "daemon/manager/status.hpp"
 #include "sched/rules.hpp"
 
 namespace braid::control {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/control/control.pb.h"
-#include "daemon/engine/status.hpp"
+#include "daemon/manager/status.hpp"
 
 namespace braid::control {
 

@@ -1,96 +1,145 @@
 #include "daemon/engine/engine.hpp"
 
-#include "daemon/engine/lane.hpp"
-#include "daemon/engine/loopback_port.hpp"
-#include "daemon/engine/report.hpp"
+#include "daemon/manager/manager.hpp"
+#include "daemon/worker/lane.hpp"
+#include "daemon/worker/loopback_port.hpp"
+#include "daemon/worker/worker.hpp"
 
 namespace braid::engine {
-namespace {
-
-template <class Action>
-auto locked(Core& core, const Action& action) {
-    Effects effects;
-    const Core::Access access(core, effects);
-    return action();
-}
-
-template <class Action>
-void with_stream(Core& core, StreamHandle handle, const Action& action) {
-    locked(core, [&] {
-        if (StreamEntry* entry = core.streams().find(handle)) {
-            action(*entry);
-            core.streams().touch(*entry);
-        }
-    });
-}
-
-}  // namespace
 
 static_assert(max_queues == wire::max_lanes_per_port);
 
-Engine::Engine(Settings settings, std::span<Port* const> ports, Surroundings& surroundings, Instant now)
-    : loopback_(std::make_unique<LoopbackPort>()) {
-    assert(ports.size() <= wire::max_lanes);
-    core_ = std::make_unique<Core>(std::move(settings), ports.size(), surroundings);
-    for (std::size_t index = 0; index <= ports.size(); ++index) {
-        lanes_.push_back(std::make_unique<Lane>(*core_, index < ports.size() ? *ports[index] : *loopback_,
-                                                static_cast<LaneIndex>(index), now));
+struct Engine::Parts {
+    Parts(Settings settings, std::span<Port* const> ports, Surroundings& surroundings, Instant now)
+        : channels(ports.size() + 1),
+          pool(channels.size(), surroundings),
+          multicast(~settings.seed, ports.size()),
+          sets(channels.size(), surroundings, pool, settings.lock_clock),
+          manager(std::move(settings), {sets, pool, multicast, channels, surroundings}, now) {}
+
+    /// Takes no lock but that of the stream's set, so a worker may call it.
+    template <class Action>
+    void with_stream(StreamHandle handle, const Action& action) {
+        Effects effects;
+        StreamSets::Access access(sets, effects, sets.recent_time());
+        if (StreamEntry* entry = access.to(handle)) {
+            action(*entry);
+            StreamSet::touch(*entry);
+        }
     }
-    while (workers_.size() < lanes_.size()) workers_.emplace_back(*core_, workers_.size(), lanes_);
+
+    LoopbackPort loopback;
+    std::vector<LaneChannel> channels;
+    WorkerPool pool;
+    Multicast multicast;
+    StreamSets sets;
+    Manager manager;
+    std::vector<std::unique_ptr<Lane>> lanes;
+    std::deque<Worker> workers;
+};
+
+Engine::Engine(Settings settings, std::span<Port* const> ports, Surroundings& surroundings, Instant now)
+    : parts_(std::make_unique<Parts>(std::move(settings), ports, surroundings, now)) {
+    assert(ports.size() <= wire::max_lanes);
+    Parts& own = *parts_;
+    const bool keyed = own.manager.peers().filter().keyed();
+    const auto make_multicast = [&](LaneMulticast::Parts lane) {
+        return own.multicast.for_lane(std::move(lane));
+    };
+    for (std::size_t index = 0; index <= ports.size(); ++index) {
+        const bool loopback = index == ports.size();
+        const Lane::Setup setup{.index = static_cast<LaneIndex>(index),
+                                .keyed = keyed && !loopback,
+                                .loopback = loopback,
+                                .port = loopback ? own.loopback : *ports[index],
+                                .channel = own.channels[index],
+                                .sets = own.sets,
+                                .surroundings = surroundings};
+        own.lanes.push_back(std::make_unique<Lane>(setup, make_multicast, now));
+    }
+    while (own.workers.size() < own.lanes.size())
+        own.workers.emplace_back(own.pool, own.sets, own.workers.size(), own.lanes);
+    manage(now);
 }
 
 Engine::~Engine() = default;
 
+std::size_t Engine::worker_count() const {
+    return parts_->workers.size();
+}
+
 Worker& Engine::worker(std::size_t index) {
-    return workers_.at(index);
+    return parts_->workers.at(index);
+}
+
+Instant Engine::manage(Instant now) {
+    return Manager::Access(parts_->manager)->step(now);
 }
 
 void Engine::set_rules(sched::Rules rules) {
-    locked(*core_, [&] { core_->streams().fairness().set_rules(std::move(rules), core_->now()); });
+    const Manager::Access manager(parts_->manager);
+    manager->fairness().set_rules(std::move(rules), manager->now());
 }
 
 void Engine::set_cores(sched::CoreRange range) {
-    locked(*core_, [&] { core_->crew().set_range(range); });
+    Manager::Access(parts_->manager)->cores().set_range(range);
 }
 
 void Engine::replace_keys(const std::vector<Secret>& keys) {
-    locked(*core_, [&] {
-        core_->directory().replace_keys(keys);
-        core_->membership().withdraw_invitations();
-    });
+    const Manager::Access manager(parts_->manager);
+    manager->peers().replace_keys(keys);
+    manager->membership().withdraw_invitations();
 }
 
 void Engine::with_membership(const std::function<void(membership::Membership&)>& action) {
-    locked(*core_, [&] { action(core_->membership()); });
+    action(Manager::Access(parts_->manager)->membership());
 }
 
 void Engine::stop() {
-    locked(*core_, [&] { core_->stop(); });
+    Manager::Access(parts_->manager)->stop();
 }
 
 std::vector<Undelivered> Engine::undelivered() {
-    return locked(*core_, [&] { return core_->streams().find_undelivered(); });
+    std::vector<Undelivered> found;
+    Effects effects;
+    StreamSets::Access access(parts_->sets, effects, parts_->sets.recent_time());
+    for (StreamSet& set : parts_->sets) {
+        access.to(set).read_all_clients();
+        access.settle();
+        set.list_undelivered(found);
+    }
+    return found;
+}
+
+LockUsage Engine::lock_usage() const {
+    return parts_->sets.lock_usage();
 }
 
 StreamHandle Engine::connect(std::string_view host, Service service, const ApplicationId& application,
-                             std::shared_ptr<transport::StreamEnd> end) {
-    return locked(*core_, [&] { return core_->connect(host, service, application, std::move(end)); });
+                             std::shared_ptr<StreamEnd> end) {
+    const Manager::Access manager(parts_->manager);
+    return manager->dialler().connect(host, service, application, std::move(end), manager->now());
 }
 
 StreamHandle Engine::open_fan(const FanSetup& setup, const ApplicationId& application,
-                              std::shared_ptr<transport::StreamEnd> end) {
-    return locked(*core_, [&] { return core_->open_fan(setup, application, std::move(end)); });
+                              std::shared_ptr<StreamEnd> end) {
+    const Manager::Access manager(parts_->manager);
+    return manager->dialler().open_fan(setup, application, std::move(end), manager->now());
 }
 
 StreamHandle Engine::connect_branch(StreamHandle fan, std::string_view host, Service service,
-                                    std::shared_ptr<transport::StreamEnd> end) {
-    return locked(*core_, [&] { return core_->connect_branch(fan, host, service, std::move(end)); });
+                                    std::shared_ptr<StreamEnd> end) {
+    const Manager::Access manager(parts_->manager);
+    return manager->dialler().connect_branch(fan, host, service, std::move(end), manager->now());
 }
 
-void Engine::accept(StreamHandle stream, const ApplicationId& application,
-                    std::shared_ptr<transport::StreamEnd> end) {
-    with_stream(*core_, stream,
-                [&](StreamEntry& entry) { core_->streams().attach(entry, application, std::move(end)); });
+void Engine::accept(StreamHandle stream, const ApplicationId& application, std::shared_ptr<StreamEnd> end) {
+    {
+        const Manager::Access manager(parts_->manager);
+        parts_->with_stream(stream, [&](StreamEntry& entry) {
+            entry.set->attach(entry, manager->fairness().admit_stream(application), std::move(end));
+        });
+    }
     if (!end) return;
     ipc::StreamHeader& header = *end->memory().header;
     header.daemon_flags.store(ipc::daemon_flag::open);
@@ -100,38 +149,40 @@ void Engine::accept(StreamHandle stream, const ApplicationId& application,
 }
 
 void Engine::refuse(StreamHandle stream, ipc::StreamError reason) {
-    with_stream(*core_, stream, [&](StreamEntry& entry) { entry.stream.fail(reason, reason); });
+    parts_->with_stream(stream, [&](StreamEntry& entry) { entry.stream.fail(reason, reason); });
 }
 
 void Engine::notice(StreamHandle stream) {
-    with_stream(*core_, stream, [&](StreamEntry& entry) { core_->streams().notice(entry); });
+    parts_->with_stream(stream, [&](StreamEntry& entry) { entry.set->notice(entry); });
 }
 
-void Engine::on_pages_freed(StreamHandle stream, transport::Ring ring) {
-    with_stream(*core_, stream, [&](StreamEntry& entry) {
+void Engine::on_pages_freed(StreamHandle stream, Ring ring) {
+    parts_->with_stream(stream, [&](StreamEntry& entry) {
         entry.stream.on_pages_freed(ring);
-        core_->streams().notice(entry);
+        entry.set->notice(entry);
     });
 }
 
+void Engine::release(StreamHandle stream) {
+    parts_->with_stream(stream, [&](StreamEntry& entry) { entry.set->release(entry); });
+}
+
 void Engine::log_refusal(std::string text) {
-    locked(*core_, [&] { core_->streams().log_refusal(std::move(text)); });
+    const Manager::Access manager(parts_->manager);
+    manager->log().add(EventLog::Topic::refusal, Severity::warning, std::move(text), manager->now());
 }
 
 void Engine::log_loss(std::string text) {
-    locked(*core_, [&] { core_->streams().log_loss(std::move(text)); });
-}
-
-void Engine::release(StreamHandle stream) {
-    with_stream(*core_, stream, [&](StreamEntry& entry) { core_->streams().release(entry); });
+    const Manager::Access manager(parts_->manager);
+    manager->log().add(EventLog::Topic::loss, Severity::warning, std::move(text), manager->now());
 }
 
 HostStatus Engine::status() const {
-    return locked(*core_, [&] { return report_status(*core_); });
+    return Manager::Access(parts_->manager)->status();
 }
 
 bool Engine::set_drained(std::string_view device, bool drained) {
-    return locked(*core_, [&] { return core_->set_drained(device, drained); });
+    return Manager::Access(parts_->manager)->set_drained(device, drained);
 }
 
 }  // namespace braid::engine

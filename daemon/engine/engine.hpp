@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "daemon/engine/services.hpp"
-#include "daemon/engine/settings.hpp"
-#include "daemon/engine/worker.hpp"
+#include "daemon/manager/settings.hpp"
+#include "daemon/manager/status.hpp"
+#include "daemon/streams/short_lock.hpp"
 
 namespace braid::membership {
 class Membership;
@@ -15,18 +15,22 @@ class Membership;
 
 namespace braid::engine {
 
+class Worker;
+
 /// One host's whole protocol, with no I/O, clock or thread of its own.
 class Engine final : public StreamService, public Management {
 public:
     /// Makes a lane for each port, then the loopback lane, and as many workers as lanes. Each worker needs a
-    /// thread;
-    /// those with the lowest indices are active, and the others have no lanes and sleep.
+    /// thread; those with the lowest indices are active, and the others have no lanes and sleep.
     /// The ports and the surroundings must outlive the engine.
     Engine(Settings settings, std::span<Port* const> ports, Surroundings& surroundings, Instant now);
     ~Engine() override;
 
-    [[nodiscard]] std::size_t worker_count() const { return workers_.size(); }
+    [[nodiscard]] std::size_t worker_count() const;
     Worker& worker(std::size_t index);
+
+    /// The manager's step. Call it again by the time that it returns, and after Surroundings::wake_manager().
+    Instant manage(Instant now);
 
     /// Both take effect at once. No more workers are active than there are lanes.
     void set_rules(sched::Rules rules);
@@ -35,25 +39,27 @@ public:
     /// Only for an engine that began with keys, and never to none. Streams go on, but for those of peers that
     /// have none of the new keys: these stop at once, and fail at the peer time-out.
     void replace_keys(const std::vector<Secret>& keys);
-    /// Runs `action` under the engine's lock, so it must not block.
+    /// Runs `action` under the manager's mutex, so it must not block.
     void with_membership(const std::function<void(membership::Membership&)>& action);
 
     /// Fails every stream with `daemon_stopped`, and has the workers' next steps tell the peers.
     void stop();
     /// One for each stream and direction.
     [[nodiscard]] std::vector<Undelivered> undelivered();
+    /// Of the stream sets' locks, since the start.
+    [[nodiscard]] LockUsage lock_usage() const;
 
     StreamHandle connect(std::string_view host, Service service, const ApplicationId& application,
-                         std::shared_ptr<transport::StreamEnd> end) override;
+                         std::shared_ptr<StreamEnd> end) override;
     StreamHandle open_fan(const FanSetup& setup, const ApplicationId& application,
-                          std::shared_ptr<transport::StreamEnd> end) override;
+                          std::shared_ptr<StreamEnd> end) override;
     StreamHandle connect_branch(StreamHandle fan, std::string_view host, Service service,
-                                std::shared_ptr<transport::StreamEnd> end) override;
+                                std::shared_ptr<StreamEnd> end) override;
     void accept(StreamHandle stream, const ApplicationId& application,
-                std::shared_ptr<transport::StreamEnd> end) override;
+                std::shared_ptr<StreamEnd> end) override;
     void refuse(StreamHandle stream, ipc::StreamError reason) override;
     void notice(StreamHandle stream) override;
-    void on_pages_freed(StreamHandle stream, transport::Ring ring) override;
+    void on_pages_freed(StreamHandle stream, Ring ring) override;
     void log_refusal(std::string text) override;
     void log_loss(std::string text) override;
     void release(StreamHandle stream) override;
@@ -62,10 +68,9 @@ public:
     bool set_drained(std::string_view device, bool drained) override;
 
 private:
-    std::unique_ptr<Port> loopback_;
-    std::unique_ptr<Core> core_;
-    std::vector<std::unique_ptr<Lane>> lanes_;
-    std::vector<Worker> workers_;
+    struct Parts;
+
+    std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace braid::engine

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "daemon/engine/port.hpp"
+#include "daemon/worker/port.hpp"
 
 namespace braid::ports {
 

@@ -13,10 +13,10 @@ dpdk_plugins = meson.get_compiler('cpp').get_define(
 port_parts_dep = declare_dependency(
   link_with: static_library(
     'port_parts',
-    'arp.cpp', 'arp_socket.cpp', 'frame.cpp', 'igmp.cpp', 'igmp_host.cpp', 'igmp_reminder.cpp', 'inbox.cpp',
-    'intake.cpp', 'interface.cpp', 'interface_port.cpp', 'joined_groups.cpp', 'kernel_groups.cpp',
-    'kernel_route.cpp', 'memif.cpp', 'numa.cpp', 'packet_ring.cpp', 'packet_socket.cpp', 'ping.cpp',
-    'privileges.cpp', 'vfio.cpp', 'xdp_filter.cpp', 'xdp_socket.cpp',
+    'l2/arp.cpp', 'l2/arp_socket.cpp', 'l2/frame.cpp', 'l2/igmp.cpp', 'l2/igmp_host.cpp', 'l2/igmp_reminder.cpp', 'l2/inbox.cpp',
+    'l2/intake.cpp', 'kernel/interface.cpp', 'l2/interface_port.cpp', 'l2/joined_groups.cpp', 'kernel/kernel_groups.cpp',
+    'kernel/kernel_route.cpp', 'dpdk/memif.cpp', 'kernel/numa.cpp', 'dpdk/packet_ring.cpp', 'dpdk/packet_socket.cpp', 'l2/ping.cpp',
+    'kernel/privileges.cpp', 'dpdk/vfio.cpp', 'xdp/xdp_filter.cpp', 'xdp/xdp_socket.cpp',
     dependencies: [base_dep, fmt_dep, numa_dep, xdp_deps],
   ),
   dependencies: base_dep,
@@ -25,8 +25,8 @@ port_parts_dep = declare_dependency(
 udp_dep = declare_dependency(
   link_with: static_library(
     'udp',
-    'arp_notice.cpp', 'driver_choice.cpp', 'interface_check.cpp', 'udp_port.cpp', 'udp_receiver.cpp',
-    'udp_sender.cpp', 'udp_socket.cpp',
+    'udp/arp_notice.cpp', 'driver_choice.cpp', 'kernel/interface_check.cpp', 'udp/udp_port.cpp', 'udp/udp_receiver.cpp',
+    'udp/udp_sender.cpp', 'udp/udp_socket.cpp',
     dependencies: [port_parts_dep, fmt_dep],
   ),
   dependencies: port_parts_dep,
@@ -36,8 +36,8 @@ udp_dep = declare_dependency(
 ports_dep = declare_dependency(
   link_with: static_library(
     'ports',
-    'af_packet.cpp', 'af_xdp.cpp', 'datagram_queue.cpp', 'dpdk.cpp', 'dpdk_log.cpp', 'dpdk_ports.cpp',
-    'ethdev.cpp', 'ethdev_port.cpp', 'nic.cpp', 'steering.cpp',
+    'dpdk/af_packet.cpp', 'xdp/af_xdp.cpp', 'dpdk/datagram_queue.cpp', 'dpdk/dpdk.cpp', 'dpdk/dpdk_log.cpp', 'dpdk/dpdk_ports.cpp',
+    'dpdk/ethdev.cpp', 'dpdk/ethdev_port.cpp', 'dpdk/nic.cpp', 'dpdk/steering.cpp',
     'port_set.cpp',
     dependencies: [port_parts_dep, udp_dep, config_dep, dpdk_dep, fmt_dep, spdlog_dep],
   ),

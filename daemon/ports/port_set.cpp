@@ -3,13 +3,13 @@
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
 
-#include "daemon/ports/dpdk_ports.hpp"
+#include "daemon/ports/dpdk/dpdk_ports.hpp"
 #include "daemon/ports/driver_choice.hpp"
-#include "daemon/ports/interface_check.hpp"
-#include "daemon/ports/numa.hpp"
+#include "daemon/ports/kernel/interface_check.hpp"
+#include "daemon/ports/kernel/numa.hpp"
 #include "daemon/ports/port_error.hpp"
-#include "daemon/ports/udp_port.hpp"
-#include "daemon/ports/udp_socket.hpp"
+#include "daemon/ports/udp/udp_port.hpp"
+#include "daemon/ports/udp/udp_socket.hpp"
 
 namespace braid::ports {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <sys/prctl.h>
 
-#include "daemon/membership/membership.hpp"
+#include "daemon/manager/membership/membership.hpp"
 #include "daemon/runtime/clock.hpp"
 
 namespace braid::runtime {

@@ -28,7 +28,8 @@ DataPlane::DataPlane(const engine::Settings& settings, std::vector<ports::Device
     : ports_(std::move(ports)),
       wake_signals_(workers_for(ports_.size())),
       engine_(settings, std::vector<engine::Port*>(ports_.begin(), ports_.end()), *this, read_clock()),
-      clients_(run_dir, engine_, engine_, {}, settings.port_nodes) {
+      clients_(run_dir, engine_, engine_, {}, settings.port_nodes),
+      manager_(engine_, manager_signal_) {
     assert(engine_.worker_count() == wake_signals_.size());
     for (std::size_t index = 0; index < engine_.worker_count(); ++index) {
         // The first worker is the one that is always active.
@@ -46,6 +47,7 @@ std::vector<std::string> DataPlane::call_roll() {
     for (std::size_t index = 0; index < workers_.size(); ++index) {
         if (!workers_[index].call_roll()) silent.push_back(fmt::format("worker {}", index));
     }
+    if (!manager_.call_roll()) silent.emplace_back("the manager");
     if (!clients_.call_roll()) silent.emplace_back("the clients' thread");
     return silent;
 }

@@ -8,13 +8,14 @@
 
 #include "daemon/clients/client_server.hpp"
 #include "daemon/engine/engine.hpp"
+#include "daemon/runtime/manager_thread.hpp"
 #include "daemon/runtime/placement.hpp"
 #include "daemon/runtime/wake_signal.hpp"
 #include "daemon/runtime/worker_thread.hpp"
 
 namespace braid::runtime {
 
-/// The engine at work: joined to its clients, its workers' threads and the log, on any kind of port.
+/// The engine at work: joined to its clients, its threads and the log, on any kind of port.
 class DataPlane final : private engine::Surroundings {
 public:
     struct Threads {
@@ -45,15 +46,18 @@ public:
 private:
     void on_incoming(engine::IncomingStream incoming) override;
     void wake_worker(std::size_t worker) override;
+    void wake_manager() override { manager_signal_.raise(); }
     void on_unsaved_membership() override { unsaved_membership_.raise(); }
     void log(engine::Severity severity, std::string_view message) override;
 
     // Each member uses only those above it, except through on_incoming(), which begins with the workers.
     std::vector<ports::DevicePort*> ports_;
     std::vector<WakeSignal> wake_signals_;
+    WakeSignal manager_signal_;
     WakeSignal unsaved_membership_;
     engine::Engine engine_;
     clients::ClientServer clients_;
+    ManagerThread manager_;
     std::deque<WorkerThread> workers_;
 };
 

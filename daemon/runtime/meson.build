@@ -3,7 +3,8 @@ runtime_deps = [clients_dep, config_dep, engine_dep, fmt_dep, spdlog_dep, thread
 runtime_dep = declare_dependency(
   link_with: static_library(
     'runtime',
-    'affinity.cpp', 'cluster_keeper.cpp', 'data_plane.cpp', 'live_settings.cpp', 'placement.cpp',
+    'affinity.cpp', 'cluster_keeper.cpp', 'data_plane.cpp', 'live_settings.cpp', 'manager_thread.cpp',
+    'placement.cpp',
     'shutdown.cpp', 'state_directory.cpp', 'wake_signal.cpp', 'worker_thread.cpp',
     dependencies: [runtime_deps, numa_dep],
   ),

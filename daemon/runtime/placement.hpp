@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "daemon/ports/numa.hpp"
+#include "daemon/ports/kernel/numa.hpp"
 
 namespace braid::runtime {
 

@@ -8,7 +8,7 @@
 
 #include <filesystem>
 
-#include "daemon/membership/record.hpp"
+#include "daemon/manager/membership/record.hpp"
 #include "ipc/descriptor.hpp"
 
 namespace braid::runtime {

@@ -6,6 +6,8 @@
 #include <cerrno>
 #include <system_error>
 
+#include "daemon/runtime/clock.hpp"
+
 namespace braid::runtime {
 
 WakeSignal::WakeSignal() : event_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
@@ -30,9 +32,10 @@ void WakeSignal::acknowledge() {
     ::eventfd_read(event_.get(), &count);
 }
 
-void WakeSignal::wait() {
+void WakeSignal::wait(std::optional<Duration> timeout) {
+    const timespec limit = to_timespec(timeout.value_or(0ns));
     pollfd watched{.fd = descriptor(), .events = POLLIN};
-    if (begin_sleep() && ::poll(&watched, 1, -1) > 0) acknowledge();
+    if (begin_sleep() && ::ppoll(&watched, 1, timeout ? &limit : nullptr, nullptr) > 0) acknowledge();
     end_sleep();
 }
 

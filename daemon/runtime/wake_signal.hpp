@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
+#include "base/time.hpp"
 #include "ipc/descriptor.hpp"
 
 namespace braid::runtime {
@@ -25,7 +27,7 @@ public:
     void acknowledge();
 
     /// A whole sleep, for a thread that waits for nothing else. It may end early.
-    void wait();
+    void wait(std::optional<Duration> timeout = std::nullopt);
 
 private:
     enum class State : std::uint8_t { awake, asleep, raised };

@@ -12,9 +12,9 @@
 #include "base/roll_call.hpp"
 #include "config/config.hpp"
 #include "daemon/clients/client_server.hpp"
-#include "daemon/engine/worker.hpp"
 #include "daemon/ports/device_port.hpp"
 #include "daemon/runtime/wake_signal.hpp"
+#include "daemon/worker/worker.hpp"
 
 namespace braid::runtime {
 

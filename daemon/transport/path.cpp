@@ -15,10 +15,10 @@ constexpr Duration multicast_backlog_memory = 20ms;
 
 using State = PathHealth::State;
 
-Receipts::Urgency urgency_of(const wire::Frames& frames) {
+AckTracker::Urgency urgency_of(const wire::Frames& frames) {
     if (frames.ping || frames.stream || (frames.data && frames.data->ends_burst))
-        return Receipts::Urgency::now;
-    return frames.data ? Receipts::Urgency::soon : Receipts::Urgency::none;
+        return AckTracker::Urgency::now;
+    return frames.data ? AckTracker::Urgency::soon : AckTracker::Urgency::none;
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ void Path::on_port_down() {
 bool Path::receive(PacketNumber number, const wire::Frames& frames, Bytes size, bool congestion_marked,
                    Instant now) {
     if (frames.ack && frames.ack->newest() >= next_number_) return false;
-    if (!receipts_.add(number, urgency_of(frames), congestion_marked, now)) return false;
+    if (!acks_.add(number, urgency_of(frames), congestion_marked, now)) return false;
     rx_bytes_ += size;
     if (frames.data) data_at_ = now;
     if (frames.data && frames.data->backlogged) backlogged_at_ = now;
@@ -49,7 +49,7 @@ bool Path::receive(PacketNumber number, const wire::Frames& frames, Bytes size, 
         newest_ping_ = number;
         drained_there_ = frames.ping->drained;
     }
-    if (frames.grant && number == receipts_.newest()) {
+    if (frames.grant && number == acks_.newest()) {
         congestion_.set_grant(frames.grant->rate);
         grant_expires_at_ = now + frames.grant->lifetime;
     }
@@ -60,17 +60,17 @@ void Path::on_ack(const wire::AckFrame& ack, Instant now) {
     const bool was_down = health_.state() == State::down;
     if (was_down) {
         // What was lost while it was down says nothing about the path as it is now.
-        flight_.hand_back([&](const Cargo& cargo) { report_outcome(cargo, false); });
+        sent_.hand_back([&](const SentFrame& frame) { report_outcome(frame, false); });
     }
     std::optional<SentPacket> newest;
     Bytes probed = 0;
-    flight_.on_ack(ack, [&](const SentPacket& packet, bool delivered) {
+    sent_.on_ack(ack, [&](const SentPacket& packet, bool delivered) {
         settle(packet, delivered, now);
         newest = packet;
-        if (packet.cargo.kind == Cargo::Kind::mtu_probe) probed = packet.size;
+        if (packet.frame.kind == SentFrame::Kind::mtu_probe) probed = packet.size;
     });
-    flight_.detect_losses(round_trip_.loss_delay(), now,
-                          [&](const SentPacket& packet, bool delivered) { settle(packet, delivered, now); });
+    sent_.detect_losses(round_trip_.loss_delay(), now,
+                        [&](const SentPacket& packet, bool delivered) { settle(packet, delivered, now); });
     if (const auto marks = static_cast<std::int32_t>(ack.congestion_marks - congestion_marks_); marks > 0) {
         congestion_marks_ = ack.congestion_marks;
         rounds_.on_marks(static_cast<std::size_t>(marks));
@@ -89,59 +89,59 @@ void Path::on_ack(const wire::AckFrame& ack, Instant now) {
     const Duration sample = ack.delay < elapsed ? elapsed - ack.delay : elapsed;
     round_trip_.add(sample);
     const Duration queue = gauge_.measure(sample, ack.arrived_at - newest->sent_at);
-    if (newest->cargo.kind == Cargo::Kind::data)
+    if (newest->frame.kind == SentFrame::Kind::data)
         new_queue_sample_ = std::min(queue, new_queue_sample_.value_or(queue));
     congestion_.on_packet_delay(newest->size, queue);
-    if (probed > 0 && flight_.bytes() < probed) congestion_.on_large_probe(probed, queue);
-    health_.on_acknowledged(flight_.bytes() > 0, patience(), now);
-    flight_ends_at_ = now + flight_.bytes() / congestion_.capacity();
+    if (probed > 0 && sent_.bytes() < probed) congestion_.on_large_probe(probed, queue);
+    health_.on_acknowledged(sent_.bytes() > 0, patience(), now);
+    flight_ends_at_ = now + sent_.bytes() / congestion_.capacity();
 }
 
 void Path::settle(const SentPacket& packet, bool delivered, Instant now) {
-    const Cargo& cargo = packet.cargo;
-    if (delivered || !packet.handed_back) report_outcome(cargo, delivered);
-    if (cargo.kind == Cargo::Kind::mtu_probe) {
+    const SentFrame& frame = packet.frame;
+    if (delivered || !packet.handed_back) report_outcome(frame, delivered);
+    if (frame.kind == SentFrame::Kind::mtu_probe) {
         mtu_.on_probe(packet.size + ip_udp_header_bytes, delivered, now);
         return;
     }
-    if (cargo.multicast) learn_of_multicast(cargo, delivered);
-    if (cargo.kind == Cargo::Kind::multicast_probe) return;
+    if (frame.multicast) learn_of_multicast(frame, delivered);
+    if (frame.kind == SentFrame::Kind::multicast_probe) return;
     if (!delivered) ++lost_packets_;
     // The ping may have carried news of a drain.
-    if (!delivered && cargo.kind == Cargo::Kind::ping && !packet.handed_back) ping_wanted_ = true;
-    if (cargo.kind != Cargo::Kind::data) return;
-    if (!cargo.multicast) mtu_.on_packet(packet.size + ip_udp_header_bytes, delivered);
+    if (!delivered && frame.kind == SentFrame::Kind::ping && !packet.handed_back) ping_wanted_ = true;
+    if (frame.kind != SentFrame::Kind::data) return;
+    if (!frame.multicast) mtu_.on_packet(packet.size + ip_udp_header_bytes, delivered);
     // An outage is not congestion.
     if (delivered || !packet.handed_back) rounds_.on_packet(packet.size, delivered);
-    if (delivered) congestion_.on_delivered(packet.size, flight_.bytes());
+    if (delivered) congestion_.on_delivered(packet.size, sent_.bytes());
 }
 
 /// The outcome of a probe stands for both verdicts. A stall gives neither, since it settles no packet.
-void Path::learn_of_multicast(const Cargo& cargo, bool delivered) {
-    const bool probe = cargo.kind == Cargo::Kind::multicast_probe;
+void Path::learn_of_multicast(const SentFrame& frame, bool delivered) {
+    const bool probe = frame.kind == SentFrame::Kind::multicast_probe;
     if (!probe) multicasts_lost_in_a_row_ = delivered ? 0 : multicasts_lost_in_a_row_ + 1;
     const bool unheard = multicasts_lost_in_a_row_ == losses_until_unheard;
     if (unheard) multicasts_lost_in_a_row_ = 0;
     if (unheard || (probe && delivered))
-        outcomes_.push_back({{.kind = Cargo::Kind::multicast_probe, .stream = cargo.stream}, delivered});
+        outcomes_.push_back({{.kind = SentFrame::Kind::multicast_probe, .stream = frame.stream}, delivered});
 }
 
-void Path::report_outcome(const Cargo& cargo, bool delivered) {
-    if (cargo.kind != Cargo::Kind::data && cargo.kind != Cargo::Kind::stream_state) return;
-    if (cargo.kind == Cargo::Kind::data && !outcomes_.empty()) {
+void Path::report_outcome(const SentFrame& frame, bool delivered) {
+    if (frame.kind != SentFrame::Kind::data && frame.kind != SentFrame::Kind::stream_state) return;
+    if (frame.kind == SentFrame::Kind::data && !outcomes_.empty()) {
         Outcome& last = outcomes_.back();
-        if (last.delivered == delivered && last.cargo.kind == cargo.kind &&
-            last.cargo.stream == cargo.stream && last.cargo.range.end == cargo.range.begin) {
-            last.cargo.range.end = cargo.range.end;
+        if (last.delivered == delivered && last.frame.kind == frame.kind &&
+            last.frame.stream == frame.stream && last.frame.range.end == frame.range.begin) {
+            last.frame.range.end = frame.range.end;
             return;
         }
     }
-    outcomes_.push_back({cargo, delivered});
+    outcomes_.push_back({frame, delivered});
 }
 
 void Path::advance(bool caught_up, Instant now) {
-    if (caught_up && now >= flight_.loss_due_at()) {
-        flight_.detect_losses(round_trip_.loss_delay(), now, [&](const SentPacket& packet, bool delivered) {
+    if (caught_up && now >= sent_.loss_due_at()) {
+        sent_.detect_losses(round_trip_.loss_delay(), now, [&](const SentPacket& packet, bool delivered) {
             settle(packet, delivered, now);
         });
     }
@@ -149,7 +149,7 @@ void Path::advance(bool caught_up, Instant now) {
         health_.on_probe_due(patience(), now);
         ping_wanted_ = true;
         if (!health_.responsive()) hand_back();
-        if (health_.state() == State::down) flight_.keep_newest(probes_remembered);
+        if (health_.state() == State::down) sent_.keep_newest(probes_remembered);
     }
     // Silence counts from when a ping is due, since a port that is stuck never lets it leave.
     if (now >= ping_due_at()) {
@@ -158,7 +158,7 @@ void Path::advance(bool caught_up, Instant now) {
     }
     congestion_.set_path(mtu_.mtu() - ip_udp_header_bytes, gauge_.base_round_trip());
     if (const auto queue = std::exchange(new_queue_sample_, std::nullopt)) {
-        const bool pausing = flight_.bytes() == 0 && !backlogged(now);
+        const bool pausing = sent_.bytes() == 0 && !backlogged(now);
         const auto round = rounds_.on_sample(*queue, gauge_.base_round_trip(), pausing, now);
         if (const Duration rest = round ? congestion_.on_round(*round, now) : 0us; rest > 0us)
             pacer_.rest(rest, now);
@@ -168,12 +168,12 @@ void Path::advance(bool caught_up, Instant now) {
 }
 
 Instant Path::next_timer() const {
-    return std::min({receipts_.ack_due_at(), flight_.loss_due_at(), health_.probe_due_at(), ping_due_at(),
+    return std::min({acks_.ack_due_at(), sent_.loss_due_at(), health_.probe_due_at(), ping_due_at(),
                      mtu_probe_due_at(), overdue_at()});
 }
 
 Duration Path::patience() const {
-    return round_trip_.patience() + 2 * mtu_.mtu() / congestion_.capacity() + Receipts::max_ack_delay +
+    return round_trip_.patience() + 2 * mtu_.mtu() / congestion_.capacity() + AckTracker::max_ack_delay +
            scheduling_margin;
 }
 
@@ -189,7 +189,7 @@ Instant Path::mtu_probe_due_at() const {
 }
 
 Instant Path::overdue_at() const {
-    const Instant expected_at = flight_.oldest_expected_at();
+    const Instant expected_at = sent_.oldest_expected_at();
     if (expected_at == never || !health_.responsive()) return never;
     return std::max(expected_at + gauge_.base_round_trip() / 4, overdue_checked_at_) + overdue_margin;
 }
@@ -201,12 +201,12 @@ bool Path::take_overdue(Instant now) {
 }
 
 void Path::hand_back() {
-    flight_.hand_back([&](const Cargo& cargo) { report_outcome(cargo, false); });
+    sent_.hand_back([&](const SentFrame& frame) { report_outcome(frame, false); });
     health_.stall();
 }
 
 bool Path::has_signal(Instant now) const {
-    return now >= std::min({receipts_.ack_due_at(), ping_due_at(), mtu_probe_due_at()});
+    return now >= std::min({acks_.ack_due_at(), ping_due_at(), mtu_probe_due_at()});
 }
 
 PacketNumber Path::send_signal(wire::Frames& frames, const wire::GrantFrame& grant, Instant now) {
@@ -216,10 +216,10 @@ PacketNumber Path::send_signal(wire::Frames& frames, const wire::GrantFrame& gra
                        .padding = size - envelope_bytes_ - wire::frame_header_bytes};
         // The answer to a small packet behind it shows at once whether the probe was lost.
         ping_wanted_ = true;
-        return send({.kind = Cargo::Kind::mtu_probe}, size, now);
+        return send({.kind = SentFrame::Kind::mtu_probe}, size, now);
     }
-    if (receipts_.ack_due_at() != never) {
-        frames.ack = receipts_.take_ack(now);
+    if (acks_.ack_due_at() != never) {
+        frames.ack = acks_.take_ack(now);
         frames.grant = grant;
     }
     if (now >= ping_due_at()) frames.ping = {.drained = drained_here_};
@@ -236,7 +236,7 @@ std::size_t Path::packets_allowed(Instant now, bool ahead) const {
     const Bytes packet = mtu_.mtu() - ip_udp_header_bytes;
     const Bytes limit = window(now) + (ahead ? packet : 0);
     const Bytes budget = std::min(pacer_.budget(pace_, ahead ? now + head_start() : now),
-                                  limit - std::min(limit, flight_.bytes()));
+                                  limit - std::min(limit, sent_.bytes()));
     return budget == 0 ? 0 : std::max<Bytes>(1, (budget + packet / 2) / packet);
 }
 
@@ -255,7 +255,7 @@ PacketNumber Path::send_data(StreamId stream, Range range, Instant now) {
     while (!range.empty()) {
         const Range piece{range.begin, std::min(range.end, range.begin + full)};
         const Bytes size = data_overhead_bytes() + piece.size();
-        add_to_flight({.kind = Cargo::Kind::data, .stream = stream, .range = piece}, size,
+        add_to_flight({.kind = SentFrame::Kind::data, .stream = stream, .range = piece}, size,
                       piece.size() == full ? full_transmission : size / congestion_.capacity(), now);
         range.begin = piece.end;
     }
@@ -266,33 +266,33 @@ PacketNumber Path::send_multicast(StreamId stream, Range range, Bytes size, Inst
     if (range.empty()) {
         // Without an answer to something, an unheard probe would pass for silence on the path.
         ping_wanted_ = true;
-        return send({Cargo::Kind::multicast_probe, true, stream}, size, now);
+        return send({SentFrame::Kind::multicast_probe, true, stream}, size, now);
     }
     pacer_.on_sent(size, pace_, now);
     data_at_ = now;
-    return send({Cargo::Kind::data, true, stream, range}, size, now);
+    return send({SentFrame::Kind::data, true, stream, range}, size, now);
 }
 
-PacketNumber Path::send(const Cargo& cargo, Bytes size, Instant now) {
+PacketNumber Path::send(const SentFrame& frame, Bytes size, Instant now) {
     begin_sending(now);
-    return add_to_flight(cargo, size, size / congestion_.capacity(), now);
+    return add_to_flight(frame, size, size / congestion_.capacity(), now);
 }
 
 void Path::begin_sending(Instant now) {
     const Instant earliest_ack = now + gauge_.base_round_trip();
-    if (flight_.bytes() == 0 && !backlogged(now)) rounds_.begin(earliest_ack);
+    if (sent_.bytes() == 0 && !backlogged(now)) rounds_.begin(earliest_ack);
     if (health_.probe_due_at() == never) health_.on_sent(patience(), now);
     flight_ends_at_ = std::max(flight_ends_at_, earliest_ack);
 }
 
-[[gnu::always_inline]] inline PacketNumber Path::add_to_flight(const Cargo& cargo, Bytes size,
+[[gnu::always_inline]] inline PacketNumber Path::add_to_flight(const SentFrame& frame, Bytes size,
                                                                Duration transmission, Instant now) {
     flight_ends_at_ += transmission;
-    flight_.add({.number = next_number_,
-                 .sent_at = now,
-                 .expected_at = flight_ends_at_ + pace_.burst,
-                 .cargo = cargo,
-                 .size = static_cast<std::uint32_t>(size)});
+    sent_.add({.number = next_number_,
+               .sent_at = now,
+               .expected_at = flight_ends_at_ + pace_.burst,
+               .frame = frame,
+               .size = static_cast<std::uint32_t>(size)});
     return send_unreliably(size);
 }
 
@@ -324,7 +324,7 @@ PathReport Path::report() const {
             .base_round_trip = gauge_.base_round_trip(),
             .round_trip = round_trip_.measured() ? round_trip_.smoothed() : Duration{},
             .free_at = std::max(flight_ends_at_ - gauge_.base_round_trip(), pacer_.next_burst_at()),
-            .in_flight = flight_.bytes(),
+            .in_flight = sent_.bytes(),
             .mtu = mtu_.mtu(),
             .packet_payload = packet_payload(),
             .mtu_narrowed = mtu_.narrowed(),

@@ -2,13 +2,13 @@
 
 #include <vector>
 
+#include "daemon/transport/ack_tracker.hpp"
 #include "daemon/transport/congestion.hpp"
-#include "daemon/transport/flight.hpp"
 #include "daemon/transport/mtu_search.hpp"
 #include "daemon/transport/path_health.hpp"
 #include "daemon/transport/queue_gauge.hpp"
-#include "daemon/transport/receipts.hpp"
 #include "daemon/transport/round_trip.hpp"
+#include "daemon/transport/sent_packets.hpp"
 
 namespace braid::transport {
 
@@ -35,10 +35,15 @@ struct PathReport {
     Bytes tx_bytes = 0;
     Bytes rx_bytes = 0;
     std::uint64_t lost_packets = 0;
+
+    /// Alike in all that decides which paths are chosen.
+    [[nodiscard]] bool has_standing_of(const PathReport& other) const {
+        return state == other.state && drained == other.drained;
+    }
 };
 
 /// Packet numbers, acknowledgements, loss, pacing and health between one local and one remote lane. It knows
-/// streams only as cargo. Owned by its lane.
+/// streams only by the frames that it has sent. Owned by its lane.
 class Path {
 public:
     /// A path that is not chosen only answers.
@@ -52,7 +57,7 @@ public:
     /// False if the packet must be ignored.
     bool receive(PacketNumber number, const wire::Frames& frames, Bytes size, bool congestion_marked,
                  Instant now);
-    [[nodiscard]] PacketNumber newest_received() const { return receipts_.newest(); }
+    [[nodiscard]] PacketNumber newest_received() const { return acks_.newest(); }
 
     /// Draws conclusions from the packets since the last call. Silence counts only if `caught_up`, that is,
     /// if no acknowledgement can still be waiting in the port's queue.
@@ -64,18 +69,18 @@ public:
     /// Reports what is in flight as lost, and takes no more until something is acknowledged.
     void hand_back();
 
-    /// The fate of cargo, for the caller to apply and clear.
+    /// The fate of frames, for the caller to apply and clear.
     std::vector<Outcome>& outcomes() { return outcomes_; }
 
     /// Whether an acknowledgement or a probe is due.
     [[nodiscard]] bool has_signal(Instant now) const;
     /// So that a new grant need not wait for the next packet.
-    void repeat_ack(Instant now) { receipts_.repeat_ack(now); }
+    void repeat_ack(Instant now) { acks_.repeat_ack(now); }
     /// Fills in the next such packet.
     PacketNumber send_signal(wire::Frames& frames, const wire::GrantFrame& grant, Instant now);
 
     [[nodiscard]] bool usable() const { return chosen_ && health_.responsive() && !drained(); }
-    [[nodiscard]] bool window_open(Instant now) const { return flight_.bytes() < window(now); }
+    [[nodiscard]] bool window_open(Instant now) const { return sent_.bytes() < window(now); }
     [[nodiscard]] Instant next_burst_at() const { return pacer_.next_burst_at(); }
     /// How many full packets may leave now. `ahead`: as if right behind a burst that has just left, which is
     /// how a multicast finds all of its paths free at one moment.
@@ -99,8 +104,8 @@ public:
     PacketNumber send_data(StreamId stream, Range range, Instant now);
     /// One packet of `size` bytes that other paths carry too. An empty range probes whether it is heard.
     PacketNumber send_multicast(StreamId stream, Range range, Bytes size, Instant now);
-    /// For any other cargo.
-    PacketNumber send(const Cargo& cargo, Bytes size, Instant now);
+    /// For any other frame.
+    PacketNumber send(const SentFrame& frame, Bytes size, Instant now);
     /// For a packet that is not acknowledged.
     PacketNumber send_unreliably(Bytes size);
     /// After each turn to send: whether bytes were left for it, and whether its own pace or window left them.
@@ -120,11 +125,11 @@ private:
     [[nodiscard]] Instant overdue_at() const;
 
     void begin_sending(Instant now);
-    PacketNumber add_to_flight(const Cargo& cargo, Bytes size, Duration transmission, Instant now);
+    PacketNumber add_to_flight(const SentFrame& frame, Bytes size, Duration transmission, Instant now);
     void on_ack(const wire::AckFrame& ack, Instant now);
     void settle(const SentPacket& packet, bool delivered, Instant now);
-    void learn_of_multicast(const Cargo& cargo, bool delivered);
-    void report_outcome(const Cargo& cargo, bool delivered);
+    void learn_of_multicast(const SentFrame& frame, bool delivered);
+    void report_outcome(const SentFrame& frame, bool delivered);
 
     bool chosen_ = false;
     bool drained_here_ = false;
@@ -133,10 +138,10 @@ private:
     Rate link_speed_;
     std::size_t envelope_bytes_ = wire::envelope_bytes;
 
-    Receipts receipts_;
+    AckTracker acks_;
     PacketNumber newest_ping_;
     PacketNumber next_number_;
-    Flight flight_;
+    SentPackets sent_;
     std::vector<Outcome> outcomes_;
     PathHealth health_;
     MtuSearch mtu_;

@@ -277,4 +277,11 @@ bool parse_frames(std::span<const std::byte> body, Frames& frames) {
     return valid && !reader.overrun();
 }
 
+bool parse_packet(const Packet& packet, LaneIndex destination, Frames& frames) {
+    const Header& header = packet.header;
+    frames.clear();
+    return header.version == current_version && header.destination_lane == destination &&
+           header.number.value < max_ordinal && parse_frames(packet.body, frames);
+}
+
 }  // namespace braid::wire

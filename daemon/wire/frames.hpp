@@ -142,4 +142,7 @@ void write_data_packet(const Header& header, const DataFrame& frame, std::span<s
 /// Fills an empty `frames`, skipping types that it does not know. False if the body is malformed.
 bool parse_frames(std::span<const std::byte> body, Frames& frames);
 
+/// Likewise, into any `frames`. False also if the header is of another version, or for another lane.
+bool parse_packet(const Packet& packet, LaneIndex destination, Frames& frames);
+
 }  // namespace braid::wire

@@ -27,11 +27,13 @@ void write_header(const Header& header, std::span<std::byte> datagram) {
                            header.association, header.number.value);
 }
 
+bool has_good_checksum(std::span<const std::byte> datagram) {
+    return Reader(datagram.last(checksum_bytes)).read<std::uint32_t>() == checksum_of(datagram);
+}
+
 std::optional<Packet> verify(std::span<const std::byte> datagram) {
-    if (datagram.size() < envelope_bytes) return std::nullopt;
-    if (Reader(datagram.last(checksum_bytes)).read<std::uint32_t>() != checksum_of(datagram))
-        return std::nullopt;
-    return Packet{read_header(datagram), datagram.subspan(header_bytes, datagram.size() - envelope_bytes)};
+    if (datagram.size() < envelope_bytes || !has_good_checksum(datagram)) return std::nullopt;
+    return Packet{read_header(datagram), body_of(datagram)};
 }
 
 void seal(const Header& header, std::span<std::byte> datagram) {

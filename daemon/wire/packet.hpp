@@ -41,6 +41,11 @@ constexpr bool is_about_membership(PacketKind kind) {
            kind == PacketKind::key_notice;
 }
 
+/// Greetings and news of keys, which belong to no path.
+constexpr bool is_for_manager(PacketKind kind) {
+    return is_plain_greeting(kind) || kind == PacketKind::sealed_greeting || is_about_membership(kind);
+}
+
 /// Keeps sums of offsets and of packet numbers far from wrapping.
 inline constexpr std::uint64_t max_ordinal = std::uint64_t{1} << 62;
 
@@ -67,7 +72,13 @@ void write_header(const Header& header, std::span<std::byte> datagram);
 /// Empty if the datagram is too short or fails its checksum.
 std::optional<Packet> verify(std::span<const std::byte> datagram);
 
-inline std::span<std::byte> body_of(std::span<std::byte> datagram) {
+/// The datagram must be long enough.
+bool has_good_checksum(std::span<const std::byte> datagram);
+
+/// Of a packet with a checksum.
+template <class Datagram>
+auto body_of(Datagram&& whole) {
+    const std::span datagram(whole);
     return datagram.subspan(header_bytes, datagram.size() - envelope_bytes);
 }
 

@@ -3,10 +3,17 @@
 #include "daemon/crypto/aes_gcm.hpp"
 #include "daemon/crypto/noise.hpp"
 #include "daemon/wire/frames.hpp"
+#include "daemon/wire/sealed_greeting.hpp"
 
 namespace braid::wire {
 
 inline constexpr std::size_t sealed_envelope_bytes = header_bytes + crypto::tag_bytes;
+
+/// What seals an association's frames under one of the cluster's keys.
+struct TrafficKeys {
+    KeyId cluster_key{};
+    crypto::SessionKeys keys;
+};
 
 /// Encrypts one path's packets. A packet's number is its nonce and selects its key, so the two ends renew
 /// keys without a word, and no number may ever be sealed twice.

@@ -45,4 +45,11 @@ std::vector<std::byte> seal_greeting(const Header& header, const Sealed& content
 std::optional<Label> parse_label(std::span<const std::byte> body);
 std::optional<Sealed> open_greeting(const Packet& packet, const ClusterKey& key);
 
+/// Any packet that is not of an association's paths.
+struct OutgoingGreeting {
+    Neighbour to;
+    Header header;
+    std::vector<std::byte> body;
+};
+
 }  // namespace braid::wire

@@ -1,6 +1,6 @@
 // The input is an invitation code, each message of a join or of a new key, and the plain text inside each.
-#include "daemon/membership/join.hpp"
-#include "daemon/membership/refusal.hpp"
+#include "daemon/manager/membership/join.hpp"
+#include "daemon/manager/membership/refusal.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace braid::fuzz {

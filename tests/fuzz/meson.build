@@ -5,7 +5,7 @@ fuzz_deps = [clients_dep, config_dep, engine_dep]
 if get_option('fuzz')
   # This build leaves the ports out.
   executable(
-    'braid-fuzz', 'entry.cpp', '../../daemon/ports/igmp.cpp', fuzz_sources,
+    'braid-fuzz', 'entry.cpp', '../../daemon/ports/l2/igmp.cpp', fuzz_sources,
     dependencies: fuzz_deps,
     link_args: '-fsanitize=fuzzer',
   )

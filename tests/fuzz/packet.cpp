@@ -1,6 +1,6 @@
 // The input is a datagram. Every parser of the wire gets it, whatever its kind and checksum say, and so does
 // that of IGMP, as an Ethernet frame.
-#include "daemon/ports/igmp.hpp"
+#include "daemon/ports/l2/igmp.hpp"
 #include "daemon/wire/path_cipher.hpp"
 #include "daemon/wire/sealed_greeting.hpp"
 #include "tests/fuzz/targets.hpp"

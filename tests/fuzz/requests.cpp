@@ -8,6 +8,7 @@
 #include "daemon/clients/client_server.hpp"
 #include "daemon/engine/engine.hpp"
 #include "daemon/wire/fields.hpp"
+#include "daemon/worker/worker.hpp"
 #include "ipc/unix_socket.hpp"
 #include "tests/fuzz/targets.hpp"
 
@@ -38,7 +39,10 @@ public:
 
     void step() {
         server_.poll_doorbells();
-        for (int steps = 0; steps < 4; ++steps) engine_.worker(0).step(now_ += 1ms);
+        for (int steps = 0; steps < 4; ++steps) {
+            engine_.worker(0).step(now_ += 1ms);
+            engine_.manage(now_);
+        }
     }
 
 private:
@@ -52,6 +56,7 @@ private:
 
     void on_incoming(engine::IncomingStream incoming) override { server_.on_incoming(std::move(incoming)); }
     void wake_worker(std::size_t /*worker*/) override {}
+    void wake_manager() override {}
     void log(engine::Severity /*severity*/, std::string_view /*message*/) override {}
 
     Instant now_{1s};

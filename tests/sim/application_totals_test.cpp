@@ -1,5 +1,5 @@
 // An application's counters outlive its streams.
-#include "daemon/engine/idle_applications.hpp"
+#include "daemon/manager/idle_applications.hpp"
 #include "tests/catch.hpp"
 #include "tests/sim/cluster.hpp"
 
@@ -85,13 +85,13 @@ TEST_CASE_METHOD(BriefStreams, "a user who invents names loses only its own olde
 
 TEST_CASE("many user ids fill the table of idle applications, and push nobody out") {
     IdleApplications idle;
-    idle.keep({"train", 0}, {.tx_bytes = 5, .multicast_bytes = {.outgoing = 4}, .coflows_ended = 3}, {});
+    idle.keep({"train", 0}, {.tx_bytes = 5, .multicast_tx_bytes = 4, .coflows_ended = 3}, {});
     for (std::uint32_t user = 1; user < 2 * IdleApplications::max_in_all; ++user)
         idle.keep({"job", user}, {.tx_bytes = 1}, {});
     CHECK(idle.by_user().size() == IdleApplications::max_in_all);
 
     const engine::ApplicationTotals totals = idle.take({"train", 0});
-    CHECK(std::tuple(totals.tx_bytes, totals.multicast_bytes.outgoing, totals.coflows_ended) ==
+    CHECK(std::tuple(totals.tx_bytes, totals.multicast_tx_bytes, totals.coflows_ended) ==
           std::tuple(5U, 4U, 3U));
     CHECK(idle.take({"train", 0}).tx_bytes == 0);
 }

@@ -41,7 +41,7 @@ std::byte* map(void* address, Bytes size, int flags, int descriptor) {
     return static_cast<std::byte*>(mapped);
 }
 
-transport::RingMemory make_ring(const ClientSetup& setup) {
+engine::RingMemory make_ring(const ClientSetup& setup) {
     constexpr int anonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     if (!setup.payload) {
         static std::byte* const scratch = map(nullptr, 2 * largest_ring, anonymous, -1);
@@ -68,7 +68,7 @@ Client::Client(Timeline& time, const ClientSetup& setup)
 
 Client::~Client() {
     if (!payload_) return;
-    for (const transport::RingMemory& ring : {send_ring_, receive_ring_}) ::munmap(ring.base, 2 * ring.size);
+    for (const engine::RingMemory& ring : {send_ring_, receive_ring_}) ::munmap(ring.base, 2 * ring.size);
 }
 
 void Client::bind(std::function<engine::StreamService*()> service, StreamHandle handle) {
@@ -124,7 +124,7 @@ Duration Client::take_longest_gap() {
 
 Bytes Client::resident_bytes() const {
     Bytes total = 0;
-    for (const transport::RingMemory& ring : {send_ring_, receive_ring_}) {
+    for (const engine::RingMemory& ring : {send_ring_, receive_ring_}) {
         std::vector<unsigned char> pages(ring.size / ring.page_size);
         if (::mincore(ring.base, ring.size, pages.data()) != 0)
             throw std::system_error(errno, std::generic_category(), "counting a ring's pages");
@@ -134,8 +134,8 @@ Bytes Client::resident_bytes() const {
     return total;
 }
 
-bool Client::borrow(Bytes bytes, transport::Loan loan) {
-    using enum transport::Loan;
+bool Client::borrow(Bytes bytes, engine::Loan loan) {
+    using enum engine::Loan;
     const Bytes most = loan == spare      ? lender_->spare
                        : loan == progress ? lender_->progress
                                           : lender_->traffic;
@@ -151,7 +151,7 @@ void Client::repay(Bytes bytes) {
 }
 
 /// Late, so that bytes which were let into those pages meanwhile would be lost.
-void Client::free_pages(const transport::UnusedPages& pages) {
+void Client::free_pages(const engine::UnusedPages& pages) {
     time_.after(freeing_time, [self = shared_from_this(), pages] {
         ++self->freeings_;
         if (self->payload_) ::madvise(pages.memory.data(), pages.memory.size(), MADV_REMOVE);

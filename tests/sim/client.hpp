@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/engine/services.hpp"
+#include "daemon/streams/services.hpp"
 #include "tests/sim/timeline.hpp"
 
 namespace braid::sim {
@@ -26,7 +26,7 @@ struct ClientSetup {
 
 /// An application's end of a stream. It writes a pattern that depends on the offset and checks what it reads.
 /// It sleeps and rings as libbraid does, so a lost wake-up shows as a stream that stops.
-class Client final : public transport::StreamEnd, public std::enable_shared_from_this<Client> {
+class Client final : public engine::StreamEnd, public std::enable_shared_from_this<Client> {
 public:
     Client(Timeline& time, const ClientSetup& setup);
     Client(const Client&) = delete;
@@ -65,10 +65,10 @@ public:
     std::function<void()> on_received;
     std::uint64_t salt = 0;  ///< The same at both ends, and different for each stream.
 
-    transport::StreamMemory memory() override { return {&header_, send_ring_, receive_ring_}; }
-    bool borrow(Bytes bytes, transport::Loan loan) override;
+    engine::StreamMemory memory() override { return {&header_, send_ring_, receive_ring_}; }
+    bool borrow(Bytes bytes, engine::Loan loan) override;
     void repay(Bytes bytes) override;
-    void free_pages(const transport::UnusedPages& pages) override;
+    void free_pages(const engine::UnusedPages& pages) override;
     void wake_reader() override;
     void wake_writer() override;
 
@@ -83,8 +83,8 @@ private:
     ipc::StreamHeader header_;
     Timeline& time_;
     bool payload_;
-    transport::RingMemory send_ring_;
-    transport::RingMemory receive_ring_;
+    engine::RingMemory send_ring_;
+    engine::RingMemory receive_ring_;
     std::function<engine::StreamService*()> service_;
     StreamHandle handle_{};
     std::shared_ptr<Lender> lender_;

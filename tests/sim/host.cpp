@@ -1,6 +1,6 @@
 #include "tests/sim/host.hpp"
 
-#include "daemon/membership/membership.hpp"
+#include "daemon/manager/membership/membership.hpp"
 
 namespace braid::sim {
 
@@ -34,6 +34,7 @@ void Host::kill() {
     engine_.reset();
     ++generation_;
     saving_ = false;
+    manager_due_at_ = never;
     for (Thread& thread : threads_) thread = {.epoch = thread.epoch + 1};
 }
 
@@ -123,6 +124,17 @@ void Host::schedule(std::size_t worker, Instant time, void (Host::*action)(std::
         if (threads_[worker].epoch != epoch) return;
         threads_[worker].asleep = false;
         time_.now() < frozen_until_ ? schedule(worker, frozen_until_, action) : (this->*action)(worker);
+    });
+}
+
+void Host::schedule_manager(Instant time) {
+    if (time >= manager_due_at_) return;
+    manager_due_at_ = time;
+    time_.at(time, [this, time, generation = generation_] {
+        if (generation != generation_ || time != manager_due_at_) return;
+        manager_due_at_ = never;
+        schedule_manager(time_.now() < frozen_until_ ? frozen_until_
+                                                     : engine_->manage(time_.now()) + cpu.wake_latency);
     });
 }
 

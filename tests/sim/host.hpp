@@ -3,6 +3,7 @@
 #include <map>
 
 #include "daemon/engine/engine.hpp"
+#include "daemon/worker/worker.hpp"
 #include "tests/sim/client.hpp"
 #include "tests/sim/network.hpp"
 
@@ -17,7 +18,7 @@ struct CpuSetup {
     Duration longest_stall{};
 };
 
-/// The production engine, with its workers and its clients' daemon side run from the timeline.
+/// The production engine, with its workers, its manager and its clients' daemon side run from the timeline.
 class Host final : private engine::Surroundings {
 public:
     Host(Timeline& time, std::string name, std::uint8_t number, const std::vector<NicSetup>& nics);
@@ -58,10 +59,12 @@ private:
 
     void on_incoming(engine::IncomingStream incoming) override;
     void wake_worker(std::size_t worker) override;
+    void wake_manager() override { schedule_manager(time_.now() + cpu.wake_latency); }
     void on_unsaved_membership() override;
     void log(engine::Severity severity, std::string_view message) override;
 
     void schedule(std::size_t worker, Instant time, void (Host::*action)(std::size_t));
+    void schedule_manager(Instant time);
     void begin_step(std::size_t worker);
     void end_step(std::size_t worker);
     void bind(Client& client, StreamHandle handle);
@@ -76,6 +79,7 @@ private:
     std::uint64_t generation_ = 0;
     std::vector<Thread> threads_;
 
+    Instant manager_due_at_ = never;
     bool saving_ = false;
     Instant frozen_until_{};
     std::uint64_t steps_ = 0;

@@ -1,6 +1,6 @@
 // Daemons that keep their own keys: joining, leaving, and replacing the key, with loss, power cuts and
 // onlookers.
-#include "daemon/membership/membership.hpp"
+#include "daemon/manager/membership/membership.hpp"
 
 #include "tests/catch.hpp"
 #include "tests/sim/cluster.hpp"

@@ -6,7 +6,7 @@
 #include <optional>
 #include <set>
 
-#include "daemon/engine/port.hpp"
+#include "daemon/worker/port.hpp"
 #include "tests/sim/timeline.hpp"
 
 namespace braid::sim {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "daemon/engine/port.hpp"
+#include "daemon/worker/port.hpp"
 
 namespace braid::thread_test {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/engine/status.hpp"
+#include "daemon/manager/status.hpp"
 
 namespace braid::test {
 

@@ -9,6 +9,8 @@
 
 #include "ipc/stream_mapping.hpp"
 
+#include "daemon/worker/worker.hpp"
+
 namespace braid::client_test {
 namespace {
 
@@ -66,11 +68,12 @@ void LoopbackDaemon::wake_worker(std::size_t /*worker*/) {
 void LoopbackDaemon::work() {
     engine::Worker& worker = engine_.worker(0);
     while (!stopping_) {
+        const Instant manager_due_at = engine_.manage(now());
         if (worker.step(now()) || server_.poll_doorbells()) continue;
         const std::optional<Instant> wake_at = worker.prepare_to_sleep(now());
         if (!wake_at) continue;
 
-        const Duration sleep = std::clamp<Duration>(*wake_at - now(), 0s, 1h);
+        const Duration sleep = std::clamp<Duration>(std::min(*wake_at, manager_due_at) - now(), 0s, 1h);
         std::array<pollfd, 2> watched{{{.fd = wake_event_.get(), .events = POLLIN},
                                        {.fd = server_.doorbell_descriptor(), .events = POLLIN}}};
         ::poll(watched.data(), watched.size(),

@@ -34,7 +34,7 @@ private:
     std::filesystem::path path_;
 };
 
-/// A daemon named "here" with no ports: the real engine and server, and one worker that sleeps when idle.
+/// A daemon named "here" with no ports: the real engine and server, and one thread as worker and manager.
 class LoopbackDaemon final : engine::Surroundings {
 public:
     explicit LoopbackDaemon(const RunDirectory& directory, const clients::UserLimits& limits = {});
@@ -43,6 +43,7 @@ public:
 private:
     void on_incoming(engine::IncomingStream incoming) override { server_.on_incoming(std::move(incoming)); }
     void wake_worker(std::size_t worker) override;
+    void wake_manager() override { wake_worker(0); }
     void log(engine::Severity /*severity*/, std::string_view /*message*/) override {}
     void work();
 

@@ -106,7 +106,7 @@ TEST_CASE("a user whose share has shrunk below what it holds can still borrow to
 TEST_CASE("a user whose pages are slow to free holds up only its own") {
     std::promise<void> go_on;
     std::array<std::promise<void>, 3> freed;
-    clients::PageReclaimer reclaimer([&](const transport::UnusedPages& pages) {
+    clients::PageReclaimer reclaimer([&](const engine::UnusedPages& pages) {
         const auto job = static_cast<std::size_t>(pages.stream) - 1;
         freed.at(job).set_value();
         if (job == 0) go_on.get_future().wait();

@@ -5,7 +5,7 @@
 #include <set>
 #include <vector>
 
-#include "daemon/engine/services.hpp"
+#include "daemon/manager/status.hpp"
 
 namespace braid::client_test {
 
@@ -15,24 +15,24 @@ class ScriptedEngine final : public engine::StreamService, public engine::Manage
 public:
     StreamHandle connect(std::string_view /*host*/, Service /*service*/,
                          const engine::ApplicationId& application,
-                         std::shared_ptr<transport::StreamEnd> end) override {
+                         std::shared_ptr<engine::StreamEnd> end) override {
         const std::lock_guard lock(mutex_);
         application_ = application;
         ends_.push_back(std::move(end));
         return StreamHandle{ends_.size() - 1};
     }
     StreamHandle open_fan(const engine::FanSetup& setup, const engine::ApplicationId& application,
-                          std::shared_ptr<transport::StreamEnd> end) override {
+                          std::shared_ptr<engine::StreamEnd> end) override {
         fan = setup;
         return connect("", 0, application, std::move(end));
     }
     StreamHandle connect_branch(StreamHandle /*fan*/, std::string_view host_name, Service service,
-                                std::shared_ptr<transport::StreamEnd> end) override {
+                                std::shared_ptr<engine::StreamEnd> end) override {
         return connect(host_name, service, application(), std::move(end));
     }
-    void accept(StreamHandle, const engine::ApplicationId&, std::shared_ptr<transport::StreamEnd>) override {}
+    void accept(StreamHandle, const engine::ApplicationId&, std::shared_ptr<engine::StreamEnd>) override {}
     void refuse(StreamHandle, ipc::StreamError) override {}
-    void on_pages_freed(StreamHandle, transport::Ring) override {}
+    void on_pages_freed(StreamHandle, engine::Ring) override {}
     void log_refusal(std::string) override {}
     void log_loss(std::string) override {}
     void release(StreamHandle) override {}
@@ -44,7 +44,7 @@ public:
     [[nodiscard]] engine::HostStatus status() const override { return host; }
     bool set_drained(std::string_view, bool) override { return false; }
 
-    transport::StreamMemory memory() { return latest()->memory(); }
+    engine::StreamMemory memory() { return latest()->memory(); }
     engine::ApplicationId application() {
         const std::lock_guard lock(mutex_);
         return application_;
@@ -73,7 +73,7 @@ private:
     static bool advance(ipc::Cursor& cursor, std::size_t bytes) {
         return cursor.advance_to(cursor.position() + bytes);
     }
-    std::shared_ptr<transport::StreamEnd> latest() {
+    std::shared_ptr<engine::StreamEnd> latest() {
         const std::lock_guard lock(mutex_);
         return ends_.back();
     }
@@ -84,7 +84,7 @@ private:
 
     std::mutex mutex_;
     engine::ApplicationId application_;
-    std::vector<std::shared_ptr<transport::StreamEnd>> ends_;
+    std::vector<std::shared_ptr<engine::StreamEnd>> ends_;
 };
 
 }  // namespace braid::client_test

@@ -1,13 +1,13 @@
 // Credit that a quiet sender gives back.
-#include "daemon/transport/receive_half.hpp"
-#include "daemon/transport/send_half.hpp"
+#include "daemon/streams/receive_half.hpp"
+#include "daemon/streams/send_half.hpp"
 #include "tests/catch.hpp"
 #include "tests/unit/core/wire_examples.hpp"
 
 using namespace braid;
 
 TEST_CASE("a grant that is repeated after credit was returned does not bring that credit back") {
-    transport::SendHalf half;
+    engine::SendHalf half;
     half.raise_credit(1000);
     REQUIRE(half.offer(300, false, 4096));
     CHECK(half.return_credit());
@@ -22,7 +22,7 @@ TEST_CASE("a grant that is repeated after credit was returned does not bring tha
 }
 
 TEST_CASE("a peer cannot return credit that it has used, or use what it has returned") {
-    transport::ReceiveHalf half;
+    engine::ReceiveHalf half;
     half.renew_credit(1000);
     half.claim({200, 300});
     CHECK_FALSE(half.take_back_credit(701));

@@ -3,4 +3,4 @@ unit_sources += files(
   'noise_test.cpp', 'policies_test.cpp', 'port_grants_test.cpp', 'range_set_test.cpp', 'sealing_test.cpp',
   'credit_test.cpp', 'shares_test.cpp', 'wire_test.cpp',
 )
-unit_deps += [lb_dep, sched_dep, transport_dep, wire_dep]
+unit_deps += [lb_dep, sched_dep, streams_dep, transport_dep, wire_dep]

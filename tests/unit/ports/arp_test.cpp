@@ -1,9 +1,9 @@
-#include "daemon/ports/arp.hpp"
+#include "daemon/ports/l2/arp.hpp"
 
 #include <algorithm>
 #include <vector>
 
-#include "daemon/ports/ping.hpp"
+#include "daemon/ports/l2/ping.hpp"
 #include "tests/catch.hpp"
 
 namespace braid::ports {

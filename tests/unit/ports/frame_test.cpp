@@ -1,4 +1,4 @@
-#include "daemon/ports/frame.hpp"
+#include "daemon/ports/l2/frame.hpp"
 
 #include <algorithm>
 #include <set>

@@ -1,4 +1,4 @@
-#include "daemon/ports/igmp_host.hpp"
+#include "daemon/ports/l2/igmp_host.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,9 +1,9 @@
-#include "daemon/ports/igmp.hpp"
+#include "daemon/ports/l2/igmp.hpp"
 
 #include <algorithm>
 #include <vector>
 
-#include "daemon/ports/frame_layout.hpp"
+#include "daemon/ports/l2/frame_layout.hpp"
 #include "tests/catch.hpp"
 
 namespace braid::ports {

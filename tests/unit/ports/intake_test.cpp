@@ -1,4 +1,4 @@
-#include "daemon/ports/intake.hpp"
+#include "daemon/ports/l2/intake.hpp"
 
 #include <poll.h>
 

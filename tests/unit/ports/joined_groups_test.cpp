@@ -1,4 +1,4 @@
-#include "daemon/ports/joined_groups.hpp"
+#include "daemon/ports/l2/joined_groups.hpp"
 
 #include "tests/catch.hpp"
 

@@ -1,4 +1,4 @@
-#include "daemon/ports/memif.hpp"
+#include "daemon/ports/dpdk/memif.hpp"
 
 #include <sys/socket.h>
 #include <sys/un.h>

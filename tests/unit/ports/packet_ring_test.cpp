@@ -1,4 +1,4 @@
-#include "daemon/ports/packet_ring.hpp"
+#include "daemon/ports/dpdk/packet_ring.hpp"
 
 #include <linux/if_packet.h>
 

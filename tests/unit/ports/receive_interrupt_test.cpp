@@ -1,4 +1,4 @@
-#include "daemon/ports/receive_interrupt.hpp"
+#include "daemon/ports/dpdk/receive_interrupt.hpp"
 
 #include "tests/catch.hpp"
 

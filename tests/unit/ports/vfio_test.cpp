@@ -1,4 +1,4 @@
-#include "daemon/ports/vfio.hpp"
+#include "daemon/ports/dpdk/vfio.hpp"
 
 #include <cstdlib>
 #include <fstream>

@@ -1,0 +1,93 @@
+#include "daemon/manager/dialler.hpp"
+
+namespace braid::engine {
+namespace {
+
+/// A host that has only just started gets two seconds to be discovered.
+constexpr int connect_ticks = 20;
+
+}  // namespace
+
+std::shared_ptr<Association> Dialler::association_of(const HostLookup& found) const {
+    if (found.error != ipc::StreamError::none) return nullptr;
+    return found.peer ? manager_.associations.at(found.peer->our_association) : loopback_;
+}
+
+StreamHandle Dialler::connect(std::string_view host, Service service, const ApplicationId& application,
+                              std::shared_ptr<StreamEnd> end, Instant now) {
+    const std::shared_ptr<Association> association = association_of(look_up(manager_.peers, host));
+    Application& owner = manager_.fairness.admit_stream(application);
+    Effects effects;
+    StreamSets::Access access(manager_.sets, effects, now);
+    StreamSet& set = access.to(association ? association->set : manager_.sets[0]);
+    StreamEntry& entry = set.add(Stream::Role::connecting, service);
+    set.attach(entry, owner, std::move(end));
+    return begin(entry, host, association);
+}
+
+StreamHandle Dialler::open_fan(const FanSetup& setup, const ApplicationId& application,
+                               std::shared_ptr<StreamEnd> end, Instant now) {
+    Effects effects;
+    StreamSets::Access access(manager_.sets, effects, now);
+    access.to_all();
+    StreamSet& set = manager_.sets[0];
+    StreamEntry& trunk = set.add(Stream::Role::connecting, 0);
+    set.attach(trunk, manager_.fairness.admit_stream(application), std::move(end));
+    manager_.multicast.open_fan(trunk, setup, manager_.peers.filter().keyed());
+    if (stopped_) trunk.stream.fail(ipc::StreamError::daemon_stopped);
+    return trunk.handle;
+}
+
+StreamHandle Dialler::connect_branch(StreamHandle fan, std::string_view host, Service service,
+                                     std::shared_ptr<StreamEnd> end, Instant now) {
+    const std::shared_ptr<Association> association = association_of(look_up(manager_.peers, host));
+    Effects effects;
+    StreamSets::Access access(manager_.sets, effects, now);
+    access.to_all();
+    StreamSet& set = association ? association->set : manager_.sets[0];
+    StreamEntry& entry = set.add(Stream::Role::connecting, service);
+    if (StreamEntry* trunk = access.to(fan); trunk && Multicast::wants_branch(*trunk)) {
+        set.attach(entry, manager_.fairness.admit_stream(trunk->application->id), std::move(end));
+        Multicast::add_branch(*trunk, entry, host);
+    } else {
+        entry.stream.attach(std::move(end));
+        entry.stream.fail(stopped_ ? ipc::StreamError::daemon_stopped : ipc::StreamError::reset);
+        StreamSet::touch(entry);
+    }
+    return begin(entry, host, association);
+}
+
+StreamHandle Dialler::begin(StreamEntry& entry, std::string_view host,
+                            const std::shared_ptr<Association>& association) {
+    if (stopped_) entry.stream.fail(ipc::StreamError::daemon_stopped);
+    if (entry.stream.failed()) return entry.handle;
+    if (association) {
+        entry.set->open_towards(entry, association);
+    } else {
+        pending_.push_back({entry.handle, std::string(host), connect_ticks});
+    }
+    return entry.handle;
+}
+
+void Dialler::retry(bool is_tick, Instant now) {
+    Effects effects;
+    for (Pending& pending : std::exchange(pending_, {})) {
+        if (is_tick) --pending.ticks_left;
+        const HostLookup found = look_up(manager_.peers, pending.host);
+        const std::shared_ptr<Association> association = association_of(found);
+        StreamSets::Access access(manager_.sets, effects, now);
+        if (association) access.to_all();
+        StreamEntry* entry = access.to(pending.stream);
+        if (!entry || entry->stream.failed()) continue;
+        if (association) {
+            entry->set->open_towards(*entry, association);
+        } else if (pending.ticks_left > 0) {
+            pending_.push_back(std::move(pending));
+        } else {
+            entry->stream.fail(found.error);
+            StreamSet::touch(*entry);
+        }
+    }
+}
+
+}  // namespace braid::engine

@@ -1,0 +1,214 @@
+#include "daemon/manager/manager.hpp"
+
+#include <fmt/format.h>
+
+#include "daemon/manager/peer_paths.hpp"
+#include "daemon/manager/report.hpp"
+#include "daemon/manager/warnings.hpp"
+#include "daemon/worker/lane.hpp"
+
+namespace braid::engine {
+namespace {
+
+constexpr unsigned ticks_per_hello = 10;
+constexpr unsigned eager_hellos = 3;
+
+}  // namespace
+
+Manager::Access::Access(Manager& manager) : manager_(manager) {
+    manager_.mutex_.lock();
+    manager_.now_ = std::max(manager_.now_, manager_.parts_.sets.recent_time());
+}
+
+Manager::Access::~Access() {
+    const std::vector<EventLog::Line> lines = manager_.log_.take_lines();
+    const bool unsaved = std::exchange(manager_.unsaved_membership_, false);
+    const LaneMask lanes = std::exchange(manager_.lanes_to_wake_, 0);
+    manager_.mutex_.unlock();
+
+    const Parts& parts = manager_.parts_;
+    parts.workers.wake_for(lanes);
+    for (const EventLog::Line& line : lines) parts.surroundings.log(line.severity, line.text);
+    if (unsaved) parts.surroundings.on_unsaved_membership();
+}
+
+Manager::Manager(Settings settings, const Parts& parts, Instant now)
+    : parts_(parts),
+      now_(now),
+      next_tick_(next_tick_after(now)),
+      ports_(parts.channels.size()),
+      lanes_(parts.channels.size()),
+      cores_(settings, ports_.size(), parts.workers),
+      fairness_(parts.sets, std::span(ports_).first(ports_.size() - 1)),
+      peers_({.name = std::move(settings.name),
+              .seed = settings.seed,
+              .lanes = ports_.size() - 1,
+              .listed_peers = std::move(settings.listed_peers),
+              .peer_timeout = settings.peer_timeout,
+              .keys = settings.own_key ? std::vector{settings.own_key->key} : settings.keys,
+              .features = settings.own_key ? wire::feature::own_key : 0},
+             *this),
+      membership_(peers_, settings.own_key, *this),
+      dialler_({parts.sets, peers_, associations_, fairness_, parts.multicast}) {
+    const auto [calling, called] = peers_.associate_with_self(static_cast<LaneIndex>(ports_.size() - 1));
+    Effects effects;
+    for (const auto& peer : {called, calling}) {
+        const std::shared_ptr<Association> association = associate(*peer, true);
+        StreamSets::Access access(parts_.sets, effects, now_);
+        access.to(association->set);
+        publish_paths(*peer, ports_, association);
+        dialler_.set_loopback(association);
+    }
+    fairness_.set_rules(std::move(settings.rules), now_);
+}
+
+Instant Manager::step(Instant now) {
+    now_ = std::max(now_, now);
+    parts_.sets.note_time(now_);
+    bool caught_up = true;
+    read_port_states();
+    for (std::size_t lane = 0; lane < ports_.size(); ++lane)
+        caught_up &= read_packets(static_cast<LaneIndex>(lane));
+    read_mail();
+    if (now_ >= next_tick_) tick();
+    read_counters();
+    cores_.advance(ports_, now_);
+    fairness_.advance(now_);
+    return caught_up ? std::min(next_tick_, fairness_.next_timer()) : now_;
+}
+
+void Manager::tick() {
+    next_tick_ = next_tick_after(now_);
+    fairness_.retire_applications();
+    if (stopped_) return;
+    for (const std::shared_ptr<Peer>& peer : peers_.peers()) follow_paths(peer);
+    peers_.tick(now_);
+    membership_.tick(now_);
+    dialler_.retry(true, now_);
+    log_.add_new_warnings(find_warnings(peers_, ports_, now_), now_);
+    for (LaneIndex lane = 0; !is_loopback(lane); ++lane) {
+        if (!ports_[lane].state.up) continue;
+        const unsigned ticks = ++lanes_[lane].ticks_while_up;
+        if (ticks < eager_hellos || (ticks + 1) % ticks_per_hello == 0) peers_.say_hello(lane);
+    }
+}
+
+void Manager::read_counters() {
+    for (std::size_t lane = 0; lane < ports_.size(); ++lane) {
+        ports_[lane].counters = parts_.channels[lane].counters();
+        ports_[lane].counters += lanes_[lane].rejected;
+    }
+}
+
+void Manager::read_mail() {
+    Effects effects;
+    for_each_bit(parts_.sets.take_mail_for_manager(), [&](std::size_t index) {
+        ManagerMail mail =
+            StreamSets::Access(parts_.sets, effects, now_).to(parts_.sets[index]).take_manager_mail();
+        fairness_.on_mail(mail);
+        for (std::string& loss : mail.losses)
+            log_.add(EventLog::Topic::loss, Severity::warning, std::move(loss), now_);
+        log_.leave_out(EventLog::Topic::loss, mail.losses_left_out);
+        for (const std::shared_ptr<Association>& association : mail.changed) {
+            if (const auto peer = stopped_ ? nullptr : peers_.established(association->peer.our_id))
+                follow_paths(peer);
+        }
+    });
+}
+
+void Manager::give_orders(LaneIndex lane) {
+    parts_.channels[lane].has_orders = true;
+    lanes_to_wake_ |= LaneMask{1} << lane;
+}
+
+void Manager::read_port_states() {
+    LaneMask come_up = 0;
+    for (std::size_t lane = 0; lane < ports_.size(); ++lane) {
+        const std::optional<PortState> state = parts_.channels[lane].take_state();
+        if (state && on_port_state(static_cast<LaneIndex>(lane), *state)) come_up |= LaneMask{1} << lane;
+    }
+    // A hello describes all lanes.
+    for_each_bit(stopped_ ? 0 : come_up,
+                 [&](std::size_t lane) { peers_.say_hello(static_cast<LaneIndex>(lane)); });
+}
+
+bool Manager::on_port_state(LaneIndex lane, const PortState& state) {
+    const PortState before = std::exchange(ports_[lane].state, state);
+    if (is_loopback(lane)) {
+        parts_.channels[lane].speed = state.link_speed;
+        give_orders(lane);
+        return false;
+    }
+    peers_.describe_lane(lane,
+                         {state.address, static_cast<std::uint16_t>(std::min<std::size_t>(state.mtu, 0xffff)),
+                          state.link_speed, state.queue});
+    for (LaneIndex each = 0; !is_loopback(each); ++each) {
+        const Rate speed = wire::speed_of_lane(peers_.lanes(), each);
+        if (parts_.channels[each].speed.exchange(speed) != speed) give_orders(each);
+    }
+    if (state.up == before.up && !before.device.empty()) return false;
+    if (state.queue == 0 && state.up) {
+        log_event(Severity::info, fmt::format("port {} is up: {}, {}, MTU {}", state.device, state.driver,
+                                              state.address.to_string(), state.mtu));
+    } else if (state.queue == 0) {
+        log_event(Severity::warning, fmt::format("port {} is down: {}", state.device, state.down_reason));
+    }
+    lanes_[lane].ticks_while_up = 0;
+    choose_all_paths();
+    return state.up;
+}
+
+bool Manager::set_drained(std::string_view device, bool drained) {
+    bool found = false;
+    bool changed = false;
+    for (PortStatus& lane : std::span(ports_).first(ports_.size() - 1)) {
+        if (lane.state.device != device) continue;
+        found = true;
+        changed |= std::exchange(lane.drained, drained) != drained;
+    }
+    if (changed) {
+        log_event(Severity::info, fmt::format("port {} is {}", device, drained ? "drained" : "enabled"));
+        choose_all_paths();
+    }
+    return found;
+}
+
+void Manager::stop() {
+    stopped_ = true;
+    membership_.stop();
+    dialler_.stop();
+    Effects effects;
+    StreamSets::Access access(parts_.sets, effects, now_);
+    for (StreamSet& set : parts_.sets) access.to(set).stop();
+    for (std::size_t lane = 0; lane < ports_.size(); ++lane) {
+        parts_.channels[lane].stopped = true;
+        give_orders(static_cast<LaneIndex>(lane));
+    }
+}
+
+HostStatus Manager::status() {
+    read_counters();
+    fairness_.retire_applications();
+    for (const std::shared_ptr<Peer>& peer : peers_.peers()) follow_paths(peer);
+
+    StreamsSnapshot snapshot{.limits = {cores_.scaler(), now_}};
+    Effects effects;
+    for (const auto& [id, association] : associations_) {
+        StreamSets::Access access(parts_.sets, effects, now_);
+        access.to(association->set);
+        snapshot.limits.add(*association);
+        if (association->local) continue;
+        snapshot.peers.push_back({.peer = peers_.established(id).get(),
+                                  .streams = association->streams.size(),
+                                  .resent_bytes = association->resent_bytes,
+                                  .limited_by = snapshot.limits.of(*association)});
+    }
+    if (parts_.sets.joined()) {
+        StreamSets::Access access(parts_.sets, effects, now_);
+        access.to_all();
+        snapshot.fans = parts_.multicast.status();
+    }
+    return report_status(snapshot, peers_, ports_, cores_, fairness_, now_);
+}
+
+}  // namespace braid::engine

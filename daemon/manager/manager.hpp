@@ -1,0 +1,114 @@
+#pragma once
+
+#include "daemon/manager/core_scaling.hpp"
+#include "daemon/manager/dialler.hpp"
+#include "daemon/manager/event_log.hpp"
+#include "daemon/manager/membership/membership.hpp"
+#include "daemon/worker/lane_channel.hpp"
+
+namespace braid::engine {
+
+/// Peers, handshakes, rules, shares and cores: all that is not done for each packet.
+///
+/// Its state is behind a mutex that no worker takes. One thread calls step(), and the threads that serve
+/// clients and the operator make their own calls, so those are answered without a further wake-up.
+class Manager final : private PeerTable::Listener, private membership::Membership::Listener {
+public:
+    /// Holds the mutex. Afterwards it writes the log's new lines.
+    class Access {
+    public:
+        explicit Access(Manager& manager);
+        Access(const Access&) = delete;
+        Access& operator=(const Access&) = delete;
+        ~Access();
+
+        Manager* operator->() const { return &manager_; }
+
+    private:
+        Manager& manager_;
+    };
+
+    struct Parts {
+        StreamSets& sets;
+        WorkerPool& workers;
+        Multicast& multicast;
+        std::span<LaneChannel> channels;  ///< By lane. The loopback lane is the last.
+        Surroundings& surroundings;
+    };
+
+    Manager(Settings settings, const Parts& parts, Instant now);
+
+    /// Reads what lanes and streams have left for it, and fires its timers. Returns when the next is due.
+    Instant step(Instant now);
+
+    [[nodiscard]] Instant now() const { return now_; }
+    Dialler& dialler() { return dialler_; }
+    Fairness& fairness() { return fairness_; }
+    CoreScaling& cores() { return cores_; }
+    PeerTable& peers() { return peers_; }
+    membership::Membership& membership() { return membership_; }
+    EventLog& log() { return log_; }
+
+    HostStatus status();
+    bool set_drained(std::string_view device, bool drained);
+    void stop();
+
+private:
+    struct LaneRecord {
+        PortCounters rejected;  ///< What we made of the packets that the lane passed on.
+        unsigned ticks_while_up = 0;
+    };
+
+    void send(OutgoingGreeting greeting) override;
+    void on_established(const std::shared_ptr<Peer>& peer) override;
+    void on_changed(const std::shared_ptr<Peer>& peer) override;
+    void on_ended(const std::shared_ptr<Peer>& peer, ipc::StreamError why) override;
+    void on_key_dropped() override;
+    void on_unsaved() override { unsaved_membership_ = true; }
+    void on_membership_event(bool warning, std::string text) override {
+        log_event(warning ? Severity::warning : Severity::info, std::move(text));
+    }
+
+    [[nodiscard]] bool is_loopback(LaneIndex lane) const { return lane + 1U == ports_.size(); }
+    void tick();
+    void read_counters();
+    void read_mail();
+    void give_orders(LaneIndex lane);
+    void read_port_states();
+    /// True if the port has come up.
+    bool on_port_state(LaneIndex lane, const PortState& state);
+    /// False if it has left some for the next step.
+    bool read_packets(LaneIndex lane);
+    Fate take_in(LaneIndex lane, const Datagram& datagram);
+    Fate admit_path(LaneIndex lane, const Datagram& datagram);
+
+    std::shared_ptr<Association> associate(const Peer& peer, bool local);
+    void follow_paths(const std::shared_ptr<Peer>& peer);
+    void log_change(const Peer& peer, const Link& link, transport::PathHealth::State was);
+    void choose_all_paths();
+    void log_event(Severity severity, std::string text) {
+        log_.add(EventLog::Topic::event, severity, std::move(text), now_);
+    }
+
+    std::mutex mutex_;
+    Parts parts_;
+    Instant now_;
+    Instant next_tick_;
+    bool stopped_ = false;
+    bool unsaved_membership_ = false;
+    LaneMask lanes_to_wake_ = 0;
+    EventLog log_;
+
+    std::vector<PortStatus> ports_;
+    std::vector<LaneRecord> lanes_;
+    CoreScaling cores_;
+    Fairness fairness_;
+    PeerTable peers_;
+    membership::Membership membership_;
+    Associations associations_;
+    std::array<std::size_t, StreamSets::count> peers_in_set_{};
+    Dialler dialler_;
+    std::vector<std::byte> packet_;
+};
+
+}  // namespace braid::engine

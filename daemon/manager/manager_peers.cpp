@@ -1,0 +1,171 @@
+// The part of Manager that turns greetings into associations, and keeps their paths chosen.
+#include <fmt/format.h>
+
+#include "daemon/manager/manager.hpp"
+#include "daemon/manager/peer_paths.hpp"
+#include "daemon/manager/warnings.hpp"
+
+namespace braid::engine {
+namespace {
+
+using ipc::StreamError;
+using Health = transport::PathHealth::State;
+
+/// Between these, a flood leaves the mutex to those who connect or ask for status.
+constexpr int most_packets_per_step = 64;
+
+std::string_view reason_for_leaving(StreamError why) {
+    if (why == StreamError::timed_out) return "no path to it worked within peer_timeout";
+    if (why == StreamError::key_mismatch) return "it has none of this host's keys any more";
+    return "its daemon stopped or began anew";
+}
+
+}  // namespace
+
+bool Manager::read_packets(LaneIndex lane) {
+    PacketQueue& queue = parts_.channels[lane].unknown_packets;
+    for (int left = most_packets_per_step; left > 0; --left) {
+        const std::optional<Datagram> datagram = queue.pop(packet_);
+        if (!datagram) return true;
+        const Fate fate = stopped_ || is_loopback(lane) ? Fate::ignored : take_in(lane, *datagram);
+        if (fate == Fate::corrupt) ++lanes_[lane].rejected.rx_corrupt;
+        if (fate == Fate::ignored) ++lanes_[lane].rejected.rx_ignored;
+    }
+    return queue.empty();
+}
+
+/// The lane has verified the checksum, if there is one.
+Fate Manager::take_in(LaneIndex lane, const Datagram& datagram) {
+    const wire::Packet packet{wire::read_header(datagram.payload), wire::body_of(datagram.payload)};
+    if (!wire::is_for_manager(packet.header.kind)) return admit_path(lane, datagram);
+    const bool taken = wire::is_about_membership(packet.header.kind)
+                           ? membership_.on_packet(lane, datagram.source, packet, now_)
+                           : peers_.on_greeting(lane, datagram.source, packet, now_);
+    return taken ? Fate::taken : Fate::ignored;
+}
+
+/// Only a genuine packet may open a path, or complete a handshake.
+Fate Manager::admit_path(LaneIndex lane, const Datagram& datagram) {
+    wire::Packet packet{wire::read_header(datagram.payload), wire::body_of(datagram.payload)};
+    const wire::Header& header = packet.header;
+    const LanePair lanes{lane, header.source_lane};
+    std::vector<std::byte> body;
+    if (peers_.filter().keyed()) {
+        assert(datagram.payload.size() >= wire::sealed_envelope_bytes);
+        const std::vector<TrafficKeys> keys = peers_.traffic_keys(header.association);
+        if (keys.empty()) return Fate::ignored;
+        body.resize(datagram.payload.size() - wire::sealed_envelope_bytes);
+        const auto opens = [&](const TrafficKeys& own) {
+            return wire::PathCipher(own.keys, lanes.local, lanes.remote)
+                .open(header.number, datagram.payload, body);
+        };
+        if (std::ranges::none_of(keys, opens)) return Fate::corrupt;
+        packet.body = body;
+    }
+    wire::Frames frames;
+    if (!wire::parse_packet(packet, lane, frames) || frames.audience) return Fate::ignored;
+
+    const std::shared_ptr<Peer> peer = peers_.confirm(header.association, now_);
+    if (!peer || lanes.remote >= peer->lanes.size()) return Fate::ignored;
+    Link& link =
+        peer->links.try_emplace(lanes, Link{.lanes = lanes, .neighbour = datagram.source, .heard_at = now_})
+            .first->second;
+    if (!std::exchange(link.admitted, true)) on_changed(peer);
+    give_orders(lane);
+    return parts_.channels[lane].admitted_packets.push(datagram) ? Fate::taken : Fate::ignored;
+}
+
+void Manager::send(OutgoingGreeting greeting) {
+    const LaneIndex lane = greeting.header.source_lane;
+    parts_.channels[lane].post_greeting(std::move(greeting));
+    give_orders(lane);
+}
+
+std::shared_ptr<Association> Manager::associate(const Peer& peer, bool local) {
+    const auto emptiest = std::min_element(peers_in_set_.begin() + 1, peers_in_set_.end());
+    StreamSet& set = parts_.sets[local ? 0 : static_cast<std::size_t>(emptiest - peers_in_set_.begin())];
+    ++peers_in_set_[set.index()];
+    const PeerIdentity identity{peer.name, peer.daemon, peer.our_association, peer.their_association,
+                                peer.initiator};
+    return associations_[peer.our_association] = std::make_shared<Association>(set, identity, local);
+}
+
+void Manager::on_established(const std::shared_ptr<Peer>& peer) {
+    associate(*peer, false);
+    log_event(Severity::info, fmt::format("peer {} joined", peer->name));
+    membership_.on_established(*peer);
+    on_changed(peer);
+}
+
+void Manager::on_changed(const std::shared_ptr<Peer>& peer) {
+    choose_links(*peer, ports_, peers_.lanes());
+    const std::shared_ptr<Association>& association = associations_.at(peer->our_association);
+    Effects effects;
+    StreamSets::Access access(parts_.sets, effects, now_);
+    access.to(association->set);
+    publish_paths(*peer, ports_, association);
+    if (access.holds_all()) parts_.multicast.on_paths_changed(*association);
+}
+
+void Manager::choose_all_paths() {
+    for (const std::shared_ptr<Peer>& peer : peers_.peers()) on_changed(peer);
+}
+
+void Manager::on_ended(const std::shared_ptr<Peer>& peer, StreamError why) {
+    const std::shared_ptr<Association> association = associations_.extract(peer->our_association).mapped();
+    --peers_in_set_[association->set.index()];
+    Effects effects;
+    StreamSets::Access access(parts_.sets, effects, now_);
+    access.to(association->set).tell_lanes(association);
+    association->ended = true;
+    for (const auto& [id, entry] : association->streams) {
+        entry->stream.fail(why);
+        StreamSet::touch(*entry);
+    }
+    log_event(association->streams.empty() ? Severity::info : Severity::warning,
+              fmt::format("peer {} left: {} (streams lost: {})", peer->name, reason_for_leaving(why),
+                          association->streams.size()));
+}
+
+void Manager::on_key_dropped() {
+    std::vector<std::shared_ptr<Association>> all;
+    all.reserve(associations_.size());
+    for (const auto& [id, association] : associations_) all.push_back(association);
+    Effects effects;
+    StreamSets::Access access(parts_.sets, effects, now_);
+    access.to_all();
+    parts_.multicast.on_key_dropped(all);
+}
+
+void Manager::follow_paths(const std::shared_ptr<Peer>& peer) {
+    Association& association = *associations_.at(peer->our_association);
+    if (association.local) return;
+    Effects effects;
+    StreamSets::Access access(parts_.sets, effects, now_);
+    access.to(association.set);
+    const bool said_goodbye = association.said_goodbye;
+    const std::vector<LinkChange> changes = read_reports(association, *peer);
+    access.let_go();
+
+    if (said_goodbye) return peers_.end(peer, StreamError::peer_stopped);
+    if (changes.empty()) return;
+    for (const auto& [link, was] : changes) log_change(*peer, *link, was);
+    on_changed(peer);
+    dialler_.retry(false, now_);
+}
+
+void Manager::log_change(const Peer& peer, const Link& link, Health was) {
+    const PortState& port = ports_[link.lanes.local].state;
+    std::string path = describe_path(port, peer, link);
+    if (port.queue != 0 || link.neighbour.queue != 0)
+        path += fmt::format(" between lanes {} and {}", port.queue, link.neighbour.queue);
+    if (was == Health::up && link.report.state == Health::down) {
+        log_event(Severity::warning,
+                  fmt::format("{} is down: {}", path,
+                              port.up ? "its packets are no longer acknowledged" : port.down_reason));
+    } else if (was == Health::down && link.report.state == Health::up) {
+        log_event(Severity::info, path + " is up");
+    }
+}
+
+}  // namespace braid::engine

@@ -1,0 +1,13 @@
+manager_deps = [multicast_dep]
+manager_dep = declare_dependency(
+  link_with: static_library(
+    'manager',
+    'coflow_planning.cpp', 'core_scaling.cpp', 'dialler.cpp', 'event_log.cpp', 'fairness.cpp',
+    'idle_applications.cpp', 'limits.cpp', 'manager.cpp', 'manager_peers.cpp', 'membership/invitation_code.cpp',
+    'membership/join.cpp', 'membership/key_replacement.cpp', 'membership/membership.cpp', 'peer_paths.cpp',
+    'peers/handshake_filter.cpp', 'peers/host_lookup.cpp', 'peers/key_exchange.cpp', 'peers/peer_table.cpp',
+    'report.cpp', 'warnings.cpp',
+    dependencies: manager_deps,
+  ),
+  dependencies: manager_deps,
+)

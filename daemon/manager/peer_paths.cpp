@@ -1,0 +1,75 @@
+#include "daemon/manager/peer_paths.hpp"
+
+#include "daemon/streams/stream_set.hpp"
+#include "lb/path_choice.hpp"
+
+namespace braid::engine {
+namespace {
+
+std::vector<Rate> speeds_of(std::span<const wire::LaneDescription> lanes) {
+    std::vector<Rate> speeds(lanes.size());
+    for (std::size_t lane = 0; lane < lanes.size(); ++lane)
+        speeds[lane] = wire::speed_of_lane(lanes, static_cast<LaneIndex>(lane));
+    return speeds;
+}
+
+}  // namespace
+
+/// Both ends put the initiator on the left and use one tie-break, so that they choose the same paths.
+void choose_links(Peer& peer, std::span<const PortStatus> ports,
+                  std::span<const wire::LaneDescription> our_lanes) {
+    std::vector<lb::PortPair> candidates;
+    for (auto& [lanes, link] : peer.links) {
+        link.chosen = false;
+        const PortStatus& port = ports[lanes.local];
+        if (!port.state.up || port.drained || link.report.drained ||
+            link.report.state == transport::PathHealth::State::down)
+            continue;
+        candidates.push_back(peer.initiator ? lb::PortPair{lanes.local, lanes.remote}
+                                            : lb::PortPair{lanes.remote, lanes.local});
+    }
+    std::ranges::sort(candidates);
+    const std::vector<Rate> ours = speeds_of(our_lanes);
+    const std::vector<Rate> theirs = speeds_of(peer.lanes);
+    const auto spread =
+        static_cast<std::uint32_t>(peer.our_association) ^ static_cast<std::uint32_t>(peer.their_association);
+
+    peer.chosen.clear();
+    for (const auto [left, right] : lb::choose_paths(candidates, peer.initiator ? ours : theirs,
+                                                     peer.initiator ? theirs : ours, spread)) {
+        Link& link = peer.links.at({static_cast<LaneIndex>(peer.initiator ? left : right),
+                                    static_cast<LaneIndex>(peer.initiator ? right : left)});
+        link.chosen = true;
+        peer.chosen.push_back(&link);
+    }
+}
+
+void publish_paths(const Peer& peer, std::span<const PortStatus> ports,
+                   const std::shared_ptr<Association>& association) {
+    association->traffic_keys = peer.traffic_keys;
+    for (const auto& [lanes, link] : peer.links) {
+        SharedPath& path = association->paths.try_emplace(lanes, SharedPath{lanes}).first->second;
+        path.neighbour = link.neighbour;
+        path.chosen = link.chosen;
+        path.admitted = link.admitted;
+        path.drained_here = ports[lanes.local].drained;
+        if (association->local) continue;
+        path.remote = peer.lanes[lanes.remote];
+        path.same_queue = path.remote.queue == ports[lanes.local].state.queue;
+    }
+    association->chosen.clear();
+    for (const Link* link : peer.chosen) association->chosen.push_back(&association->paths.at(link->lanes));
+    association->set.tell_lanes(association);
+}
+
+std::vector<LinkChange> read_reports(const Association& association, Peer& peer) {
+    std::vector<LinkChange> changes;
+    for (const auto& [lanes, path] : association.paths) {
+        Link& link = peer.links.at(lanes);
+        const transport::PathReport before = std::exchange(link.report, path.report);
+        if (!before.has_standing_of(path.report)) changes.push_back({&link, before.state});
+    }
+    return changes;
+}
+
+}  // namespace braid::engine

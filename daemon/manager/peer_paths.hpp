@@ -1,0 +1,29 @@
+// The manager's dealings with the paths of one association.
+#pragma once
+
+#include "daemon/manager/peers/peer.hpp"
+#include "daemon/manager/status.hpp"
+#include "daemon/streams/association.hpp"
+
+namespace braid::engine {
+
+/// Decides which of the peer's links carry streams.
+void choose_links(Peer& peer, std::span<const PortStatus> ports,
+                  std::span<const wire::LaneDescription> our_lanes);
+
+// These two need the association's set held.
+
+/// Copies the peer's links and keys to where the lanes read them, and tells those.
+void publish_paths(const Peer& peer, std::span<const PortStatus> ports,
+                   const std::shared_ptr<Association>& association);
+
+struct LinkChange {
+    const Link* link = nullptr;
+    transport::PathHealth::State was{};
+};
+
+/// Copies the lanes' reports to the peer's links. Returns those that have gone up or down, or in or out of
+/// the bond.
+std::vector<LinkChange> read_reports(const Association& association, Peer& peer);
+
+}  // namespace braid::engine

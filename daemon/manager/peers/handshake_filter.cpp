@@ -1,0 +1,90 @@
+#include "daemon/manager/peers/handshake_filter.hpp"
+
+#include <algorithm>
+#include <cassert>
+
+namespace braid::engine {
+namespace {
+
+using wire::KeyId;
+using wire::PacketKind;
+
+/// Anyone can claim to be one, so these bound what they cost in memory and answers.
+constexpr std::size_t most_strangers = 1024;
+constexpr Duration stranger_lifetime = 5s;
+constexpr Duration answer_interval = 1s;
+
+}  // namespace
+
+void HandshakeFilter::replace_keys(const std::vector<Secret>& keys) {
+    assert(keyed() && !keys.empty());
+    keys_ = std::vector<wire::ClusterKey>(keys.begin(), keys.end());
+    strangers_.clear();
+}
+
+const wire::ClusterKey* HandshakeFilter::find(KeyId id) const {
+    const auto found = std::ranges::find(keys_, id, &wire::ClusterKey::id);
+    return found == keys_.end() ? nullptr : &*found;
+}
+
+std::vector<OutgoingGreeting> HandshakeFilter::wrap(const Neighbour& to, wire::Header header,
+                                                    const wire::Sealed& contents, KeyId key) {
+    std::vector<OutgoingGreeting> packets;
+    header.kind = keyed() ? PacketKind::sealed_greeting : contents.kind;
+    if (!keyed()) {
+        packets.push_back({to, header, std::vector<std::byte>(wire::size_of(contents.greeting))});
+        wire::write(contents.greeting, packets.back().body);
+    }
+    for (const wire::ClusterKey& own : keys_) {
+        if (contents.kind != PacketKind::hello && own.id != key) continue;
+        const KeyId other = own.id == keys_.front().id ? keys_.back().id : keys_.front().id;
+        header.number = last_sealed_ += 1;
+        wire::Salt salt{};
+        crypto::fill_with_random(salt);
+        packets.push_back(
+            {to, header,
+             wire::seal_greeting(header, contents, own, other == own.id ? KeyId{} : other, salt)});
+    }
+    return packets;
+}
+
+HandshakeFilter::Verdict HandshakeFilter::admit(const wire::Packet& packet, Ipv4Address source, Instant now) {
+    Verdict verdict;
+    if (wire::is_plain_greeting(packet.header.kind)) {
+        std::optional<wire::Greeting> greeting = wire::parse_greeting(packet.body);
+        if (!greeting) return {};
+        if (keyed()) return turn_away(greeting->name, source, {}, now);
+        verdict.admitted = {.kind = packet.header.kind, .greeting = std::move(*greeting)};
+    } else if (const std::optional<wire::Label> label = wire::parse_label(packet.body)) {
+        if (const wire::ClusterKey* key = find(label->key)) {
+            verdict = {
+                .admitted = wire::open_greeting(packet, *key), .key = key->id, .other_key = label->other_key};
+        } else if (!find(label->other_key)) {
+            std::vector keys{label->key};
+            if (label->other_key != KeyId{}) keys.push_back(label->other_key);
+            std::ranges::sort(keys);
+            return turn_away(label->name, source, std::move(keys), now);
+        }
+    }
+    if (verdict.admitted) strangers_.erase(verdict.admitted->greeting.name);
+    return verdict;
+}
+
+HandshakeFilter::Verdict HandshakeFilter::turn_away(const std::string& name, Ipv4Address source,
+                                                    std::vector<KeyId> keys, Instant now) {
+    if (strangers_.size() >= most_strangers && !strangers_.contains(name)) return {};
+    // The first address stays, or a host with several ports would be news at every hello.
+    Stranger& stranger = strangers_.try_emplace(name, Stranger{.address = source}).first->second;
+    stranger.keys = std::move(keys);
+    stranger.heard_at = now;
+    if (now < stranger.answer_due_at) return {};
+    stranger.answer_due_at = now + answer_interval;
+    return {.answer_stranger = true};
+}
+
+void HandshakeFilter::forget_silent_strangers(Instant now) {
+    std::erase_if(strangers_,
+                  [&](const auto& item) { return now - item.second.heard_at >= stranger_lifetime; });
+}
+
+}  // namespace braid::engine

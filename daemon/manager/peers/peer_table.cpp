@@ -1,0 +1,426 @@
+#include "daemon/manager/peers/peer_table.hpp"
+
+namespace braid::engine {
+namespace {
+
+using Phase = Peer::Phase;
+using wire::PacketKind;
+
+constexpr std::size_t most_departed = 256;
+/// The daemon with the lower id begins. The other does only if that seems not to happen.
+constexpr Duration deference = 300ms;
+constexpr Duration response_lifetime = 2s;
+constexpr Duration candidate_lifetime = 5s;
+constexpr std::size_t attempts_per_greeting = 3;
+constexpr std::size_t most_strangers_addressed = 32;
+constexpr std::size_t most_attempts_saved = 10;
+/// In ticks. A peer that seals with a key that we have dropped is not heard until one of these reaches it.
+constexpr int key_announcements = 5;
+
+bool shares_a_key(const Peer& peer) {
+    return peer.traffic_keys.empty() ||
+           std::ranges::count(peer.shown_keys, peer.traffic_keys[0].cluster_key) > 0;
+}
+
+}  // namespace
+
+PeerTable::PeerTable(Setup setup, Listener& listener)
+    : listener_(listener),
+      filter_(setup.keys),
+      listed_peers_(std::move(setup.listed_peers)),
+      peer_timeout_(setup.peer_timeout),
+      random_(setup.seed),
+      self_{.sender = DaemonId{random_() | 1}, .features = setup.features, .name = std::move(setup.name)} {
+    self_.lanes.resize(setup.lanes);
+}
+
+void PeerTable::describe_lane(LaneIndex lane, const wire::LaneDescription& description) {
+    if (std::exchange(self_.lanes[lane], description) == description) return;
+    for (const auto& [daemon, entry] : entries_) {
+        if (entry.established) listener_.on_changed(entry.established);
+    }
+}
+
+void PeerTable::say_hello(LaneIndex lane) {
+    if (self_.lanes[lane].queue != 0) return;
+    send_hello(everyone, {.local = lane}, false);
+    for (const Ipv4Address address : unicast_addresses())
+        send_hello({.address = address}, {.local = lane}, true);
+}
+
+std::set<Ipv4Address> PeerTable::unicast_addresses() const {
+    std::set<Ipv4Address> addresses(listed_peers_.begin(), listed_peers_.end());
+    for (const auto& [daemon, entry] : entries_) {
+        if (!entry.established || !entry.established->listed) continue;
+        for (const wire::LaneDescription& theirs : entry.established->lanes) addresses.insert(theirs.address);
+    }
+    // One list is often copied to every host.
+    for (const wire::LaneDescription& ours : self_.lanes) addresses.erase(ours.address);
+    addresses.erase(Ipv4Address{});
+    return addresses;
+}
+
+void PeerTable::send_to_all_in_earshot(PacketKind kind, const std::vector<std::byte>& body) {
+    std::set<Ipv4Address> addresses = unicast_addresses();
+    const std::size_t listed = addresses.size();
+    for (const auto& [name, stranger] : filter_.strangers()) {
+        if (addresses.size() < listed + most_strangers_addressed) addresses.insert(stranger.address);
+    }
+    for (std::size_t lane = 0; lane < self_.lanes.size(); ++lane) {
+        if (self_.lanes[lane].queue != 0) continue;
+        const wire::Header header{.kind = kind, .source_lane = static_cast<LaneIndex>(lane)};
+        send({everyone, header, body});
+        for (const Ipv4Address address : addresses) send({{.address = address}, header, body});
+    }
+}
+
+bool PeerTable::on_greeting(LaneIndex lane, const Neighbour& source, const wire::Packet& packet,
+                            Instant now) {
+    if (self_.lanes[lane].queue != 0) return false;
+    const LanePair lanes{lane, packet.header.source_lane};
+    const HandshakeFilter::Verdict verdict = filter_.admit(packet, source.address, now);
+    if (verdict.answer_stranger) send_hello(source, lanes, false);
+    if (!verdict.admitted) return false;
+    const wire::Sealed& heard = *verdict.admitted;
+    const wire::Greeting& greeting = heard.greeting;
+    if (greeting.sender == self_.sender) return true;
+    if (lanes.remote >= greeting.lanes.size()) return false;
+    if (heard.kind != PacketKind::hello && greeting.receiver != self_.sender) return false;
+    if (full() && !entries_.contains(greeting.sender)) return false;
+
+    Entry& entry = entry_for(greeting.sender);
+    if (filter_.keyed() && !entry.replays[verdict.key].take(heard.kind, lanes, packet.header.number, now))
+        return false;
+    entry.key = verdict.key;
+    take_in(entry, lanes, source, packet.header.association, heard, now);
+    for (const std::shared_ptr<Peer>& peer : {entry.established, entry.candidate}) {
+        if (peer && filter_.keyed()) on_keys_shown(peer, {verdict.key, verdict.other_key});
+    }
+    return true;
+}
+
+PeerTable::Entry& PeerTable::entry_for(DaemonId daemon) {
+    if (const auto found = entries_.find(daemon); found != entries_.end()) return found->second;
+    if (newest_entries_.size() == max_unconfirmed) {
+        const auto oldest = entries_.find(newest_entries_.front());
+        if (oldest != entries_.end() && !oldest->second.established) {
+            drop_candidate(oldest->second);
+            entries_.erase(oldest);
+        }
+        newest_entries_.pop_front();
+    }
+    newest_entries_.push_back(daemon);
+    return entries_[daemon];
+}
+
+void PeerTable::drop_candidate(Entry& entry) {
+    if (entry.candidate) associations_.erase(entry.candidate->our_association);
+    entry.candidate.reset();
+}
+
+void PeerTable::replace_keys(const std::vector<Secret>& keys) {
+    switch_keys(keys, std::nullopt);
+}
+
+void PeerTable::begin_retiring_key(const Secret& successor) {
+    switch_keys({successor}, retiring_.value_or(filter_.keys().back()));
+}
+
+void PeerTable::switch_keys(const std::vector<Secret>& keys, std::optional<wire::ClusterKey> retiring) {
+    const std::vector<wire::ClusterKey> before = filter_.keys();
+    filter_.replace_keys(keys);
+    retiring_ = std::move(retiring);
+    for (auto& [daemon, entry] : entries_) {
+        if (entry.candidate && !filter_.find(entry.candidate->exchange.key())) drop_candidate(entry);
+        if (entry.candidate) update_traffic_keys(*entry.candidate);
+        if (!entry.established) continue;
+        update_traffic_keys(*entry.established);
+        listener_.on_changed(entry.established);
+        greet_on_next_link(*entry.established, PacketKind::hello);
+    }
+    if (!std::ranges::all_of(before, [&](const wire::ClusterKey& key) { return filter_.find(key.id); }))
+        listener_.on_key_dropped();
+    key_announcements_left_ = key_announcements;
+    for (std::size_t lane = 0; lane < self_.lanes.size(); ++lane) say_hello(static_cast<LaneIndex>(lane));
+}
+
+void PeerTable::on_keys_shown(const std::shared_ptr<Peer>& peer, std::vector<wire::KeyId> keys) {
+    std::erase(keys, wire::KeyId{});
+    std::ranges::sort(keys);
+    if (std::exchange(peer->shown_keys, keys) == keys) return;
+    update_traffic_keys(*peer);
+    if (peer->phase == Phase::established) listener_.on_changed(peer);
+}
+
+/// We seal with our newest key that the peer has, since the older is the one to go.
+void PeerTable::update_traffic_keys(Peer& peer) const {
+    peer.traffic_keys.clear();
+    if (!peer.exchange.session_keys()) return;
+    const auto add = [&](const wire::ClusterKey& key) {
+        const bool shown = std::ranges::count(peer.shown_keys, key.id) > 0;
+        peer.traffic_keys.insert(shown ? peer.traffic_keys.begin() : peer.traffic_keys.end(),
+                                 peer.exchange.traffic_keys(key));
+    };
+    if (retiring_) add(*retiring_);
+    std::ranges::for_each(filter_.keys(), add);
+}
+
+void PeerTable::take_in(Entry& entry, LanePair lanes, const Neighbour& source, AssociationId addressed_to,
+                        const wire::Sealed& heard, Instant now) {
+    const wire::Greeting& greeting = heard.greeting;
+    const bool is_hello = heard.kind == PacketKind::hello;
+    const bool repeated = entry.established && greeting.association == entry.established->their_association;
+    const bool begins_anew = heard.kind == PacketKind::initiate && !repeated;
+    if (!entry.candidate && (!entry.established || begins_anew)) {
+        entry.candidate = std::make_shared<Peer>();
+        entry.candidate->phase_began_at = now;
+    }
+    const std::shared_ptr<Peer> peer = entry.candidate ? entry.candidate : entry.established;
+    const bool new_link = !peer->links.contains(lanes);
+    note(peer, lanes, source, greeting, now);
+    const Link& link = peer->links.at(lanes);
+
+    if (is_hello && (new_link || greeting.answer_wanted)) greet(*peer, link, PacketKind::hello);
+    if (!entry.candidate || !peer->compatible) return;
+    if (is_hello && peer->phase == Phase::heard && self_.sender < peer->daemon && !entry.established) {
+        begin_handshake(entry, now);
+        greet_on_next_link(*peer, PacketKind::initiate);
+    } else if (begins_anew) {
+        on_initiate(entry, heard, link, now);
+    } else if (heard.kind == PacketKind::respond && peer->phase == Phase::initiating &&
+               addressed_to == peer->our_association &&
+               (!filter_.keyed() || peer->exchange.finish(heard.handshake))) {
+        peer->their_association = greeting.association;
+        update_traffic_keys(*peer);
+        establish(entry, now);
+    }
+}
+
+void PeerTable::note(const std::shared_ptr<Peer>& peer, LanePair lanes, const Neighbour& source,
+                     const wire::Greeting& greeting, Instant now) {
+    if (peer->name.empty()) {
+        peer->daemon = greeting.sender;
+        peer->name = greeting.name;
+        peer->features = greeting.features;
+        peer->lanes.resize(greeting.lanes.size());
+        peer->compatible = greeting.oldest_version <= self_.newest_version &&
+                           self_.oldest_version <= greeting.newest_version;
+    }
+    bool changed = peer->lanes != greeting.lanes;
+    if (greeting.lanes.size() >= peer->lanes.size()) peer->lanes = greeting.lanes;
+    // Only a port's first lane greets, and it speaks for all.
+    const Range ours = wire::lanes_of_port(self_.lanes, lanes.local);
+    const Range theirs = wire::lanes_of_port(peer->lanes, lanes.remote);
+    for (std::uint64_t local = ours.begin; local < ours.end; ++local) {
+        for (std::uint64_t remote = theirs.begin; remote < theirs.end; ++remote) {
+            const LanePair pair{static_cast<LaneIndex>(local), static_cast<LaneIndex>(remote)};
+            const Neighbour neighbour{source.address, source.next_hop, peer->lanes[remote].queue};
+            Link& link = peer->links[pair];
+            changed |= std::exchange(link.neighbour, neighbour) != neighbour;
+            link.lanes = pair;
+            link.heard_at = now;
+        }
+    }
+    peer->heard_at = now;
+    peer->attempts_allowed = std::min(peer->attempts_allowed + attempts_per_greeting, most_attempts_saved);
+    peer->listed |= std::ranges::count(listed_peers_, source.address) > 0;
+    if (changed && peer->phase == Phase::established) listener_.on_changed(peer);
+}
+
+void PeerTable::on_initiate(Entry& entry, const wire::Sealed& heard, const Link& link, Instant now) {
+    Peer& peer = *entry.candidate;
+    const AssociationId theirs = heard.greeting.association;
+    if (peer.phase == Phase::initiating && self_.sender < peer.daemon) return;
+    if (peer.phase != Phase::responding || peer.their_association != theirs) {
+        if (const wire::ClusterKey* key = filter_.find(entry.key)) {
+            auto exchange = KeyExchange::respond(*key, {peer.daemon, self_.sender, theirs}, heard.handshake);
+            if (!exchange) return;
+            peer.exchange = std::move(*exchange);
+            update_traffic_keys(peer);
+        }
+        enter(entry.candidate, Phase::responding, now);
+        peer.their_association = theirs;
+    }
+    greet(peer, link, PacketKind::respond);
+}
+
+void PeerTable::begin_handshake(Entry& entry, Instant now) {
+    Peer& peer = *entry.candidate;
+    enter(entry.candidate, Phase::initiating, now);
+    const wire::ClusterKey* key = filter_.find(entry.key);
+    peer.exchange =
+        key ? KeyExchange::initiate(*key, {self_.sender, peer.daemon, peer.our_association}) : KeyExchange{};
+    peer.traffic_keys.clear();
+}
+
+void PeerTable::greet_on_next_link(Peer& peer, PacketKind kind) {
+    if (kind == PacketKind::initiate) {
+        if (peer.attempts_allowed == 0) return;
+        --peer.attempts_allowed;
+    }
+    // A link on which we hear may not carry our own packets, so each attempt takes the next.
+    std::vector<const Link*> links;
+    for (const auto& [lanes, link] : peer.links) {
+        if (self_.lanes[lanes.local].queue == 0 && link.neighbour.queue == 0) links.push_back(&link);
+    }
+    if (!links.empty()) greet(peer, *links[peer.attempts++ % links.size()], kind, kind == PacketKind::hello);
+}
+
+void PeerTable::enter(const std::shared_ptr<Peer>& peer, Phase phase, Instant now) {
+    associations_.erase(peer->our_association);
+    peer->phase = phase;
+    peer->phase_began_at = now;
+    peer->initiator = phase == Phase::initiating;
+    peer->our_association = phase == Phase::heard ? AssociationId{} : enrol(peer);
+}
+
+AssociationId PeerTable::enrol(const std::shared_ptr<Peer>& peer) {
+    for (;;) {
+        const auto id = static_cast<AssociationId>(random_());
+        if (id != AssociationId{} && associations_.emplace(id, peer).second) return id;
+    }
+}
+
+void PeerTable::establish(Entry& entry, Instant now) {
+    if (entry.established) end(std::shared_ptr(entry.established), ipc::StreamError::peer_stopped);
+    entry.established = std::exchange(entry.candidate, nullptr);
+    ++peer_count_;
+    Peer& peer = *entry.established;
+    peer.phase = Phase::established;
+    peer.phase_began_at = peer.reachable_at = now;
+    listener_.on_established(entry.established);
+}
+
+std::shared_ptr<Peer> PeerTable::confirm(AssociationId association, Instant now) {
+    const auto found = associations_.find(association);
+    if (found == associations_.end()) return nullptr;
+    std::shared_ptr<Peer> peer = found->second;
+    if (peer->phase == Phase::responding) establish(entries_.at(peer->daemon), now);
+    return peer->phase == Phase::established ? peer : nullptr;
+}
+
+std::vector<TrafficKeys> PeerTable::traffic_keys(AssociationId association) const {
+    const auto found = associations_.find(association);
+    return found == associations_.end() ? std::vector<TrafficKeys>{} : found->second->traffic_keys;
+}
+
+std::shared_ptr<Peer> PeerTable::established(AssociationId association) const {
+    const auto found = associations_.find(association);
+    return found != associations_.end() && found->second->phase == Phase::established ? found->second
+                                                                                      : nullptr;
+}
+
+std::vector<std::shared_ptr<Peer>> PeerTable::peers() const {
+    std::vector<std::shared_ptr<Peer>> peers;
+    for (const auto& [daemon, entry] : entries_) {
+        if (entry.established) peers.push_back(entry.established);
+    }
+    return peers;
+}
+
+void PeerTable::greet(const Peer& peer, const Link& link, PacketKind kind, bool answer_wanted) {
+    if (kind == PacketKind::hello) {
+        send_hello(link.neighbour, link.lanes, answer_wanted);
+        return;
+    }
+    wire::Sealed contents{kind, peer.exchange.message(), self_};
+    contents.greeting.receiver = peer.daemon;
+    contents.greeting.association = peer.our_association;
+    const wire::Header header{
+        .source_lane = link.lanes.local,
+        .destination_lane = link.lanes.remote,
+        .association = kind == PacketKind::respond ? peer.their_association : AssociationId{}};
+    send(link.neighbour, header, contents, peer.exchange.key());
+}
+
+void PeerTable::send_hello(const Neighbour& to, LanePair lanes, bool answer_wanted) {
+    wire::Sealed hello{.greeting = self_};
+    hello.greeting.answer_wanted = answer_wanted;
+    send(to, {.source_lane = lanes.local, .destination_lane = lanes.remote}, hello, {});
+}
+
+void PeerTable::send(const Neighbour& to, const wire::Header& header, const wire::Sealed& contents,
+                     wire::KeyId key) {
+    for (OutgoingGreeting& packet : filter_.wrap(to, header, contents, key))
+        listener_.send(std::move(packet));
+}
+
+void PeerTable::tick(Instant now) {
+    filter_.forget_silent_strangers(now);
+    for (auto& [daemon, entry] : entries_) {
+        if (entry.candidate) tick_candidate(entry, now);
+        const std::shared_ptr<Peer> peer = entry.established;
+        if (!peer) continue;
+        if (key_announcements_left_ > 0) greet_on_next_link(*peer, PacketKind::hello);
+        if (peer->reachable()) {
+            // Without a common key its paths only seem to be up, and the time-out has begun.
+            if (shares_a_key(*peer)) peer->reachable_at = now;
+        } else if (now - peer->reachable_at >= peer_timeout_) {
+            const bool other_key = !shares_a_key(*peer) || filter_.strangers().contains(peer->name);
+            end(peer, other_key ? ipc::StreamError::key_mismatch : ipc::StreamError::timed_out);
+        } else if (restarted(*peer)) {
+            end(peer, ipc::StreamError::peer_stopped);
+        }
+    }
+    key_announcements_left_ = std::max(key_announcements_left_ - 1, 0);
+    std::erase_if(entries_,
+                  [](const auto& item) { return !item.second.established && !item.second.candidate; });
+}
+
+void PeerTable::tick_candidate(Entry& entry, Instant now) {
+    const std::shared_ptr<Peer> peer = entry.candidate;
+    const Duration in_phase = now - peer->phase_began_at;
+    const bool unanswered = peer->phase == Phase::responding && in_phase >= response_lifetime;
+    if (now - peer->heard_at >= candidate_lifetime || (unanswered && entry.established))
+        return drop_candidate(entry);
+    const bool deferred = peer->phase == Phase::heard && peer->compatible && in_phase >= deference;
+    // Either side may have dropped the key that this attempt began with.
+    const bool stale = peer->phase == Phase::initiating && filter_.keyed() && in_phase >= response_lifetime;
+    if (unanswered || deferred || stale) begin_handshake(entry, now);
+    if (peer->phase == Phase::initiating) greet_on_next_link(*peer, PacketKind::initiate);
+}
+
+/// A silent peer has been replaced if a newer, working one has its name and one of its addresses.
+bool PeerTable::restarted(const Peer& peer) const {
+    return std::ranges::any_of(entries_, [&](const auto& item) {
+        const Peer* other = item.second.established.get();
+        const auto shared = [&](const wire::LaneDescription& lane) {
+            return other->has_address(lane.address);
+        };
+        return other && other->name == peer.name && other->phase_began_at > peer.phase_began_at &&
+               other->reachable() && std::ranges::any_of(peer.lanes, shared);
+    });
+}
+
+void PeerTable::end(const std::shared_ptr<Peer>& peer, ipc::StreamError why) {
+    if (peer->phase != Phase::established) return;
+    peer->phase = Phase::ended;
+    associations_.erase(peer->our_association);
+    if (const auto entry = entries_.find(peer->daemon); entry != entries_.end()) {
+        entry->second.established.reset();
+        --peer_count_;
+    }
+    departed_.push_back(peer->name);
+    if (departed_.size() > most_departed) departed_.pop_front();
+    listener_.on_ended(peer, why);
+}
+
+std::pair<std::shared_ptr<Peer>, std::shared_ptr<Peer>> PeerTable::associate_with_self(LaneIndex lane) {
+    const auto make_end = [&](bool initiator) {
+        auto peer = std::make_shared<Peer>();
+        peer->daemon = self_.sender;
+        peer->name = self_.name;
+        peer->phase = Phase::established;
+        peer->initiator = initiator;
+        peer->our_association = enrol(peer);
+        Link& link = peer->links[{lane, lane}] = {.lanes = {lane, lane}, .chosen = true};
+        peer->chosen = {&link};
+        return peer;
+    };
+    auto ends = std::pair(make_end(true), make_end(false));
+    ends.first->their_association = ends.second->our_association;
+    ends.second->their_association = ends.first->our_association;
+    return ends;
+}
+
+}  // namespace braid::engine

@@ -1,0 +1,194 @@
+#include "daemon/multicast/multicaster.hpp"
+
+namespace braid::engine {
+namespace {
+
+/// Where the audience leaves less than this of a packet, multicast is not worth it.
+constexpr std::size_t least_multicast_payload = 256;
+/// What opens a window or revives a path also brings the lane here, so this is only a last resort.
+constexpr Duration blocked_fan_interval = 10ms;
+constexpr double missed_fan_bytes_kept = 256 * kibibyte;
+
+}  // namespace
+
+LaneMulticast::Backlog Multicaster::take_turns(std::span<Fan* const> fans, Instant port_retry_at,
+                                               Instant now) {
+    backlog_ = {};
+    fans_.clear();
+    for (Fan* fan : fans) {
+        const Fan::Rail& rail = fan->rail(lane_.index);
+        if (now >= rail.probe_at) probe(*fan, now);
+        if (rail.probe_at > now) backlog_.next_timer = std::min(backlog_.next_timer, rail.probe_at);
+        if (fan->uses(lane_.index) && !rail.waiting) fans_.push_back(fan);
+    }
+    std::ranges::sort(fans_, {}, [&](Fan* fan) {
+        return std::pair(fan->rail(lane_.index).virtual_time, fan->identity().id);
+    });
+    for (Fan* fan : fans_) carry(*fan, now);
+    if (backlog_.wants_room) backlog_.next_timer = std::min(backlog_.next_timer, port_retry_at);
+    return backlog_;
+}
+
+bool Multicaster::find_listeners(const Fan& fan) {
+    listeners_.clear();
+    for (const std::size_t seat : seats_) {
+        const Fan::Branch& branch = fan.branches()[seat];
+        if (!branch.entry) continue;
+        Route* route = lane_.routes.find(
+            route_key(branch.entry->association->peer.our_id, branch.remote_lanes[lane_.index]));
+        if (route && route->path.usable()) listeners_.push_back({seat, branch.entry, route});
+    }
+    return listeners_.size() == seats_.size();
+}
+
+std::size_t Multicaster::packet_payload(const Fan& fan) const {
+    std::size_t payload = std::numeric_limits<std::size_t>::max();
+    for (const Listener& listener : listeners_)
+        payload = std::min(payload, listener.route->path.packet_payload());
+    return payload - std::min(payload, wire::audience_bytes(fan.branches().size()));
+}
+
+/// As large as data would be, since a switch may treat multicast differently in that too.
+void Multicaster::probe(Fan& fan, Instant now) {
+    if (lane_.tx.room() == 0) {
+        backlog_.wants_room = true;
+        return;
+    }
+    seats_.clear();
+    for (std::size_t seat = 0; seat < fan.branches().size(); ++seat) {
+        if ((fan.rail(lane_.index).unheard_seats >> seat & 1) != 0) seats_.push_back(seat);
+    }
+    find_listeners(fan);
+    const std::size_t audience = wire::audience_bytes(fan.branches().size());
+    std::erase_if(listeners_, [&](const Listener& listener) {
+        return listener.route->path.packet_payload() < audience + least_multicast_payload;
+    });
+    fan.on_probe_sent(lane_.index, now);
+    if (listeners_.empty()) return;
+
+    for (const Listener& listener : listeners_) lane_.prepare(*listener.route, now);
+    const std::size_t payload = packet_payload(fan);
+    const Bytes size = listeners_.front().route->path.data_overhead_bytes() + audience + payload;
+    add_packet(fan, {}, size, now).ping = {.padding =
+                                               payload + wire::data_heading_bytes - wire::frame_header_bytes};
+}
+
+Multicaster::Leeway Multicaster::leeway(Bytes wanted, std::size_t payload, Instant now) const {
+    Leeway leeway{.bytes = std::min<Bytes>(wanted, lane_.tx.room() * payload)};
+    for (const auto& [seat, entry, route] : listeners_) {
+        Association& association = *entry->association;
+        const transport::Path& path = route->path;
+        // Without its head start, the fan comes after whatever else the path has to send.
+        const bool ahead = association.is_turn_of(*entry->flow, now) && !association.lost.any();
+        const std::size_t packets = path.packets_allowed(now, ahead);
+        leeway.bytes = entry->flow->bucket.allowed(std::min<Bytes>(leeway.bytes, packets * payload), now);
+        leeway.held_back |= packets == 0;
+        leeway.retry_at = std::max({leeway.retry_at, entry->flow->bucket.ready_at(),
+                                    path.next_burst_at() - (ahead ? path.head_start() : 0us)});
+    }
+    return leeway;
+}
+
+void Multicaster::carry(Fan& fan, Instant now) {
+    const std::size_t first_packet = lane_.tx.multicasts().size();
+    Leeway left;
+    Bytes sent = 0;
+    for (;; sent += left.bytes) {
+        seats_.clear();
+        const Range range = fan.next_range(seats_);
+        left = {};
+        fan.rail(lane_.index).waiting = range.empty();
+        if (range.empty() || !find_listeners(fan)) break;
+        if (packet_payload(fan) < least_multicast_payload) {
+            for (const Listener& listener : listeners_)
+                fan.on_hearing(*listener.entry, listener.route->shared->lanes, false);
+            break;
+        }
+        left = leeway(range.size(), packet_payload(fan), now);
+        if (left.bytes == 0) break;
+        send(fan, {range.begin, range.begin + left.bytes}, now);
+    }
+
+    const bool waiting = fan.rail(lane_.index).waiting;
+    const bool port_full = !waiting && !left.held_back && lane_.tx.room() == 0;
+    const bool backlogged = left.held_back || port_full;
+    backlog_.wants_room |= port_full;
+    backlog_.held_up |= backlogged;
+    if (!waiting)
+        backlog_.next_timer =
+            std::min(backlog_.next_timer, left.retry_at > now ? left.retry_at : now + blocked_fan_interval);
+    if (waiting && sent == 0) return;
+
+    const auto packets = lane_.tx.multicasts().subspan(first_packet);
+    for (TxBatch::Packet& packet : packets) {
+        if (!packet.frames.data) continue;
+        packet.frames.data->backlogged = backlogged;
+        packet.frames.data->ends_burst = &packet == &packets.back();
+    }
+    for (const Listener& listener : listeners_) {
+        transport::Path& path = listener.route->path;
+        path.end_multicast_turn(backlogged, left.held_back, now);
+        if (sent == 0) continue;
+        // The fan is one sender among those that share our port, so only one of its paths may claim a share.
+        lane_.shares.on_data(listener.route->outward, sent, backlogged && &listener == &listeners_.front(),
+                             path.congested(), now);
+    }
+}
+
+void Multicaster::send(Fan& fan, Range range, Instant now) {
+    const std::size_t payload = packet_payload(fan);
+    for (const auto& [seat, entry, route] : listeners_) {
+        lane_.prepare(*route, now);
+        [[maybe_unused]] const Range claimed =
+            entry->association->claim_from(*entry, range.size(), route->path.granted(), now);
+        assert(claimed == range);
+        lane_.tx.add_claim(*entry);
+        // The bytes count for every branch's flow, but once for the application.
+        if (entry == listeners_.front().entry) {
+            entry->application->counters.multicast_tx_bytes += range.size();
+            entry->set->count_sent(*entry, range.size());
+        } else {
+            entry->set->flows().count_sent(*entry, range.size(), now);
+        }
+    }
+
+    const auto& [seat, entry, route] = listeners_.front();
+    const Bytes overhead = route->path.data_overhead_bytes() + wire::audience_bytes(fan.branches().size());
+    for (std::uint64_t begin = range.begin; begin < range.end; begin += payload) {
+        const Range piece{begin, std::min(range.end, begin + payload)};
+        add_packet(fan, piece, overhead + piece.size(), now).data = {
+            .offset = {begin},
+            .payload = {entry->stream.memory().send.at(begin), piece.size()},
+            .push = piece.end == entry->stream.written()};
+    }
+
+    const double weight = entry->flow->sending.weight;
+    double& own_time = fan.rail(lane_.index).virtual_time;
+    const double start = std::max(own_time, virtual_time_ - missed_fan_bytes_kept / weight);
+    own_time = start + static_cast<double>(range.size()) / weight;
+    virtual_time_ = std::max(virtual_time_, start);
+}
+
+wire::Frames& Multicaster::add_packet(Fan& fan, Range range, Bytes size, Instant now) {
+    encoded_seats_.assign(fan.branches().size(), 0);
+    for (const auto& [seat, entry, route] : listeners_) {
+        encoded_seats_[seat] = wire::Seat{.lane = route->shared->lanes.remote,
+                                          .congested = route->path.congested(),
+                                          .number = route->path.send_multicast(entry->id, range, size, now)}
+                                   .encoded();
+    }
+    const auto& [id, key] = fan.identity();
+    Fan::Rail& rail = fan.rail(lane_.index);
+    if (key && !rail.cipher)
+        rail.cipher = std::make_shared<wire::PathCipher>(*key, lane_.index, wire::every_lane);
+    const wire::Header header{.kind = key ? wire::PacketKind::sealed_multicast : wire::PacketKind::multicast,
+                              .source_lane = lane_.index,
+                              .destination_lane = wire::every_lane,
+                              .association = wire::channel_of(id),
+                              .number = std::exchange(rail.next_number, rail.next_number + 1)};
+    return lane_.tx.add_multicast(
+        {group_at(wire::group_of(id, lane_.index), lane_.port.queue), header, rail.cipher}, id,
+        encoded_seats_);
+}
+
+}  // namespace braid::engine

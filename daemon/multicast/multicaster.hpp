@@ -1,0 +1,52 @@
+#pragma once
+
+#include "daemon/multicast/fan.hpp"
+#include "daemon/worker/lane_multicast.hpp"
+
+namespace braid::engine {
+
+/// Sends one lane's part of every fan. The lane owns it, and calls it with all sets held.
+///
+/// A multicast packet leaves only when each receiver's path could send it, and each path accounts for it as
+/// its own. That is how the slowest receiver sets the rate, and how a fan keeps to its application's share.
+class Multicaster {
+public:
+    explicit Multicaster(const LaneMulticast::Parts& lane) : lane_(lane) {}
+
+    LaneMulticast::Backlog take_turns(std::span<Fan* const> fans, Instant port_retry_at, Instant now);
+
+private:
+    struct Listener {
+        std::size_t seat;
+        StreamEntry* entry;
+        Route* route;
+    };
+
+    /// What all listeners' paths and caps allow now.
+    struct Leeway {
+        Bytes bytes = 0;
+        bool held_back = false;  ///< By a path's pace or window.
+        Instant retry_at{};
+    };
+
+    /// Turns `seats_` into `listeners_`. False if some had to be left out.
+    bool find_listeners(const Fan& fan);
+    [[nodiscard]] std::size_t packet_payload(const Fan& fan) const;
+    [[nodiscard]] Leeway leeway(Bytes wanted, std::size_t payload, Instant now) const;
+
+    void probe(Fan& fan, Instant now);
+    void carry(Fan& fan, Instant now);
+    void send(Fan& fan, Range range, Instant now);
+    wire::Frames& add_packet(Fan& fan, Range range, Bytes size, Instant now);
+
+    const LaneMulticast::Parts& lane_;
+    LaneMulticast::Backlog backlog_;
+    double virtual_time_ = 0;  ///< As between flows: see Flow::virtual_time.
+
+    std::vector<Fan*> fans_;
+    std::vector<std::size_t> seats_;
+    std::vector<Listener> listeners_;
+    std::vector<wire::Seat::Encoded> encoded_seats_;
+};
+
+}  // namespace braid::engine

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+
+#include "config/config.hpp"
+#include "daemon/ports/device_port.hpp"
+#include "daemon/ports/kernel/interface.hpp"
+#include "daemon/ports/kernel/kernel_groups.hpp"
+
+namespace braid::ports {
+
+/// One lane of a NIC that the kernel drives, as a UDP socket. It needs no privileges.
+class UdpPort final : public DevicePort {
+public:
+    /// Throws std::runtime_error for a port that cannot ever work.
+    UdpPort(config::Port settings, std::uint8_t queue);
+    ~UdpPort() override;
+
+    engine::PortState refresh(Instant now) override;
+    void set_groups(std::span<const Ipv4Address> groups) override { groups_.set(groups); }
+    std::span<const engine::Datagram> receive() override;
+    std::size_t room() override;
+    std::span<std::byte> append(const Neighbour& to, std::size_t size) override;
+    void flush() override;
+
+    [[nodiscard]] std::optional<int> descriptor() const override;
+    void clear_error() override;
+    [[nodiscard]] bool backlogged() const override;
+
+private:
+    struct Attachment;
+
+    /// Returns why the port is down, or nothing.
+    std::string follow(const Interface& interface, Instant now);
+
+    config::Port settings_;
+    InterfaceWatch watch_;
+    engine::PortState state_;
+    std::unique_ptr<Attachment> attachment_;
+    KernelGroups groups_;
+};
+
+}  // namespace braid::ports

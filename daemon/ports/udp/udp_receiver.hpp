@@ -1,0 +1,43 @@
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "daemon/worker/port.hpp"
+
+namespace braid::ports {
+
+/// Receives a burst in one system call, and takes apart the runs that the kernel has joined.
+class UdpReceiver {
+public:
+    explicit UdpReceiver(int socket);
+
+    /// Leaves out our own broadcasts, which the kernel loops back.
+    std::span<const engine::Datagram> receive(Ipv4Address own);
+
+private:
+    static constexpr std::size_t most_messages = 32;
+
+    struct Envelope {
+        sockaddr_in source;
+        iovec payload;
+        alignas(cmsghdr) std::array<std::byte, 2 * CMSG_SPACE(sizeof(int))> control;
+    };
+
+    void prepare(std::size_t index);
+    void unpack(std::size_t index, Ipv4Address own);
+
+    int socket_;
+    std::unique_ptr<std::byte[]> buffers_;  // NOLINT(*-avoid-c-arrays): a vector would touch every page
+    std::size_t longest_lately_ = 1;
+    std::array<Envelope, most_messages> envelopes_{};
+    std::array<mmsghdr, most_messages> messages_{};
+    std::vector<engine::Datagram> datagrams_;
+};
+
+}  // namespace braid::ports

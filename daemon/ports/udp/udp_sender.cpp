@@ -1,0 +1,73 @@
+#include "daemon/ports/udp/udp_sender.hpp"
+
+#include <netinet/udp.h>
+
+#include <cerrno>
+
+#include "config/config.hpp"
+#include "daemon/ports/udp/udp_socket.hpp"
+
+namespace braid::ports {
+namespace {
+
+// The kernel's limits on one run.
+constexpr std::size_t most_run_bytes = 0xffff - ip_udp_header_bytes;
+constexpr std::size_t most_run_datagrams = 64;
+
+}  // namespace
+
+UdpSender::UdpSender(int socket) : socket_(socket), buffer_(engine::max_burst * config::max_mtu) {
+    runs_.reserve(engine::max_burst);
+}
+
+std::size_t UdpSender::room() {
+    flush();
+    return backlogged() ? 0 : engine::max_burst;
+}
+
+bool UdpSender::extends(const Run& run, const Neighbour& to, std::size_t size) const {
+    // An MTU probe has a ping behind it. Joined, the two would pass a virtual hop whose MTU is too small.
+    const bool fits =
+        size == run.datagram_bytes || (size < run.datagram_bytes && run.bytes > run.datagram_bytes);
+    return can_segment_ && run.to == to && fits && run.bytes % run.datagram_bytes == 0 &&
+           run.bytes + size <= std::min(most_run_bytes, most_run_datagrams * run.datagram_bytes);
+}
+
+std::span<std::byte> UdpSender::append(const Neighbour& to, std::size_t size) {
+    const std::size_t offset = runs_.empty() ? 0 : runs_.back().offset + runs_.back().bytes;
+    if (runs_.empty() || !extends(runs_.back(), to, size))
+        runs_.push_back({.to = to, .offset = offset, .datagram_bytes = size});
+    runs_.back().bytes += size;
+    return std::span(buffer_).subspan(offset, size);
+}
+
+msghdr UdpSender::message_for(const Run& run, Envelope& envelope) {
+    envelope.destination = {.sin_family = AF_INET,
+                            .sin_port = htons(engine::udp_port + run.to.queue),
+                            .sin_addr = {htonl(run.to.address.value)}};
+    envelope.payload = {&buffer_[run.offset], run.bytes};
+    msghdr message{.msg_name = &envelope.destination,
+                   .msg_namelen = sizeof envelope.destination,
+                   .msg_iov = &envelope.payload,
+                   .msg_iovlen = 1,
+                   .msg_control = envelope.control.data()};
+    add_control(message, IPPROTO_IP, IP_PKTINFO, in_pktinfo{.ipi_spec_dst = {htonl(source_.value)}});
+    if (run.bytes > run.datagram_bytes)
+        add_control(message, SOL_UDP, UDP_SEGMENT, static_cast<std::uint16_t>(run.datagram_bytes));
+    return message;
+}
+
+void UdpSender::flush() {
+    while (!runs_.empty()) {
+        for (std::size_t index = 0; index < runs_.size(); ++index)
+            messages_[index].msg_hdr = message_for(runs_[index], envelopes_[index]);
+        const int sent = ::sendmmsg(socket_, messages_.data(), static_cast<unsigned>(runs_.size()), 0);
+        if (sent < 0 && errno == EAGAIN) return;
+        // Before Linux 6.11, only for a NIC that computes checksums.
+        if (sent < 0 && errno == EIO) can_segment_ = false;
+        // A run that is refused is lost, and must not hold up those to other neighbours.
+        runs_.erase(runs_.begin(), runs_.begin() + std::max(sent, 1));
+    }
+}
+
+}  // namespace braid::ports

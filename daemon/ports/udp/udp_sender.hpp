@@ -1,0 +1,56 @@
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "daemon/worker/port.hpp"
+
+namespace braid::ports {
+
+/// Sends a burst in one system call, and each run of equal datagrams as one packet that the kernel or the
+/// NIC cuts up.
+class UdpSender {
+public:
+    explicit UdpSender(int socket);
+
+    void set_source(Ipv4Address address) { source_ = address; }
+
+    /// First sends what the socket had no room for. Zero while some of that is left.
+    std::size_t room();
+    std::span<std::byte> append(const Neighbour& to, std::size_t size);
+    void flush();
+    [[nodiscard]] bool backlogged() const { return !runs_.empty(); }
+
+private:
+    /// Datagrams of one size, of which the last may be shorter.
+    struct Run {
+        Neighbour to;
+        std::size_t offset = 0;
+        std::size_t bytes = 0;
+        std::size_t datagram_bytes = 0;
+    };
+
+    struct Envelope {
+        sockaddr_in destination;
+        iovec payload;
+        alignas(cmsghdr)
+            std::array<std::byte, CMSG_SPACE(sizeof(in_pktinfo)) + CMSG_SPACE(sizeof(std::uint16_t))> control;
+    };
+
+    [[nodiscard]] bool extends(const Run& run, const Neighbour& to, std::size_t size) const;
+    msghdr message_for(const Run& run, Envelope& envelope);
+
+    int socket_;
+    Ipv4Address source_;
+    bool can_segment_ = true;
+    std::vector<std::byte> buffer_;
+    std::vector<Run> runs_;
+    std::array<Envelope, engine::max_burst> envelopes_{};
+    std::array<mmsghdr, engine::max_burst> messages_{};
+};
+
+}  // namespace braid::ports

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "base/ids.hpp"
+#include "base/time.hpp"
+
+namespace braid::engine {
+
+struct StreamEntry;
+
+/// All that streams know of a fan, which multicast/ implements. Called with every stream set held.
+class FanHooks {
+public:
+    virtual ~FanHooks() = default;
+
+    [[nodiscard]] virtual StreamEntry& trunk() const = 0;
+    /// Whether multicast on these lanes reaches the branch's receiver.
+    virtual void on_hearing(const StreamEntry& branch, LanePair lanes, bool heard) = 0;
+    virtual void remove_branch(const StreamEntry& branch) = 0;
+    /// Draws the consequences of any change to the trunk or a branch.
+    virtual void settle(Instant now) = 0;
+    [[nodiscard]] virtual bool finished() const = 0;
+};
+
+}  // namespace braid::engine

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <utility>
+
+#include "base/queue.hpp"
+#include "daemon/streams/client_hints.hpp"
+#include "daemon/streams/coflow.hpp"
+#include "daemon/streams/fan_hooks.hpp"
+#include "daemon/streams/stream.hpp"
+
+namespace braid::engine {
+
+struct Application;
+struct Association;
+struct Flow;
+class StreamSet;
+
+/// A stream with its place in the engine's tables. It stays at one address until it has finished.
+struct StreamEntry {
+    StreamEntry(StreamSet& own_set, StreamHandle own_handle, Stream::Role role, Service service)
+        : set(&own_set), handle(own_handle), stream(role, service) {}
+
+    StreamSet* set;  ///< Whose lock covers it. Final once it has an association.
+    StreamHandle handle;
+    Stream stream;
+    std::shared_ptr<Association> association;  ///< Empty until its host has been found.
+    StreamId id{};
+    Application* application = nullptr;  ///< Empty until a client has it.
+    Flow* flow = nullptr;                ///< Empty until both ends have named their applications.
+    wire::Terms their_terms;
+
+    std::unique_ptr<FanHooks> own_fan;          ///< Of a trunk.
+    FanHooks* fan = nullptr;                    ///< That it is the trunk or a branch of.
+    std::optional<wire::FanNotice> fan_notice;  ///< Of a branch that may multicast, at both of its ends.
+
+    ClientHints hints;
+    BothWays<CoflowPart> coflows;
+    std::optional<wire::CoflowNotice> our_coflow;
+    wire::CoflowNotice their_coflow;
+
+    bool unsettled = false;
+    bool watched = false;
+    bool awaits_review = false;
+    bool awaits_loan = false;
+    Instant changed_at{};
+    Instant wake_due_at{};  ///< Of the wake that its client is owed.
+    Bytes counted_fresh_bytes = 0;
+    bool queued_news = false;
+    bool queued_lost = false;
+    bool queued_fresh = false;
+    bool queued_brief = false;
+};
+
+/// Streams that take turns. A stream is in it at most once, and may have lost its reason to be.
+template <bool StreamEntry::* queued, auto has_reason>
+class StreamQueue {
+public:
+    /// True if the stream has just joined.
+    bool offer(StreamEntry& entry) {
+        if (entry.*queued || !(entry.stream.*has_reason)()) return false;
+        entry.*queued = true;
+        entries_.push(&entry);
+        return true;
+    }
+
+    [[nodiscard]] bool any() {
+        while (!entries_.empty() && !(entries_[0]->stream.*has_reason)()) take();
+        return !entries_.empty();
+    }
+
+    StreamEntry& take() {
+        StreamEntry& entry = *entries_.pop();
+        entry.*queued = false;
+        return entry;
+    }
+
+    void remove(StreamEntry& entry) {
+        if (std::exchange(entry.*queued, false)) entries_.erase(&entry);
+    }
+
+private:
+    Queue<StreamEntry*> entries_;
+};
+
+}  // namespace braid::engine

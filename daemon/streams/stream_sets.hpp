@@ -1,0 +1,135 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <deque>
+
+#include "daemon/streams/stream_set.hpp"
+
+namespace braid::engine {
+
+/// A bit for each stream set.
+using SetMask = std::uint32_t;
+
+template <class Mask, class Visit>
+void for_each_bit(Mask mask, Visit&& visit) {
+    for (; mask != 0; mask &= mask - 1) visit(static_cast<std::size_t>(std::countr_zero(mask)));
+}
+
+/// Whom the streams may have to wake. Called with no set held.
+class WorkerWaker {
+public:
+    virtual ~WorkerWaker() = default;
+    virtual void wake_for(LaneMask lanes) = 0;
+    /// Makes sure that some worker with lanes is awake.
+    virtual void wake_any() = 0;
+};
+
+/// All of a host's streams, in sets that have a lock each. Any thread may call.
+///
+/// A fan claims the same bytes from streams to several peers at once. So while one exists the sets are
+/// *joined*: the first one's lock stands for them all.
+class StreamSets {
+public:
+    /// The first is for streams within the host, and those that have no peer yet. Peers share the others.
+    static constexpr std::size_t count = 16;
+
+    /// Holds one set at a time. Before it lets one go it settles the streams, and afterwards it carries out
+    /// the effects.
+    class Access {
+    public:
+        /// A worker lends the same `scratch` each time, so that nothing is allocated once it has grown.
+        Access(StreamSets& sets, Effects& scratch, Instant now) : sets_(sets), effects_(scratch), now_(now) {}
+        Access(const Access&) = delete;
+        Access& operator=(const Access&) = delete;
+        ~Access() { let_go(); }
+
+        StreamSet& to(StreamSet& set) {
+            if (held_ != &set && !holds_all_) take(set);
+            return set;
+        }
+        /// Null if the stream has gone.
+        StreamEntry* to(StreamHandle stream);
+        /// Until let_go().
+        void to_all();
+        [[nodiscard]] bool holds_all() const { return holds_all_; }
+        void settle();
+        void let_go();
+
+    private:
+        void take(StreamSet& set);
+        void enter(StreamSet& first, bool all);
+        template <class Visit>
+        void for_each_held(Visit&& visit);
+
+        StreamSets& sets_;
+        Effects& effects_;
+        Instant now_;
+        StreamSet* held_ = nullptr;
+        bool holds_all_ = false;
+    };
+
+    /// `lock_clock`, if set, times the locks.
+    StreamSets(std::size_t lanes, Surroundings& surroundings, WorkerWaker& workers, ReadClock lock_clock);
+
+    StreamSet& operator[](std::size_t index) { return sets_[index]; }
+    auto begin() { return sets_.begin(); }
+    auto end() { return sets_.end(); }
+
+    /// For callers that have no time of their own. While there is traffic, it is at most a millisecond old.
+    [[nodiscard]] Instant recent_time() const { return recent_time_.load(std::memory_order_relaxed); }
+    void note_time(Instant now) {
+        if (now - recent_time() >= 1ms) recent_time_.store(now, std::memory_order_relaxed);
+    }
+
+    [[nodiscard]] bool joined() const { return joined_; }
+    [[nodiscard]] SetMask with_timers() const { return with_timers_; }
+    [[nodiscard]] SetMask with_watched_streams() const { return with_watched_; }
+    [[nodiscard]] bool has_mail_for(LaneIndex lane) const { return lane_mail_[lane].sets != 0; }
+    SetMask take_mail_for(LaneIndex lane) {
+        return has_mail_for(lane) ? lane_mail_[lane].sets.exchange(0) : 0;
+    }
+    SetMask take_mail_for_manager() { return manager_mail_.exchange(0); }
+
+    std::atomic<std::size_t>& active_flows() { return active_flows_; }
+    /// The manager clears it when it stops dividing shares, and then looks at active_flows() again.
+    std::atomic<bool>& manager_is_dividing() { return manager_is_dividing_; }
+
+    /// With all sets held. The trunk, which is in the first set, owns its fan from now on.
+    void adopt_fan(StreamEntry& trunk, std::unique_ptr<FanHooks> fan);
+
+    [[nodiscard]] LockUsage lock_usage();
+
+private:
+    friend class StreamSet;
+
+    struct alignas(ipc::cache_line_bytes) MailFlags {
+        std::atomic<SetMask> sets = 0;
+    };
+
+    /// What workers read without the set's lock. True if it has watched streams.
+    bool publish(StreamSet& set);
+    void carry_out(Effects& effects);
+    [[nodiscard]] StreamSet* heir_of(StreamHandle stream);
+    void set_heir(StreamHandle stream, StreamSet* heir);
+
+    Surroundings& surroundings_;
+    WorkerWaker& workers_;
+    std::vector<MailFlags> lane_mail_;
+    std::atomic<bool> joined_ = false;
+    std::atomic<SetMask> with_timers_ = 0;
+    std::atomic<SetMask> with_watched_ = 0;
+    std::atomic<Instant> recent_time_{};
+    std::atomic<SetMask> manager_mail_ = 0;
+    std::atomic<std::size_t> active_flows_ = 0;
+    std::atomic<bool> manager_is_dividing_ = false;
+    std::size_t fans_ = 0;  ///< Under the first set's lock.
+
+    /// A handle names the set that its stream began in. These have moved on, once their host was found.
+    std::mutex heirs_mutex_;
+    std::unordered_map<StreamHandle, StreamSet*> heirs_;
+
+    std::deque<StreamSet> sets_;
+};
+
+}  // namespace braid::engine

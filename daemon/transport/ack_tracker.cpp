@@ -1,0 +1,42 @@
+#include "daemon/transport/ack_tracker.hpp"
+
+namespace braid::transport {
+namespace {
+
+constexpr std::size_t most_unacknowledged = 64;
+
+}  // namespace
+
+bool AckTracker::add(PacketNumber number, Urgency urgency, bool congestion_marked, Instant now) {
+    const bool in_order = number == newest_ + 1;
+    if (!in_order && (number < oldest_known_ || received_.contains(number.value))) return false;
+    received_.insert({number.value, number.value + 1});
+    // Lost numbers are never sent again, so their holes have to be forgotten.
+    if (received_.ranges().size() > wire::AckFrame::max_ranges) {
+        oldest_known_ = {received_.ranges().front().end};
+        received_.erase({0, oldest_known_.value});
+    }
+    if (number >= newest_) {
+        newest_ = number;
+        newest_at_ = now;
+    }
+    if (congestion_marked) ++congestion_marks_;
+    if (urgency == Urgency::none) return true;
+
+    const bool at_once = urgency == Urgency::now || !in_order || ++unacknowledged_ >= most_unacknowledged;
+    ack_due_at_ = std::min(ack_due_at_, at_once ? now : now + max_ack_delay);
+    return true;
+}
+
+wire::AckFrame AckTracker::take_ack(Instant now) {
+    ack_due_at_ = never;
+    unacknowledged_ = 0;
+    wire::AckFrame ack{.arrived_at = newest_at_,
+                       .delay = now - newest_at_,
+                       .congestion_marks = congestion_marks_,
+                       .range_count = received_.ranges().size()};
+    std::ranges::copy(received_.ranges(), ack.range_storage.begin());
+    return ack;
+}
+
+}  // namespace braid::transport

@@ -1,0 +1,97 @@
+#pragma once
+
+#include "daemon/worker/lane_receiver.hpp"
+
+namespace braid::engine {
+
+/// Housekeeping of the manager and of all lanes falls on one grid, so an idle host wakes once for all.
+inline constexpr Duration tick_interval = 100ms;
+
+constexpr Instant next_tick_after(Instant now) {
+    return now + tick_interval - now.time_since_epoch() % tick_interval;
+}
+
+/// A port's queue with its paths and timers. One worker owns it, so it needs no lock of its own.
+class Lane {
+public:
+    struct Setup {
+        LaneIndex index;
+        bool keyed;  ///< The loopback lane never is.
+        bool loopback;
+        Port& port;
+        LaneChannel& channel;
+        StreamSets& sets;
+        Surroundings& surroundings;
+    };
+
+    Lane(const Setup& setup, const MakeLaneMulticast& make_multicast, Instant now);
+
+    /// Receives a burst, fires timers, and claims the ring ranges that this step will write and read.
+    void claim(Instant now, ReadClock read_clock = nullptr);
+    /// Copies and sends with no set held, then commits. True if a packet came or went.
+    bool commit();
+
+    [[nodiscard]] bool has_mail() const { return sets_.has_mail_for(index_) || channel_.has_orders; }
+    /// When there is next something to do, short of a datagram or mail.
+    [[nodiscard]] Instant next_timer() const;
+
+    /// Whether the last data to come or go had more right behind it.
+    [[nodiscard]] bool in_bulk(Instant now) const {
+        return now < std::max(bulk_until_, receiver_.bulk_until());
+    }
+
+private:
+    using Access = StreamSets::Access;
+
+    [[nodiscard]] bool waits_for_port() const { return greetings_wait_ || !awaiting_port_.empty(); }
+    void refresh(Instant now);
+    void follow_orders(Instant now);
+    void pass_on_leaps(Instant now);
+    void find_room(Instant now);
+    void read_mail(Access& access);
+    void follow(const std::shared_ptr<Association>& association);
+    void update_route(const std::shared_ptr<Association>& association, SharedPath& shared);
+    void remove_route(RouteKey key);
+    void add_greetings();
+    /// These two need the route's set held.
+    void advance(Route& route, bool caught_up, Instant now);
+    void prepare(Route& route, Instant now);
+    void plan_burst(Access& access, Instant now);
+    void give_turn(Access& access, Route& route, Instant now);
+    void end_turns(Access& access, Route& route, Instant now);
+    void say_goodbye();
+
+    LaneIndex index_;
+    bool keyed_;
+    bool loopback_;
+    Port& port_;
+    LaneChannel& channel_;
+    StreamSets& sets_;
+    Surroundings& surroundings_;
+    Effects effects_;
+
+    PortState state_;
+    PortCounters counters_;
+    Instant latest_{};  ///< A new holder may have read the clock before the old one last did.
+    Instant next_refresh_{};
+
+    Routes routes_;
+    sched::PortGrants inward_grants_;
+    sched::PortGrants outward_shares_;
+    Queue<Route*> awaiting_port_;
+    Duration port_backoff_{};
+    Instant port_retry_at_{};
+    unsigned full_bursts_ = 0;
+    bool moved_ = false;
+    Instant bulk_until_{};
+
+    bool stopped_ = false;
+    bool greetings_wait_ = false;
+    std::vector<wire::OutgoingGreeting> greetings_;
+    TxBatch tx_;
+    std::unique_ptr<LaneMulticast> multicast_;
+    LaneMulticast::Backlog multicast_backlog_;
+    LaneReceiver receiver_;
+};
+
+}  // namespace braid::engine

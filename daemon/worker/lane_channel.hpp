@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <mutex>
+#include <utility>
+
+#include "daemon/wire/sealed_greeting.hpp"
+#include "daemon/worker/packet_queue.hpp"
+
+namespace braid::engine {
+
+/// All that passes between one lane and the manager, but for what belongs to an association. Neither waits
+/// for the other: the mutex covers only the moving of a few values, and a step with no news does not take it.
+class LaneChannel {
+public:
+    // From the lane. It then has the manager woken.
+    PacketQueue unknown_packets;  ///< Greetings, and frames that came by no path that the lane has.
+
+    void post_state(const PortState& state) {
+        const std::lock_guard lock(mutex_);
+        new_state_ = state;
+    }
+
+    std::optional<PortState> take_state() {
+        const std::lock_guard lock(mutex_);
+        return std::exchange(new_state_, std::nullopt);
+    }
+
+    void publish(const PortCounters& counters) {
+        for (std::size_t index = 0; index < counter_fields.size(); ++index)
+            counters_[index].store(counters.*counter_fields[index], std::memory_order_relaxed);
+    }
+
+    [[nodiscard]] PortCounters counters() const {
+        PortCounters counters;
+        for (std::size_t index = 0; index < counter_fields.size(); ++index)
+            counters.*counter_fields[index] = counters_[index].load(std::memory_order_relaxed);
+        return counters;
+    }
+
+    // From the manager. It then raises `has_orders`, and has the lane's worker woken.
+    std::atomic<bool> has_orders = false;
+    std::atomic<bool> stopped = false;
+    std::atomic<Rate> speed{};     ///< The lane's part of its port's.
+    PacketQueue admitted_packets;  ///< Unknown ones that proved genuine. Their paths are in the lane's mail.
+
+    void post_greeting(wire::OutgoingGreeting greeting) {
+        const std::lock_guard lock(mutex_);
+        if (greetings_.size() < most_greetings_waiting) greetings_.push_back(std::move(greeting));
+    }
+
+    /// Appends up to `most`. True if some are left.
+    bool take_greetings(std::size_t most, std::vector<wire::OutgoingGreeting>& taken) {
+        const std::lock_guard lock(mutex_);
+        for (; most > 0 && !greetings_.empty(); --most, greetings_.pop_front())
+            taken.push_back(std::move(greetings_.front()));
+        return !greetings_.empty();
+    }
+
+private:
+    static constexpr std::size_t most_greetings_waiting = 8192;
+    static constexpr std::array counter_fields{&PortCounters::tx_bytes,   &PortCounters::rx_bytes,
+                                               &PortCounters::tx_packets, &PortCounters::rx_packets,
+                                               &PortCounters::rx_corrupt, &PortCounters::rx_ignored};
+
+    std::mutex mutex_;
+    std::optional<PortState> new_state_;
+    std::deque<wire::OutgoingGreeting> greetings_;
+    std::array<std::atomic<std::uint64_t>, counter_fields.size()> counters_{};
+};
+
+}  // namespace braid::engine

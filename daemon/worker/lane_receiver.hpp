@@ -1,0 +1,67 @@
+#pragma once
+
+#include "daemon/worker/lane_channel.hpp"
+#include "daemon/worker/lane_multicast.hpp"
+#include "daemon/worker/rx_batch.hpp"
+
+namespace braid::engine {
+
+/// How long after a packet with more behind it the lane counts as being in a bulk transfer.
+inline constexpr Duration bulk_memory = 500us;
+
+/// Checks a lane's packets and takes them into their paths, with no lock. What it cannot place goes to the
+/// manager, so a stranger costs a worker one copy.
+class LaneReceiver {
+public:
+    struct Parts {
+        LaneIndex index;
+        bool keyed;
+        Routes& routes;
+        sched::PortGrants& grants;
+        PortCounters& counters;
+        LaneChannel& channel;
+        LaneMulticast& multicast;
+    };
+
+    explicit LaneReceiver(const Parts& lane) : lane_(lane) {}
+
+    /// Takes the packets that the manager has given back, for the next receive(). If there are any, the lane
+    /// must read its mail first, which has their paths.
+    bool fetch_admitted();
+    /// The datagrams must last until their payloads are placed.
+    void receive(std::span<const Datagram> burst, Instant now);
+    /// False if the path has seen that number.
+    bool deliver(Route& route, PacketNumber number, const wire::Frames& frames, const Datagram& datagram,
+                 Instant now);
+
+    /// Claims room for the payloads, and then applies the frames that are about streams.
+    void claim(StreamSets::Access& access);
+    RxBatch& batch() { return batch_; }
+
+    /// Whether the manager has been left a packet since the last call.
+    bool take_manager_wanted() { return std::exchange(manager_wanted_, false); }
+    [[nodiscard]] Instant bulk_until() const { return bulk_until_; }
+
+private:
+    struct ControlFrame {
+        Route* route = nullptr;
+        std::optional<wire::StreamFrame> stream;  ///< Empty: goodbye.
+    };
+
+    Fate take_in(const Datagram& datagram, bool admitted, Instant now);
+    Fate take_in_frames(Route& route, const wire::Packet& packet, const Datagram& datagram, Instant now);
+    Fate pass_on(const Datagram& datagram, std::size_t queue_limit);
+
+    Parts lane_;
+    std::vector<std::vector<std::byte>> admitted_bytes_;
+    std::vector<Datagram> admitted_;
+    std::vector<std::byte> decrypted_;  ///< The bodies of one burst.
+    std::span<std::byte> room_;         ///< What is left of that.
+    wire::Frames frames_;
+    std::vector<ControlFrame> control_frames_;
+    RxBatch batch_;
+    bool manager_wanted_ = false;
+    Instant bulk_until_{};
+};
+
+}  // namespace braid::engine

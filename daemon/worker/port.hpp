@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "base/address.hpp"
+#include "base/rate.hpp"
+
+namespace braid::engine {
+
+/// The UDP port of a NIC's first lane, as source and as destination. Its further lanes have the next ones.
+inline constexpr std::uint16_t udp_port = 27243;
+inline constexpr std::size_t max_queues = 8;
+
+/// The most datagrams that a port receives or sends at once.
+inline constexpr std::size_t max_burst = 64;
+
+/// The most multicast groups that a lane is asked to hear at once.
+inline constexpr std::size_t max_groups = 64;
+
+struct Datagram {
+    std::span<const std::byte> payload;
+    Neighbour source;
+    bool congestion_marked = false;  ///< ECN's "congestion experienced".
+};
+
+struct PortState {
+    std::string device;
+    std::string driver;
+    bool up = false;
+    std::string down_reason;
+    Ipv4Address address;
+    std::size_t mtu = 1500;
+    Rate link_speed;         ///< The whole device's, as it reports it: a first guess. Zero if unknown.
+    std::uint8_t queue = 0;  ///< A device's lanes are given to the engine together, in this order.
+
+    bool operator==(const PortState&) const = default;
+};
+
+struct PortCounters {
+    Bytes tx_bytes = 0;  ///< UDP payload, Braid's own headers included.
+    Bytes rx_bytes = 0;
+    std::uint64_t tx_packets = 0;
+    std::uint64_t rx_packets = 0;
+    std::uint64_t rx_corrupt = 0;  ///< Failed the checksum or, with a key, the tag.
+    std::uint64_t rx_ignored = 0;  ///< Malformed, repeated, of no known association, or without our key.
+
+    PortCounters& operator+=(const PortCounters& other) {
+        tx_bytes += other.tx_bytes;
+        rx_bytes += other.rx_bytes;
+        tx_packets += other.tx_packets;
+        rx_packets += other.rx_packets;
+        rx_corrupt += other.rx_corrupt;
+        rx_ignored += other.rx_ignored;
+        return *this;
+    }
+};
+
+/// One lane of a NIC, as a carrier of UDP datagrams. One thread at a time calls it, and no call blocks.
+class Port {
+public:
+    virtual ~Port() = default;
+
+    /// Housekeeping, about ten times a second: reads the link's state, and retries a port that is down.
+    virtual PortState refresh(Instant now) = 0;
+
+    /// From now on, receive() also gives what is sent to these multicast groups at this lane's UDP port, and
+    /// the switches are told by IGMP. The set outlasts the port's going down. A join that fails is no error:
+    /// the sender finds that it is not heard.
+    virtual void set_groups(std::span<const Ipv4Address> /*groups*/) {}
+
+    /// The datagrams that have arrived for us: up to `max_burst`, or more where the device has joined them.
+    /// They stay valid until the next receive() or refresh(). Empty only if nothing more is waiting.
+    virtual std::span<const Datagram> receive() = 0;
+
+    /// Whether the last receive() passed datagrams on to the port's other lanes. That is work too.
+    [[nodiscard]] virtual bool relayed() const { return false; }
+
+    /// How many datagrams append() will now take, up to `max_burst`. Zero while the device's queue is
+    /// full. Asked only when there is something to send.
+    virtual std::size_t room() = 0;
+
+    /// Adds a datagram of `size` bytes to the next flush(), and returns its payload for the caller to fill.
+    /// Consecutive datagrams of one size to one neighbour may leave in one call. It may be a group.
+    virtual std::span<std::byte> append(const Neighbour& to, std::size_t size) = 0;
+
+    /// Sends what was appended. What the device refuses is lost, as it could be on the wire.
+    virtual void flush() = 0;
+};
+
+}  // namespace braid::engine

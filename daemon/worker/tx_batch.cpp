@@ -1,0 +1,237 @@
+#include "daemon/worker/tx_batch.hpp"
+
+#include "daemon/worker/prefetch.hpp"
+#include "ipc/messages.hpp"
+
+namespace braid::engine {
+namespace {
+
+using transport::SentFrame;
+
+lb::PathEstimate estimate_of(const transport::PathReport& path, Instant now) {
+    return {.rate = path.rate,
+            .queue_delay = std::max(path.free_at, now) - now,
+            .one_way_delay = path.base_round_trip / 2,
+            .packet_payload = path.packet_payload};
+}
+
+std::span<std::byte> append(Port& port, const Neighbour& to, std::size_t size, PortCounters& counters) {
+    ++counters.tx_packets;
+    counters.tx_bytes += size;
+    return port.append(to, size);
+}
+
+std::size_t envelope_bytes(const Addressing& addressing) {
+    return addressing.cipher ? wire::sealed_envelope_bytes : wire::envelope_bytes;
+}
+
+void send_greeting(Port& port, const wire::OutgoingGreeting& greeting, PortCounters& counters) {
+    const auto datagram = append(port, greeting.to, wire::envelope_bytes + greeting.body.size(), counters);
+    std::ranges::copy(greeting.body, wire::body_of(datagram).begin());
+    wire::seal(greeting.header, datagram);
+}
+
+}  // namespace
+
+TxBatch::Packet& TxBatch::add_packet(const Route& route) {
+    assert(room_ > 0);
+    --room_;
+    Packet& packet = packets_.emplace_back();
+    packet.addressing = route.addressing;
+    return packet;
+}
+
+void TxBatch::add_greeting(wire::OutgoingGreeting greeting) {
+    assert(room_ > 0);
+    --room_;
+    greetings_.push_back(std::move(greeting));
+}
+
+void TxBatch::add_signals(Route& route, const wire::GrantFrame& grant, Instant now) {
+    while (room_ > 0 && route.path.has_signal(now)) {
+        Packet& packet = add_packet(route);
+        packet.addressing.header.number = route.path.send_signal(packet.frames, grant, now);
+    }
+}
+
+void TxBatch::add_goodbye(Route& route) {
+    Packet& packet = add_packet(route);
+    packet.frames.goodbye = true;
+    packet.addressing.header.number = route.path.send_unreliably(route.path.size_with(packet.frames));
+}
+
+wire::Frames& TxBatch::add_multicast(Addressing addressing, FanId fan,
+                                     std::span<const wire::Seat::Encoded> seats) {
+    assert(room_ > 0 && multicasts_.size() < max_burst && seats.size() <= ipc::max_fan_branches);
+    --room_;
+    // Earlier packets point into it, so it must never move.
+    seats_.reserve(max_burst * ipc::max_fan_branches);
+    seats_.insert(seats_.end(), seats.begin(), seats.end());
+    Packet& packet = multicasts_.emplace_back();
+    packet.addressing = std::move(addressing);
+    packet.frames.audience = {fan, std::as_bytes(std::span(seats_).last(seats.size()))};
+    return packet.frames;
+}
+
+TxBatch::Turn TxBatch::take_turn(Route& route, sched::PortGrants& shares, Instant now) {
+    Association& association = *route.association;
+    transport::Path& path = route.path;
+    const std::size_t first = runs_.size();
+    if (path.usable() && (association.news.any() || association.has_data(now))) {
+        estimate_others(route, now);
+        const bool quick = lb::among_quickest(estimate_of(path.report(), now), others_);
+        if (quick) add_news(route, now);
+        while ((quick && add_lost(route, now)) || add_fresh(route, now)) {
+        }
+    }
+
+    const Turn turn = why_stop(route, now);
+    const bool backlogged = turn == Turn::held_back || turn == Turn::port_full;
+    path.end_turn(backlogged, turn == Turn::held_back, now);
+
+    for (Run& run : std::span(runs_).subspan(first)) {
+        run.data.backlogged = backlogged;
+        run.data.congested = path.congested();
+        run.data.ends_burst = &run == &runs_.back();
+        const Bytes payload = run.data.payload.size();
+        shares.on_data(route.outward, payload + path.data_overhead_bytes() * path.packets_for(payload),
+                       backlogged, path.congested(), now);
+    }
+    return turn;
+}
+
+TxBatch::Turn TxBatch::why_stop(const Route& route, Instant now) const {
+    Association& association = *route.association;
+    if (!route.path.usable()) return Turn::nothing_left;
+    const bool has_data = association.has_data(now);
+    if (has_data && route.path.packets_allowed(now) == 0) return Turn::held_back;
+    if (has_data || association.news.any()) return room_ == 0 ? Turn::port_full : Turn::left_to_others;
+    return association.flows_with_fresh.empty() ? Turn::nothing_left : Turn::capped;
+}
+
+void TxBatch::estimate_others(const Route& route, Instant now) {
+    others_.clear();
+    for (const SharedPath* other : route.association->chosen) {
+        if (other != route.shared && other->report.usable && !other->blocked)
+            others_.push_back(estimate_of(other->report, now));
+    }
+}
+
+void TxBatch::add_news(Route& route, Instant now) {
+    auto& news = route.association->news;
+    while (room_ > 0 && route.path.window_open(now) && news.any()) {
+        StreamEntry& entry = news.take();
+        Packet& packet = add_packet(route);
+        const std::uint64_t revision = entry.stream.announce(packet.frames.stream.emplace(
+            wire::StreamFrame{.stream = entry.id,
+                              .terms = FlowTable::terms_for(entry),
+                              .coflow = entry.our_coflow,
+                              .fan = entry.fan ? entry.fan_notice : std::nullopt}));
+        packet.addressing.header.number = route.path.send(
+            {.kind = SentFrame::Kind::stream_state, .stream = entry.id, .range = {revision, revision}},
+            route.path.size_with(packet.frames), now);
+    }
+}
+
+bool TxBatch::add_lost(Route& route, Instant now) {
+    Association& association = *route.association;
+    if (!association.lost.any()) return false;
+    const std::size_t allowed = std::min(room_, route.path.packets_allowed(now));
+    if (allowed == 0) return false;
+    StreamEntry& entry = association.lost.take();
+    const Range range = entry.stream.claim_lost(allowed * route.path.packet_payload());
+    association.lost.offer(entry);
+    association.resent_bytes += range.size();
+    add_data(route, entry, range, true, now);
+    return true;
+}
+
+bool TxBatch::add_fresh(Route& route, Instant now) {
+    Association& association = *route.association;
+    const Bytes sendable = association.sendable(now);
+    if (room_ == 0 || sendable == 0) return false;
+    const std::size_t packets =
+        lb::packets_worth_taking(estimate_of(route.path.report(), now), others_, sendable,
+                                 std::min(room_, route.path.packets_allowed(now)));
+    if (packets == 0) return false;
+    const auto [entry, range] =
+        association.claim_fresh(packets * route.path.packet_payload(), route.path.granted(), now);
+    association.set.count_sent(*entry, range.size());
+    add_data(route, *entry, range, false, now);
+    return true;
+}
+
+void TxBatch::add_data(Route& route, StreamEntry& entry, Range range, bool was_lost, Instant now) {
+    claims_.push_back({&entry, was_lost});
+    if (range.empty()) return;
+    assert(room_ >= route.path.packets_for(range.size()));
+    room_ -= route.path.packets_for(range.size());
+    runs_.push_back({.addressing = route.addressing,
+                     .data = {.stream = entry.id,
+                              .offset = {range.begin},
+                              .payload = {entry.stream.memory().send.at(range.begin), range.size()},
+                              .push = range.end == entry.stream.written()},
+                     .packet_payload = route.path.packet_payload()});
+    runs_.back().addressing.header.number = route.path.send_data(entry.id, range, now);
+}
+
+void TxBatch::send_packet(Port& port, const Packet& packet, PortCounters& counters) {
+    const auto& [to, header, cipher] = packet.addressing;
+    const auto datagram =
+        append(port, to, envelope_bytes(packet.addressing) + wire::size_of(packet.frames), counters);
+    if (cipher) {
+        cipher->seal(header, packet.frames, datagram);
+    } else {
+        wire::write(packet.frames, wire::body_of(datagram));
+        wire::seal(header, datagram);
+    }
+}
+
+void TxBatch::send_run(Port& port, const Run& run, PortCounters& counters) {
+    const std::size_t overhead = envelope_bytes(run.addressing) + wire::data_heading_bytes;
+    wire::Header header = run.addressing.header;
+    wire::DataFrame frame = run.data;
+    for (std::span<const std::byte> rest = run.data.payload; !rest.empty(); ++header.number.value) {
+        frame.payload = rest.first(std::min(rest.size(), run.packet_payload));
+        rest = rest.subspan(frame.payload.size());
+        frame.push = run.data.push && rest.empty();
+        frame.ends_burst = run.data.ends_burst && rest.empty();
+        prefetch(rest.first(std::min(rest.size(), run.packet_payload)));
+
+        const auto datagram = append(port, run.addressing.to, overhead + frame.payload.size(), counters);
+        if (run.addressing.cipher) {
+            run.addressing.cipher->seal(header, frame, datagram);
+        } else {
+            wire::write_data_packet(header, frame, datagram);
+        }
+        frame.offset.value += frame.payload.size();
+    }
+}
+
+bool TxBatch::send(Port* port, PortCounters& counters) {
+    if (greetings_.empty() && packets_.empty() && runs_.empty() && multicasts_.empty()) return false;
+    if (port) {
+        for (const auto& greeting : greetings_) send_greeting(*port, greeting, counters);
+        for (const Packet& packet : packets_) send_packet(*port, packet, counters);
+        for (const Run& run : runs_) send_run(*port, run, counters);
+        for (const Packet& packet : multicasts_) send_packet(*port, packet, counters);
+        port->flush();
+    }
+    greetings_.clear();
+    packets_.clear();
+    runs_.clear();
+    multicasts_.clear();
+    seats_.clear();
+    return true;
+}
+
+void TxBatch::commit(StreamSets::Access& access) {
+    for (const auto [entry, was_lost] : claims_) {
+        access.to(*entry->set);
+        entry->stream.commit_departure(was_lost);
+        StreamSet::touch(*entry);
+    }
+    claims_.clear();
+}
+
+}  // namespace braid::engine

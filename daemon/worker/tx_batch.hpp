@@ -1,0 +1,80 @@
+#pragma once
+
+#include "daemon/streams/stream_sets.hpp"
+#include "daemon/worker/port.hpp"
+#include "daemon/worker/routes.hpp"
+#include "lb/striping.hpp"
+
+namespace braid::engine {
+
+/// One burst on its way out: planned with sets held, built and sent with none, then committed.
+class TxBatch {
+public:
+    /// Why a path's turn to send ended.
+    enum class Turn : std::uint8_t {
+        nothing_left,
+        left_to_others,  ///< They will land the rest sooner.
+        held_back,       ///< By its pace or its window.
+        port_full,
+        capped,  ///< What is left must wait for its application's cap.
+    };
+
+    struct Packet {
+        Addressing addressing;
+        wire::Frames frames;
+    };
+
+    void set_room(std::size_t room) { room_ = room; }
+    [[nodiscard]] std::size_t room() const { return room_; }
+
+    // Each of these needs room to do anything. A turn needs the route's set held.
+    void add_greeting(wire::OutgoingGreeting greeting);
+    void add_signals(Route& route, const wire::GrantFrame& grant, Instant now);
+    void add_goodbye(Route& route);
+    Turn take_turn(Route& route, sched::PortGrants& shares, Instant now);
+    /// After all turns. Returns the frames, which have only the audience so far.
+    wire::Frames& add_multicast(Addressing addressing, FanId fan, std::span<const wire::Seat::Encoded> seats);
+    /// For a fresh range of the stream that a multicast reads.
+    void add_claim(StreamEntry& entry) { claims_.push_back({&entry, false}); }
+    std::span<Packet> multicasts() { return multicasts_; }
+
+    /// True if there was anything. With no port, it is all lost.
+    bool send(Port* port, PortCounters& counters);
+
+    void commit(StreamSets::Access& access);
+
+private:
+    /// Consecutive bytes of one stream, in packets with consecutive numbers.
+    struct Run {
+        Addressing addressing;
+        wire::DataFrame data;  ///< `push` and `ends_burst` are the last packet's.
+        std::size_t packet_payload = 0;
+    };
+
+    struct Claim {
+        StreamEntry* entry;
+        bool was_lost;
+    };
+
+    static void send_packet(Port& port, const Packet& packet, PortCounters& counters);
+    static void send_run(Port& port, const Run& run, PortCounters& counters);
+
+    Packet& add_packet(const Route& route);
+    [[nodiscard]] Turn why_stop(const Route& route, Instant now) const;
+    void estimate_others(const Route& route, Instant now);
+    void add_news(Route& route, Instant now);
+    bool add_lost(Route& route, Instant now);
+    bool add_fresh(Route& route, Instant now);
+    void add_data(Route& route, StreamEntry& entry, Range range, bool was_lost, Instant now);
+
+    std::size_t room_ = 0;
+    std::vector<Packet> packets_;
+    std::vector<Run> runs_;           ///< They leave after those, as they were numbered,
+    std::vector<Packet> multicasts_;  ///< and these last.
+    std::vector<wire::Seat::Encoded> seats_;
+    std::vector<wire::OutgoingGreeting> greetings_;
+    std::vector<Claim> claims_;
+    std::vector<lb::PathEstimate> others_;
+};
+
+}  // namespace braid::engine

@@ -1,0 +1,70 @@
+#include "daemon/worker/worker.hpp"
+
+#include "daemon/worker/lane.hpp"
+
+namespace braid::engine {
+
+Worker::Worker(WorkerPool& pool, StreamSets& sets, std::size_t index,
+               std::span<const std::unique_ptr<Lane>> all_lanes)
+    : pool_(pool), sets_(sets), index_(index), all_lanes_(all_lanes), clients_(sets) {}
+
+void Worker::check_in(Instant now) {
+    // A step that moved something is followed at once by the next, so the time between them was work.
+    const Duration since_last = now - std::exchange(step_began_at_, now);
+    pool_.check_in(index_, moved_ ? since_last : 0us, held_);
+    sets_.note_time(now);
+    moved_ = !held_.empty() && clients_.poll(effects_, now);
+}
+
+bool Worker::step(Instant now, ReadClock read_clock) {
+    check_in(now);
+    // Lane by lane, so that a burst is still in the cache when it is copied.
+    for (const LaneIndex lane : held_) {
+        all_lanes_[lane]->claim(now, read_clock);
+        if (!all_lanes_[lane]->commit()) continue;
+        moved_ = true;
+        if (read_clock) now = read_clock();
+    }
+    return moved_;
+}
+
+void Worker::claim(Instant now) {
+    check_in(now);
+    for (const LaneIndex lane : held_) all_lanes_[lane]->claim(now);
+}
+
+bool Worker::commit() {
+    for (const LaneIndex lane : held_) moved_ |= all_lanes_[lane]->commit();
+    return moved_;
+}
+
+bool Worker::in_bulk(Instant now) const {
+    return std::ranges::any_of(held_, [&](LaneIndex lane) { return all_lanes_[lane]->in_bulk(now); });
+}
+
+std::optional<Instant> Worker::prepare_to_sleep(Instant now) {
+    // Only an idle step shows that the ports are empty.
+    if (moved_ || next_timer() <= now) return std::nullopt;
+    pool_.set_asleep(index_, true);
+    // The last worker awake can no longer watch the clients for the others.
+    const bool last_awake = !held_.empty() && !pool_.any_awake();
+    if (has_mail() || (last_awake && !clients_.stop_all_watching(effects_, now))) {
+        pool_.set_asleep(index_, false);
+        return std::nullopt;
+    }
+    clients_.close();
+    return next_timer();
+}
+
+bool Worker::has_mail() const {
+    return pool_.must_check_in(index_) ||
+           std::ranges::any_of(held_, [&](LaneIndex lane) { return all_lanes_[lane]->has_mail(); });
+}
+
+Instant Worker::next_timer() const {
+    Instant due = held_.empty() ? never : clients_.next_timer();
+    for (const LaneIndex lane : held_) due = std::min(due, all_lanes_[lane]->next_timer());
+    return due;
+}
+
+}  // namespace braid::engine
