@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 #include <systemd/sd-daemon.h>
 
+#include "base/spin_wait.hpp"
 #include "cli/console.hpp"
 #include "cli/control_commands.hpp"
 #include "cli/tun/tunnel.hpp"
@@ -13,6 +14,21 @@ namespace braid::cli {
 namespace {
 
 constexpr std::chrono::milliseconds maintenance_interval{500};
+
+/// Tells small messages from a transfer, whose acknowledgements are small too.
+class MessageSense {
+public:
+    /// Whether an answer to these bytes is worth staying awake for.
+    bool expects_answer(std::size_t bytes, std::chrono::steady_clock::time_point now) {
+        if (bytes > largest_message) transfer_until_ = now + 20ms;
+        return bytes > 0 && now >= transfer_until_;
+    }
+
+private:
+    static constexpr std::size_t largest_message = std::size_t{32} * 1024;
+
+    std::chrono::steady_clock::time_point transfer_until_;
+};
 
 }  // namespace
 
@@ -28,10 +44,14 @@ void run_tun(std::span<const tun::InterfaceAddress> addresses) {
     complain(fmt::format("ready: {} has {}", tun::interface_name, addresses.front().to_string()));
     ::sd_notify(0, "READY=1");
 
+    MessageSense sense;
+    SpinPolicy spin_policy;
     while (!stopping) {
         const Clock::time_point due = Clock::now() + maintenance_interval;
         for (auto left = maintenance_interval; !stopping && left.count() > 0;) {
-            poller.dispatch(static_cast<int>(left.count()));
+            const bool awake = sense.expects_answer(tunnel.take_bytes_moved(), Clock::now());
+            if (!awake || !spin_until(spin_policy, [&] { return poller.dispatch(0); }))
+                poller.dispatch(static_cast<int>(left.count()));
             left = std::chrono::ceil<std::chrono::milliseconds>(due - Clock::now());
         }
         os::prove_on_host(run_dir());  // Again, since the directory above it may have been made only now.

@@ -14,6 +14,12 @@ constexpr auto answer_time = 2s;
 constexpr auto relaying_time = 30s;
 constexpr int messages_per_turn = 16;
 
+bool is_brief(const Operation& operation) {
+    if (const auto* send = std::get_if<Send>(&operation)) return send->work->brief();
+    if (const auto* receive = std::get_if<Receive>(&operation)) return receive->work->brief();
+    return std::get<Collective>(operation).work().brief();
+}
+
 }  // namespace
 
 Engine::Engine(Mesh mesh, Outlook& outlook) : context_(std::move(mesh), outlook) {}
@@ -21,6 +27,7 @@ Engine::Engine(Mesh mesh, Outlook& outlook) : context_(std::move(mesh), outlook)
 bool Engine::turn(std::deque<Operation> added, int doorbell) {
     try {
         for (Operation& operation : added) {
+            brief_ = is_brief(operation);
             if (auto* send = std::get_if<Send>(&operation)) transfers_.add(std::move(*send));
             if (auto* receive = std::get_if<Receive>(&operation)) transfers_.add(std::move(*receive));
             if (auto* collective = std::get_if<Collective>(&operation)) add(std::move(*collective));
@@ -56,7 +63,14 @@ bool Engine::wait(int doorbell, int timeout_ms) {
     gather_mesh_links();
     context_.fans.add_links_to(links_);
     if (context_.uplink.link) links_.push_back(&*context_.uplink.link);
-    return poll_links(links_, doorbell, timeout_ms, context_.fans.awaited_listener()).other_is_readable;
+    Polled polled;
+    const auto poll = [&](int limit_ms) {
+        polled = poll_links(links_, doorbell, limit_ms, context_.fans.awaited_listener());
+        return polled.any_is_ready;
+    };
+    if (timeout_ms == 0 || !brief_ || !(poll(0) || spin_until(spin_policy_, [&] { return poll(0); })))
+        poll(timeout_ms);
+    return polled.other_is_readable;
 }
 
 void Engine::gather_mesh_links() {

@@ -59,6 +59,8 @@ private:
         closing_;             ///< Ranks that relay for this one, and the collectives that they did.
     std::set<Rank> holding_;  ///< Ranks that this one relays for, and that have yet to release it.
     Clock::time_point next_check_;
+    bool brief_ = false;  ///< The last operation was, and so probably is the next.
+    SpinPolicy spin_policy_;
     aids::DaemonWatch daemon_watch_;
 };
 

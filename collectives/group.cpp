@@ -104,7 +104,10 @@ void Group::require_connected() const {
 }
 
 std::shared_ptr<Work> Group::begin(Request request) {
-    const auto work = std::make_shared<Work>();
+    std::size_t bytes = 0;
+    for (const auto input : request.inputs) bytes = std::max(bytes, input.size());
+    for (const auto output : request.outputs) bytes = std::max(bytes, output.size());
+    const auto work = std::make_shared<Work>(bytes);
     submit(Collective(std::move(request), Patience(timeout_), work), work);
     return work;
 }

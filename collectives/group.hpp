@@ -35,7 +35,7 @@ public:
     std::shared_ptr<Work> begin(Request request);
     template <class Byte>
     std::shared_ptr<Work> begin(std::span<Byte> data, Rank rank, std::uint64_t tag) {
-        const auto work = std::make_shared<Work>();
+        const auto work = std::make_shared<Work>(data.size());
         submit(Transfer<Byte>{data, rank, tag, Patience(timeout_), work}, work);
         return work;
     }

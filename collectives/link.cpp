@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/bytes.hpp"
+
 namespace braid::collectives {
 
 std::optional<Arrival> Link::peek() {
@@ -56,7 +58,7 @@ void Link::commit() {
 bool Link::try_send(Topic topic, std::span<const std::byte> head, std::span<const std::byte> rest) {
     const auto space = reserve(topic, head.size() + rest.size());
     if (!space) return false;
-    std::ranges::copy(rest, std::ranges::copy(head, space->begin()).out);
+    copy_bytes(rest, copy_bytes(head, *space));
     commit();
     return !refused_;
 }
@@ -77,11 +79,13 @@ Polled poll_links(std::span<Link* const> links, int other, int timeout_ms, int l
     for (const Link* link : links) polled.push_back(link->awaited());
     polled.push_back({.fd = listener, .events = POLLIN});
     polled.push_back({.fd = other, .events = POLLIN});
-    const bool failed = ::poll(polled.data(), polled.size(), timeout_ms) < 0;
+    const int ready = ::poll(polled.data(), polled.size(), timeout_ms);
+    const bool failed = ready < 0;
     if (failed && errno != EINTR) throw ipc::Failure::of_system_call("cannot wait for the other processes");
     for (std::size_t index = 0; index < links.size(); ++index) links[index]->on_polled(polled[index]);
     return {.other_is_readable = polled.back().revents != 0,
             .listener_is_readable = polled[links.size()].revents != 0,
+            .any_is_ready = ready > 0,
             .interrupted = failed};
 }
 

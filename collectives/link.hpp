@@ -127,6 +127,7 @@ private:
 struct Polled {
     bool other_is_readable = false;
     bool listener_is_readable = false;
+    bool any_is_ready = false;
     bool interrupted = false;  ///< By a signal.
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/bytes.hpp"
+
 namespace braid::collectives {
 namespace {
 
@@ -59,7 +61,7 @@ void Transfers::match(Receive receive, Rank rank, const Offer& offer, std::span<
     outboxes_[rank].post(Topic::accept, bytes_of(offer.id));
     outboxes_[rank].flush(mesh_.peers.at(rank).aside);
     if (offer.bytes <= most_bytes_with_offer) {
-        std::ranges::copy(data, receive.data.begin());
+        copy_bytes(data, receive.data);
         return receive.work->succeed(rank);
     }
     receive.rank = rank;
@@ -80,7 +82,7 @@ void Transfers::on_data(Rank rank, const Arrival& arrival) {
     std::deque<Receive>& receives = moving_[rank].receives;
     if (receives.empty() || arrival.body.size() > receives.front().data.size()) reject(rank);
     Receive& receive = receives.front();
-    std::ranges::copy(arrival.body, receive.data.begin());
+    copy_bytes(arrival.body, receive.data);
     receive.data = receive.data.subspan(arrival.body.size());
     if (receive.data.empty()) {
         receive.work->succeed(rank);

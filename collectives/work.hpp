@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "base/spin_wait.hpp"
 #include "collectives/plan/schedule.hpp"
 #include "ipc/failure.hpp"
 
@@ -20,16 +21,25 @@ enum class Progress : std::uint8_t { waiting, more_to_do, finished };
 /// How an operation ended. The group's thread ends it, once, and any thread may wait.
 class Work {
 public:
+    /// Up to this size an operation is a few round trips, and those who wait for it stay awake.
+    static constexpr std::size_t largest_brief_bytes = std::size_t{32} * 1024;
+
+    explicit Work(std::size_t bytes) : brief_(bytes <= largest_brief_bytes) {}
+
+    [[nodiscard]] bool brief() const { return brief_; }
+
     void succeed(Rank source = nobody) { end(std::nullopt, source); }
     /// Does nothing if it has ended.
     void fail(const ipc::Failure& failure) { end(failure, nobody); }
 
     /// False if it is still open by then. Throws the failure, if that is how it ended.
     bool wait(std::optional<std::chrono::milliseconds> limit) {
+        thread_local SpinPolicy spin_policy;
+        if (brief_ && limit != 0ms && !has_ended()) spin_until(spin_policy, [this] { return has_ended(); });
         std::unique_lock lock(mutex_);
-        const auto has_ended = [this] { return ended_; };
-        if (limit && !changed_.wait_for(lock, *limit, has_ended)) return false;
-        changed_.wait(lock, has_ended);
+        const auto ended = [this] { return ended_; };
+        if (limit && !changed_.wait_for(lock, *limit, ended)) return false;
+        changed_.wait(lock, ended);
         if (failure_) throw ipc::Failure(*failure_);
         return true;
     }
@@ -54,6 +64,7 @@ private:
         changed_.notify_all();
     }
 
+    bool brief_;
     mutable std::mutex mutex_;
     std::condition_variable changed_;
     bool ended_ = false;

@@ -10,7 +10,7 @@
 
 namespace braid::ipc {
 
-inline constexpr std::uint32_t abi_version = 2;
+inline constexpr std::uint32_t abi_version = 3;
 inline constexpr std::string_view socket_name = "client.sock";
 
 /// Whoever uses it can read and forge braid0's packets, so only root and the daemon's own user may.

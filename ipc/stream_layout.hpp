@@ -40,7 +40,7 @@ private:
     alignas(cache_line_bytes) std::atomic<std::uint64_t> wake_beyond_{nobody};
 };
 
-/// One direction. Byte n of the stream lies at n modulo the ring's size.
+/// One direction. Window::shift says where its bytes lie.
 struct RingCursors {
     Cursor written;
     Cursor consumed;
@@ -61,6 +61,9 @@ struct Window {
     alignas(cache_line_bytes) std::atomic<std::uint64_t> limit{whole_ring};
     /// Daemon. The latest `hold` that the user's share had no room for.
     std::atomic<std::uint32_t> refused_hold{0};
+    /// Daemon. Byte n of the stream lies at n + `shift`, modulo the ring's size. It changes only while the
+    /// ring is empty and unclaimed, so read it after the position or the limit that says otherwise.
+    std::atomic<std::uint32_t> shift{0};
 
     /// Client. It cannot go on until the ring reaches this position. It rings if that is beyond `limit`.
     alignas(cache_line_bytes) std::atomic<std::uint64_t> needed{0};
@@ -139,6 +142,8 @@ struct StreamHeader {
     std::atomic<std::uint32_t> fan_copies{0};
     /// The other end's Request::protocol. Stored before the flag `open`.
     std::atomic<std::uint64_t> peer_protocol{0};
+    /// A hint that the last bytes to arrive were no small message, so the reader need not stay awake.
+    std::atomic<std::uint32_t> receiving_bulk{0};
 
     alignas(cache_line_bytes) CoflowTags coflows;
     CompressionCounts compression;

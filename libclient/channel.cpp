@@ -40,13 +40,13 @@ int Channel::hold_ring(ipc::Window& window, std::atomic<Hold>& held, Hold hold) 
         (window.hold.load() | ipc::Window::pinned) + 1 + (hold == Hold::pinned ? ipc::Window::pinned : 0);
     window.hold.store(request);
 
-    const auto give_up = Patience::Clock::now() + DaemonConnection::answer_timeout;
+    const auto give_up = Deadline::Clock::now() + DaemonConnection::answer_timeout;
     for (bool rang = false;; rang = true) {
         const bool whole = window.limit.load() == ipc::Window::whole_ring;
         if (window.refused_hold.load() == request) return EDQUOT;
         // The daemon has done with the rings of a stream that has failed.
         if (whole || error() != ipc::StreamError::none) break;
-        if (Patience::Clock::now() >= give_up) return ETIMEDOUT;
+        if (Deadline::Clock::now() >= give_up) return ETIMEDOUT;
         rang ? check_daemon() : ring();
         std::this_thread::sleep_for(look_every);
     }
@@ -70,7 +70,8 @@ void Channel::start_mirroring() {
 std::span<const std::byte> Channel::arrived() const {
     const std::uint64_t consumed = header_.receive.consumed.position();
     const std::uint64_t size = header_.receive.written.position() - consumed;
-    return {mapping_->receive_ring() + (consumed & (rings().receive - 1)), size};
+    const std::uint64_t place = consumed + header_.receive_window.shift.load();
+    return {mapping_->receive_ring() + (place & (rings().receive - 1)), size};
 }
 
 bool Channel::can_read(std::size_t bytes) const {
@@ -78,14 +79,16 @@ bool Channel::can_read(std::size_t bytes) const {
            error() != ipc::StreamError::none;
 }
 
-WaitResult Channel::await_data(std::size_t bytes, Patience& patience) {
+WaitResult Channel::await_data(std::size_t bytes, Deadline& deadline) {
+    const auto ready = [&] { return can_read(bytes); };
+    if (!ready() && header_.receiving_bulk.load() == 0) deadline.spin_until(ready);
     while (!can_read(bytes)) {
         ask_for_window(header_.receive_window, header_.receive.consumed.position(), bytes);
-        if (patience.may_block() || mirroring_) arm_reader(bytes);
-        if (!patience.may_block()) check_daemon();
+        if (deadline.may_block() || mirroring_) arm_reader(bytes);
+        if (!deadline.may_block()) check_daemon();
         if (can_read(bytes)) break;
-        if (!patience.may_block()) return WaitResult::would_block;
-        const WaitResult result = patience.until_readable(socket_.get());
+        if (!deadline.may_block()) return WaitResult::would_block;
+        const WaitResult result = deadline.until_readable(socket_.get());
         if (result != WaitResult::ready) return result;
     }
     return WaitResult::ready;
@@ -126,7 +129,8 @@ void Channel::arm_reader(std::size_t bytes) {
 std::span<std::byte> Channel::room() const {
     const std::uint64_t written = filled();
     const std::uint64_t size = claim_.end() - std::min(written, claim_.end());
-    return {mapping_->send_ring() + (written & (rings().send - 1)),
+    const std::uint64_t place = written + header_.send_window.shift.load();
+    return {mapping_->send_ring() + (place & (rings().send - 1)),
             std::min<std::uint64_t>(size, rings().send)};
 }
 
@@ -147,11 +151,11 @@ bool Channel::can_write(std::size_t bytes) const {
     return (has(ipc::daemon_flag::open) && claim_.reach() >= filled() + bytes) || sending_over();
 }
 
-WaitResult Channel::await_room(std::size_t bytes, std::size_t worth_waking, Patience& patience) {
+WaitResult Channel::await_room(std::size_t bytes, std::size_t worth_waking, Deadline& deadline) {
     // Room that can_write() sees may be gone by the time that it is claimed.
     while (!can_write(bytes) || !(sending_over() || claim_.extend_to(filled() + bytes))) {
         ask_for_window(header_.send_window, filled(), bytes);
-        if (patience.may_block()) {
+        if (deadline.may_block()) {
             arm_writer(worth_waking);
         } else if (mirroring_) {
             arm_writer(std::max(bytes, ample_room()));
@@ -159,8 +163,8 @@ WaitResult Channel::await_room(std::size_t bytes, std::size_t worth_waking, Pati
             check_daemon();
         }
         if (can_write(bytes)) continue;
-        if (!patience.may_block()) return WaitResult::would_block;
-        const WaitResult result = patience.until_writable(socket_.get());
+        if (!deadline.may_block()) return WaitResult::would_block;
+        const WaitResult result = deadline.until_writable(socket_.get());
         if (result != WaitResult::ready) return result;
     }
     return WaitResult::ready;

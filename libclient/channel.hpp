@@ -57,7 +57,7 @@ public:
     // The receiving thread.
     [[nodiscard]] std::span<const std::byte> arrived() const;
     /// `ready` means that `bytes` have arrived, or that no more will.
-    WaitResult await_data(std::size_t bytes, Patience& patience);
+    WaitResult await_data(std::size_t bytes, Deadline& deadline);
     /// Whether `bytes` have arrived. If not, the descriptor waits for them; without one, this costs no system
     /// call.
     bool expect_data(std::size_t bytes);
@@ -74,7 +74,7 @@ public:
     [[nodiscard]] bool sending_over() const;
     /// `ready` means that the stream is open with room for `bytes`, or that sending is over. If it has to
     /// sleep, it sleeps until there is room for `worth_waking`.
-    WaitResult await_room(std::size_t bytes, std::size_t worth_waking, Patience& patience);
+    WaitResult await_room(std::size_t bytes, std::size_t worth_waking, Deadline& deadline);
     /// Takes bytes out of the room, to be published with the next ones. That saves a packet and a wake-up.
     void hold(std::size_t bytes) { held_bytes_ += bytes; }
     void publish(std::size_t bytes);

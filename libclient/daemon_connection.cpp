@@ -58,7 +58,7 @@ ssize_t take_delivery(int socket, Delivery& delivery) {
     return size;
 }
 
-std::shared_ptr<DaemonConnection> DaemonConnection::to(const std::string& run_dir, Deadline deadline) {
+std::shared_ptr<DaemonConnection> DaemonConnection::to(const std::string& run_dir, TimePoint answer_by) {
     std::shared_ptr<DaemonConnection> present;
     {
         const ForkLock lock;
@@ -67,19 +67,19 @@ std::shared_ptr<DaemonConnection> DaemonConnection::to(const std::string& run_di
     }
     if (present && !present->socket_.inherited() && !ipc::has_hung_up(present->socket_.get())) return present;
 
-    auto fresh = std::make_shared<DaemonConnection>(run_dir, deadline);
+    auto fresh = std::make_shared<DaemonConnection>(run_dir, answer_by);
     const ForkLock lock;
     std::erase_if(connections(lock), [](const auto& entry) { return entry.second.expired(); });
     connections(lock)[run_dir] = fresh;
     return fresh;
 }
 
-DaemonConnection::DaemonConnection(std::string run_dir, Deadline deadline) : run_dir_(std::move(run_dir)) {
-    dial(deadline);
-    doorbell_ = ask({.kind = ipc::RequestKind::hello}, deadline).first;
+DaemonConnection::DaemonConnection(std::string run_dir, TimePoint answer_by) : run_dir_(std::move(run_dir)) {
+    dial(answer_by);
+    doorbell_ = ask({.kind = ipc::RequestKind::hello}, answer_by).first;
 }
 
-void DaemonConnection::dial(Deadline deadline) {
+void DaemonConnection::dial(TimePoint answer_by) {
     {
         const ForkLock lock;
         ipc::Descriptor socket(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
@@ -91,7 +91,7 @@ void DaemonConnection::dial(Deadline deadline) {
 
     // connect() blocks while a frozen daemon's queue is full, for as long as a send may.
     for (;;) {
-        const auto left = std::chrono::ceil<std::chrono::microseconds>(deadline - Patience::Clock::now());
+        const auto left = std::chrono::ceil<std::chrono::microseconds>(answer_by - Deadline::Clock::now());
         if (left.count() <= 0) throw silent_daemon(run_dir_);
         const timeval limit{.tv_sec = left.count() / 1'000'000, .tv_usec = left.count() % 1'000'000};
         ::setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
@@ -100,15 +100,15 @@ void DaemonConnection::dial(Deadline deadline) {
     }
 }
 
-Delivery DaemonConnection::ask(const ipc::Request& request, Deadline deadline) {
+Delivery DaemonConnection::ask(const ipc::Request& request, TimePoint answer_by) {
     const std::lock_guard lock(request_mutex_);
     // If this fails because the daemon has hung up, it may still have left a reply that says why.
     ::send(socket_.get(), &request, sizeof request, MSG_DONTWAIT | MSG_NOSIGNAL);
-    return await_reply(deadline);
+    return await_reply(answer_by);
 }
 
-Delivery DaemonConnection::await_reply(Deadline deadline) const {
-    Patience patience(deadline);
+Delivery DaemonConnection::await_reply(TimePoint answer_by) const {
+    Deadline deadline(answer_by);
     for (;;) {
         Delivery delivery;
         const ssize_t size = take_delivery(socket_.get(), delivery);
@@ -126,7 +126,7 @@ Delivery DaemonConnection::await_reply(Deadline deadline) const {
             errno = cause;
             throw ipc::Failure::of_system_call("this process cannot take a descriptor from braidd");
         }
-        if (patience.until_readable(socket_.get()) == WaitResult::timed_out) {
+        if (deadline.until_readable(socket_.get()) == WaitResult::timed_out) {
             // A late reply must not answer the next request. Open streams need only the doorbell.
             socket_.hang_up();
             ::recv(socket_.get(), nullptr, 0, MSG_DONTWAIT);

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "ipc/messages.hpp"
+#include "libclient/deadline.hpp"
 #include "libclient/fork_safety.hpp"
-#include "libclient/patience.hpp"
 
 namespace braid::client {
 
@@ -25,25 +25,25 @@ ssize_t take_delivery(int socket, Delivery& delivery);
 /// This process's connection to one daemon, shared by its sockets. Any thread may call.
 class DaemonConnection {
 public:
-    using Deadline = Patience::Clock::time_point;
+    using TimePoint = Deadline::Clock::time_point;
 
     /// A daemon that is running answers in microseconds.
     static constexpr std::chrono::milliseconds answer_timeout{5000};
 
     /// The present connection if it still works, else a new one. Throws ipc::Failure.
-    static std::shared_ptr<DaemonConnection> to(const std::string& run_dir, Deadline deadline);
+    static std::shared_ptr<DaemonConnection> to(const std::string& run_dir, TimePoint answer_by);
 
-    DaemonConnection(std::string run_dir, Deadline deadline);
+    DaemonConnection(std::string run_dir, TimePoint answer_by);
 
     /// Throws ipc::Failure, for a refusal too.
-    Delivery ask(const ipc::Request& request, Deadline deadline);
+    Delivery ask(const ipc::Request& request, TimePoint answer_by);
 
     /// Has a worker look at a stream. Never blocks. False if the daemon has gone.
     [[nodiscard]] bool ring(std::uint64_t stream) const;
 
 private:
-    void dial(Deadline deadline);
-    Delivery await_reply(Deadline deadline) const;
+    void dial(TimePoint answer_by);
+    Delivery await_reply(TimePoint answer_by) const;
 
     std::string run_dir_;
     std::mutex request_mutex_;

@@ -44,12 +44,12 @@ public:
     }
 
 private:
-    [[nodiscard]] DaemonConnection::Deadline answer_by() const {
+    [[nodiscard]] DaemonConnection::TimePoint answer_by() const {
         return began_ + std::min(settings_.connect_timeout, DaemonConnection::answer_timeout);
     }
 
     const Settings& settings_;
-    Patience::Clock::time_point began_ = Patience::Clock::now();
+    Deadline::Clock::time_point began_ = Deadline::Clock::now();
     std::shared_ptr<DaemonConnection> daemon_;
 };
 

@@ -24,7 +24,7 @@ std::vector<ipc::HostRecord> read_records(int file) {
 }  // namespace
 
 std::unique_ptr<HostSnapshot> HostSnapshot::query(const Settings& settings) {
-    const auto answer_by = Patience::Clock::now() + DaemonConnection::answer_timeout;
+    const auto answer_by = Deadline::Clock::now() + DaemonConnection::answer_timeout;
     const Delivery answer =
         DaemonConnection::to(settings.run_dir, answer_by)->ask({.kind = ipc::RequestKind::query}, answer_by);
     const std::vector<ipc::HostRecord> records = read_records(answer.first.get());

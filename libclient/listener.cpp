@@ -6,7 +6,7 @@
 namespace braid::client {
 
 std::unique_ptr<Listener> Listener::open(std::uint16_t service, const Settings& settings) {
-    const auto answer_by = Patience::Clock::now() + DaemonConnection::answer_timeout;
+    const auto answer_by = Deadline::Clock::now() + DaemonConnection::answer_timeout;
     const auto daemon = DaemonConnection::to(settings.run_dir, answer_by);
     const ipc::Request request{.kind = ipc::RequestKind::listen,
                                .service = service,
@@ -31,7 +31,7 @@ Listener::Listener(std::shared_ptr<DaemonConnection> daemon, Delivery grant, Com
       compression_(compression) {}
 
 std::unique_ptr<Stream> Listener::accept(int flags) {
-    Patience patience = recv_patience(flags);
+    Deadline deadline = recv_deadline(flags);
     while (!shut_down_) {
         Delivery offer;
         const ssize_t size = take_delivery(socket().get(), offer);
@@ -46,7 +46,7 @@ std::unique_ptr<Stream> Listener::accept(int flags) {
         if (errno != EAGAIN) throw ipc::Failure::of_system_call("this process cannot accept a stream");
 
         const WaitResult result =
-            patience.may_block() ? patience.until_readable(socket().get()) : WaitResult::would_block;
+            deadline.may_block() ? deadline.until_readable(socket().get()) : WaitResult::would_block;
         if (result != WaitResult::ready) {
             fail_wait(result);
             return nullptr;

@@ -11,7 +11,7 @@ compression_dep = declare_dependency(
 libbraid = shared_library(
   'braid',
   'api.cpp', 'block_reader.cpp', 'channel.cpp', 'coflow_tagger.cpp', 'daemon_connection.cpp', 'dial.cpp',
-  'fork_safety.cpp', 'host_snapshot.cpp', 'last_error.cpp', 'listener.cpp', 'message.cpp', 'patience.cpp',
+  'fork_safety.cpp', 'host_snapshot.cpp', 'last_error.cpp', 'listener.cpp', 'message.cpp', 'deadline.cpp',
   'ring_writer.cpp', 'settings.cpp', 'staging_ring.cpp', 'stream.cpp', 'stream_errors.cpp',
   program_name_source,
   include_directories: public_headers,

@@ -5,8 +5,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "libclient/deadline.hpp"
 #include "libclient/fork_safety.hpp"
-#include "libclient/patience.hpp"
 
 /// What listeners and streams have in common. Their calls return as the C API's do.
 struct braid_socket {
@@ -35,10 +35,10 @@ protected:
 
     [[nodiscard]] const braid::client::PrivateDescriptor& socket() const { return socket_; }
 
-    [[nodiscard]] braid::client::Patience send_patience(int flags) const {
+    [[nodiscard]] braid::client::Deadline send_deadline(int flags) const {
         return {(flags & BRAID_DONTWAIT) == 0, std::chrono::milliseconds(send_timeout_ms_)};
     }
-    [[nodiscard]] braid::client::Patience recv_patience(int flags) const {
+    [[nodiscard]] braid::client::Deadline recv_deadline(int flags) const {
         return {(flags & BRAID_DONTWAIT) == 0, std::chrono::milliseconds(recv_timeout_ms_)};
     }
 

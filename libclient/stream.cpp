@@ -33,13 +33,13 @@ void Stream::name_fan_after(const Stream& first_branch, std::size_t branches) {
 }
 
 int Stream::finish_connect(int flags) {
-    Patience patience = (flags & BRAID_DONTWAIT) != 0 ? send_patience(flags) : Patience(connect_deadline_);
+    Deadline deadline = (flags & BRAID_DONTWAIT) != 0 ? send_deadline(flags) : Deadline(connect_deadline_);
     WaitResult result = WaitResult::interrupted;
-    while (result == WaitResult::interrupted) result = channel_.await_room(0, 0, patience);
+    while (result == WaitResult::interrupted) result = channel_.await_room(0, 0, deadline);
 
     if (channel_.has(ipc::daemon_flag::open)) return 0;
     if (channel_.error() != ipc::StreamError::none) return fail_with_stream_error();
-    if (Patience::Clock::now() < connect_deadline_) return fail_wait(WaitResult::would_block);
+    if (Deadline::Clock::now() < connect_deadline_) return fail_wait(WaitResult::would_block);
     return fail(ETIMEDOUT, {"connecting to ", peer_name_,
                             " timed out: see \"braid status\", or raise braid_options.connect_timeout_ms"});
 }
@@ -83,8 +83,8 @@ int Stream::begin_message(std::uint64_t size, std::uint64_t tag, int flags) {
         return fail(EINVAL, "the last message is not finished: send all of its body first");
     }
 
-    Patience patience = send_patience(flags);
-    const WaitResult result = channel_.await_room(header_bytes, header_bytes, patience);
+    Deadline deadline = send_deadline(flags);
+    const WaitResult result = channel_.await_room(header_bytes, header_bytes, deadline);
     if (result != WaitResult::ready) return fail_wait(result);
     if (channel_.sending_over()) return fail_sending();
 
@@ -96,13 +96,13 @@ ssize_t Stream::send(std::span<const std::byte> data, int flags) {
     if (channel_.sending_over()) return fail_sending();
     if (writer_.message().within(data.size()) < data.size()) return fail_beyond_message();
 
-    Patience patience = send_patience(flags);
+    Deadline deadline = send_deadline(flags);
     std::size_t sent = 0;
     while (sent < data.size()) {
         const std::size_t left = data.size() - sent;
         const std::size_t needed = writer_.room_to_write(left);
         const WaitResult result =
-            channel_.await_room(needed, std::clamp(left, needed, channel_.ample_room()), patience);
+            channel_.await_room(needed, std::clamp(left, needed, channel_.ample_room()), deadline);
         if (result != WaitResult::ready || channel_.sending_over()) {
             if (sent > 0) break;
             return result != WaitResult::ready ? fail_wait(result) : fail_sending();
@@ -119,9 +119,9 @@ ssize_t Stream::reserve(void*& space, std::size_t at_least, int flags) {
     if (at_least > channel_.rings().send / 2) return fail(EMSGSIZE, too_much_asked);
     if (at_least == 0) return channel_.sending_over() ? fail_sending() : fail_beyond_message();
 
-    Patience patience = send_patience(flags);
+    Deadline deadline = send_deadline(flags);
     const std::size_t needed = writer_.room_to_reserve(at_least);
-    const WaitResult result = channel_.await_room(needed, needed, patience);
+    const WaitResult result = channel_.await_room(needed, needed, deadline);
     if (result != WaitResult::ready) return fail_wait(result);
     if (channel_.sending_over()) return fail_sending();
 
@@ -159,8 +159,8 @@ int Stream::next_message(MessageHeader& header, int flags) {
         return fail(EINVAL, "the last message is not finished: receive all of its body first");
     }
 
-    Patience patience = recv_patience(flags);
-    const WaitResult result = channel_.await_data(header_bytes, patience);
+    Deadline deadline = recv_deadline(flags);
+    const WaitResult result = channel_.await_data(header_bytes, deadline);
     if (result != WaitResult::ready) return fail_wait(result);
     const std::span<const std::byte> arrived = channel_.arrived();
     if (arrived.size() < header_bytes) return arrived.empty() ? end_of_data() : fail_within_message();
@@ -193,11 +193,11 @@ ssize_t Stream::recv(std::span<std::byte> buffer, int flags) {
         return static_cast<ssize_t>(size);
     }
 
-    Patience patience = recv_patience(flags);
-    if (blocks_.within_message()) return recv_from_blocks(buffer, wait_for_all, patience);
+    Deadline deadline = recv_deadline(flags);
+    if (blocks_.within_message()) return recv_from_blocks(buffer, wait_for_all, deadline);
     std::size_t received = 0;
     do {
-        const WaitResult result = channel_.await_data(1, patience);
+        const WaitResult result = channel_.await_data(1, deadline);
         const std::span<const std::byte> arrived = channel_.arrived();
         if (arrived.empty()) {
             if (received > 0) break;
@@ -212,12 +212,12 @@ ssize_t Stream::recv(std::span<std::byte> buffer, int flags) {
     return static_cast<ssize_t>(received);
 }
 
-ssize_t Stream::recv_from_blocks(std::span<std::byte> buffer, bool wait_for_all, Patience& patience) {
+ssize_t Stream::recv_from_blocks(std::span<std::byte> buffer, bool wait_for_all, Deadline& deadline) {
     std::size_t received = blocks_.read(buffer);
     WaitResult result = WaitResult::ready;
     while (received < buffer.size() && blocks_.fault() == BlockFault::none) {
         const std::size_t needed = blocks_.ring_bytes_needed(1);
-        if (received == 0 || wait_for_all) result = channel_.await_data(needed, patience);
+        if (received == 0 || wait_for_all) result = channel_.await_data(needed, deadline);
         if (result != WaitResult::ready || !channel_.expect_data(needed)) break;
         received += blocks_.read(buffer.subspan(received));
     }
@@ -230,9 +230,9 @@ ssize_t Stream::peek(const void*& data, std::size_t at_least, int flags) {
     at_least = incoming_.within(std::max<std::size_t>(at_least, 1));
     if (at_least > channel_.rings().receive / 2) return fail(EMSGSIZE, too_much_asked);
 
-    Patience patience = recv_patience(flags);
-    if (blocks_.within_message()) return peek_at_blocks(data, at_least, patience);
-    const WaitResult result = channel_.await_data(at_least, patience);
+    Deadline deadline = recv_deadline(flags);
+    if (blocks_.within_message()) return peek_at_blocks(data, at_least, deadline);
+    const WaitResult result = channel_.await_data(at_least, deadline);
     if (result != WaitResult::ready) return fail_wait(result);
 
     const std::span<const std::byte> arrived = channel_.arrived();
@@ -242,7 +242,7 @@ ssize_t Stream::peek(const void*& data, std::size_t at_least, int flags) {
     return static_cast<ssize_t>(incoming_.within(arrived.size()));
 }
 
-ssize_t Stream::peek_at_blocks(const void*& data, std::size_t at_least, Patience& patience) {
+ssize_t Stream::peek_at_blocks(const void*& data, std::size_t at_least, Deadline& deadline) {
     for (;;) {
         blocks_.decode_arrived();
         const std::span<const std::byte> ready = blocks_.ready();
@@ -251,7 +251,7 @@ ssize_t Stream::peek_at_blocks(const void*& data, std::size_t at_least, Patience
         if (blocks_.fault() != BlockFault::none) return fail_at_bad_block();
 
         const std::size_t needed = blocks_.ring_bytes_needed(at_least);
-        const WaitResult result = channel_.await_data(needed, patience);
+        const WaitResult result = channel_.await_data(needed, deadline);
         if (result != WaitResult::ready) return fail_wait(result);
         if (channel_.arrived().size() < needed) return fail_within_message();
     }

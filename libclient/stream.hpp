@@ -24,7 +24,7 @@ public:
     [[nodiscard]] const std::string& peer_name() const { return peer_name_; }
     [[nodiscard]] const ipc::StreamMapping& mapping() const { return channel_.mapping(); }
     void mark_accepted() { channel_.mark_accepted(); }
-    void set_connect_deadline(Patience::Clock::time_point deadline) { connect_deadline_ = deadline; }
+    void set_connect_deadline(Deadline::Clock::time_point deadline) { connect_deadline_ = deadline; }
     /// A fan has no host of its own, so its errors speak of its first receiver.
     void name_fan_after(const Stream& first_branch, std::size_t branches);
 
@@ -64,8 +64,8 @@ private:
     [[nodiscard]] int fail_at_bad_block() const;
     [[nodiscard]] int end_of_data() const;
 
-    ssize_t recv_from_blocks(std::span<std::byte> buffer, bool wait_for_all, Patience& patience);
-    ssize_t peek_at_blocks(const void*& data, std::size_t at_least, Patience& patience);
+    ssize_t recv_from_blocks(std::span<std::byte> buffer, bool wait_for_all, Deadline& deadline);
+    ssize_t peek_at_blocks(const void*& data, std::size_t at_least, Deadline& deadline);
     void consume(std::size_t bytes);
 
     Channel channel_;
@@ -75,7 +75,7 @@ private:
     BlockReader blocks_;
     std::string peer_name_;
     FirstBranch first_branch_;
-    Patience::Clock::time_point connect_deadline_ = Patience::Clock::time_point::max();
+    Deadline::Clock::time_point connect_deadline_ = Deadline::Clock::time_point::max();
 };
 
 }  // namespace braid::client

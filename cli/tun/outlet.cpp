@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/epoll.h>
 
+#include "base/bytes.hpp"
 #include "cli/console.hpp"
 #include "ipc/messages.hpp"
 
@@ -119,7 +120,7 @@ bool Outlet::put(Way& way, RecordKind kind, std::span<const std::byte> body,
     if (droppable_at && !way.queue.admit(size, unacknowledged, round_trip_, *droppable_at)) return false;
 
     RecordHeader{.kind = kind, .body_bytes = static_cast<std::uint32_t>(body.size())}.write(room);
-    std::ranges::copy(body, room.subspan(sizeof(RecordHeader)).begin());
+    copy_bytes(body, room.subspan(sizeof(RecordHeader)));
     return braid_commit(way.stream.get(), size) == 0;
 }
 

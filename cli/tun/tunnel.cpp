@@ -95,6 +95,7 @@ void Tunnel::send_from_interface() {
     for (int count = 0; count < packets_per_turn; ++count) {
         const Packet packet = interface_.read();
         if (packet.empty()) return;
+        bytes_moved_ += packet.size();
         const std::optional<Heading> heading = read_heading(packet);
         if (heading && !try_send(*heading, packet)) waiting_.hold(*heading, packet, now());
     }
@@ -132,6 +133,7 @@ void Tunnel::accept_stream() {
 void Tunnel::receive_from(Routes::Speaker speaker) {
     Inlet& inlet = inlets_.at(speaker);
     const bool alive = inlet.read_some([&](RecordKind kind, std::span<const std::byte> body) {
+        bytes_moved_ += body.size();
         if (kind == RecordKind::packet) interface_.write(body);
         if (kind == RecordKind::addresses) learn(speaker, inlet.peer(), body);
     });

@@ -20,6 +20,9 @@ public:
     /// Looks for the daemon, new peers and new addresses. To be called about twice a second.
     void maintain();
 
+    /// The bytes of the packets that have passed since the last call, either way.
+    std::size_t take_bytes_moved() { return std::exchange(bytes_moved_, 0); }
+
 private:
     struct Door {
         Door(const Options& options, ipc::Poller& poller, ipc::Poller::Handler on_arrival);
@@ -52,6 +55,7 @@ private:
     std::map<std::string, Outlet> outlets_;
     std::map<Routes::Speaker, Inlet> inlets_;
     std::uint64_t accepted_streams_ = 0;
+    std::size_t bytes_moved_ = 0;
     Routes routes_;
     WaitingRoom waiting_;
 };

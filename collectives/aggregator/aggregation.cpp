@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/bytes.hpp"
 #include "collectives/aggregator/format.hpp"
 
 namespace braid::collectives::aggregator {
@@ -116,7 +117,7 @@ bool Aggregation::receive(Link& link, Fans& fans) {
         const std::size_t bytes = std::min(output_.size() - received_bytes_, piece_bytes);
         const std::optional<Arrival> piece = peek_at(*results, {Topic::piece}, bytes);
         if (!piece) break;
-        std::ranges::copy(piece->body, &output_[received_bytes_]);
+        copy_bytes(piece->body, {&output_[received_bytes_], piece->body.size()});
         received_bytes_ += bytes;
         results->release();
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/bytes.hpp"
 #include "collectives/aggregator/format.hpp"
 #include "collectives/outbox.hpp"
 #include "collectives/reduce.hpp"
@@ -114,8 +115,7 @@ bool Job::sum_piece() {
 
     reduce({static_cast<braid_type>(call_.type), static_cast<braid_op>(call_.op), ranks_}, operands,
            spaces.front());
-    for (const std::span<std::byte> space : std::span(spaces).subspan(1))
-        std::ranges::copy(spaces.front(), space.begin());
+    for (const std::span<std::byte> space : std::span(spaces).subspan(1)) copy_bytes(spaces.front(), space);
     for (Link* target : targets) target->commit();
     for (auto& [rank, member] : members_) member.link.release();
     bytes_left_ -= bytes;

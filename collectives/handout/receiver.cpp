@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/bytes.hpp"
 #include "libclient/aids/host_to_dial.hpp"
 
 namespace braid::collectives {
@@ -173,7 +174,7 @@ bool HandoutReceiver::take_pieces_from(Source& source, Stretch<std::byte> buffer
                 reject("a piece");
             }
             const std::span fresh = piece.subspan(std::min(piece.size(), position_ - start));
-            std::ranges::copy(fresh, buffer.data.subspan(position_ - buffer.start).begin());
+            copy_bytes(fresh, buffer.data.subspan(position_ - buffer.start));
             position_ += fresh.size();
         }
         source.link.release();

@@ -3,32 +3,32 @@
 #include <cstdint>
 #include <memory>
 
-#include "daemon/crypto/primitives.hpp"
-
-struct evp_cipher_ctx_st;
+#include "base/vector_level.hpp"
+#include "daemon/crypto/gcm_library.hpp"
 
 namespace braid::crypto {
 
-inline constexpr std::size_t tag_bytes = 16;
-
-/// OpenSSL's AES-GCM under one key. A nonce is four zero bytes and then a big-endian count, as in Noise.
+/// AES-GCM under one key, by the fastest library for the CPU. A nonce is four zero bytes and then a
+/// big-endian count, as in Noise. Never repeat one.
 class AesGcm {
 public:
     /// Of 16 or 32 bytes.
-    explicit AesGcm(ByteView key);
+    explicit AesGcm(ByteView key, VectorLevel level = vector_level());
 
-    /// Encrypts in place all but the last `tag_bytes`, which become the tag. Never repeat a nonce.
-    void seal(std::uint64_t nonce, ByteView associated, std::span<std::byte> message);
+    /// Encrypts in place all but the last `tag_bytes`, which become the tag.
+    void seal(std::uint64_t nonce, ByteView associated, std::span<std::byte> message) {
+        seal(nonce, associated, message, {});
+    }
+    /// Likewise, but the bytes before the tag are taken from `tail`. Should that change meanwhile, ciphertext
+    /// and tag still agree.
+    void seal(std::uint64_t nonce, ByteView associated, std::span<std::byte> message, ByteView tail);
 
     /// `plain` is a tag shorter than `sealed`. If this fails, what it holds must not be used.
     [[nodiscard]] bool open(std::uint64_t nonce, ByteView associated, ByteView sealed,
                             std::span<std::byte> plain);
 
 private:
-    void begin(bool encrypt, std::uint64_t nonce, ByteView associated);
-    void process(ByteView input, std::span<std::byte> output);
-
-    std::unique_ptr<evp_cipher_ctx_st, void (*)(evp_cipher_ctx_st*)> context_;
+    std::unique_ptr<GcmLibrary> library_;
 };
 
 }  // namespace braid::crypto

@@ -71,8 +71,9 @@ Fate Manager::admit_path(LaneIndex lane, const Datagram& datagram) {
         peer->links.try_emplace(lanes, Link{.lanes = lanes, .neighbour = datagram.source, .heard_at = now_})
             .first->second;
     if (!std::exchange(link.admitted, true)) on_changed(peer);
+    const bool queued = parts_.channels[lane].admitted_packets.push(datagram);
     give_orders(lane);
-    return parts_.channels[lane].admitted_packets.push(datagram) ? Fate::taken : Fate::ignored;
+    return queued ? Fate::taken : Fate::ignored;
 }
 
 void Manager::send(OutgoingGreeting greeting) {

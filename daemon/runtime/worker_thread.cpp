@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/spin_wait.hpp"
 #include "daemon/runtime/clock.hpp"
 
 namespace braid::runtime {
@@ -12,10 +13,6 @@ namespace {
 
 /// About what a sleep and a wake cost. Any longer takes the core from the application that we wait for.
 constexpr Duration spin_before_sleep = 20us;
-
-/// In the middle of a transfer the worker sleeps this long without watching its ports, as a NIC moderates its
-/// interrupts. Waking for each packet would double its CPU.
-constexpr Duration gathering_time = 100us;
 
 /// Doorbells cost a system call to check, so a busy worker does not check at each step.
 constexpr Duration doorbell_interval = 50us;
@@ -53,38 +50,54 @@ void WorkerThread::run(const std::stop_token& stop) {
     ::prctl(PR_SET_TIMERSLACK, timer_slack.count());
     const std::stop_callback wake_to_stop{stop, [this] { duties_.wake_signal.raise(); }};
 
-    Instant last_work = read_clock();
-    Instant doorbells_due = last_work;
+    worked_at_ = doorbells_due_ = read_clock();
     while (!stop.stop_requested()) {
         roll_call_.answer();
-        const Instant now = read_clock();
-        bool rang = false;
-        if (duties_.doorbells && now >= doorbells_due) {
-            rang = duties_.doorbells->poll_doorbells();
-            // A client that rings without pause for thousands of streams must leave time for the packets.
-            const Duration spent = rang ? read_clock() - now : 0ns;
-            doorbells_due = now + std::max(doorbell_interval, 2 * spent);
-        }
-        if (duties_.worker.step(now, read_clock) || rang) {
-            last_work = read_clock();
-        } else if (const bool in_bulk = duties_.worker.in_bulk(now); should_sleep(now - last_work, in_bulk)) {
-            const std::optional<Instant> timer = duties_.worker.prepare_to_sleep(now);
-            if (!timer) continue;
-            find_held_ports();
-            std::optional<Duration> timeout;
-            if (!parked()) timeout = std::min(*timer - read_clock(), longest_sleep(now - last_work));
-            if (timeout && in_bulk) {
-                timeout = std::min(*timeout, gathering_time);
-                held_ports_.clear();
-            }
-            if (timeout && *timeout <= 0ns) continue;
-            doorbells_due = sleep(timeout) ? now : read_clock() + doorbell_interval;
-        }
+        if (!step() && (parked() || (duties_.idle == config::Idle::sleep && !stay_awake()))) rest();
     }
 }
 
-bool WorkerThread::should_sleep(Duration idle_for, bool in_bulk) const {
-    return parked() || (duties_.idle == config::Idle::sleep && (in_bulk || idle_for >= spin_before_sleep));
+bool WorkerThread::step() {
+    const Instant now = read_clock();
+    bool rang = false;
+    if (duties_.doorbells && now >= doorbells_due_) {
+        rang = duties_.doorbells->poll_doorbells();
+        // A client that rings without pause for thousands of streams must leave time for the packets.
+        const Duration spent = rang ? read_clock() - now : 0ns;
+        doorbells_due_ = now + std::max(spinning_ ? 0us : doorbell_interval, 2 * spent);
+    }
+    const bool worked = duties_.worker.step(now, read_clock) || rang;
+    if (worked) worked_at_ = read_clock();
+    return worked;
+}
+
+bool WorkerThread::stay_awake() {
+    const Instant now = read_clock();
+    const engine::Tempo tempo = duties_.worker.tempo();
+    if (tempo.message_at() <= awaited_answer_to_)
+        return !tempo.in_bulk(now) && now - worked_at_ < spin_before_sleep;
+
+    awaited_answer_to_ = tempo.message_at();
+    spinning_ = true;
+    doorbells_due_ = now;
+    spin_until(spin_policy_, [this] {
+        step();
+        return duties_.worker.tempo().message_at() > awaited_answer_to_;
+    });
+    spinning_ = false;
+    return true;
+}
+
+void WorkerThread::rest() {
+    const Instant now = read_clock();
+    const std::optional<engine::Worker::Sleep> plan = duties_.worker.prepare_to_sleep(now);
+    if (!plan) return;
+    find_held_ports();
+    std::optional<Duration> timeout;
+    if (!parked()) timeout = std::min(plan->until - now, longest_sleep(now - worked_at_));
+    if (!plan->watches_ports) held_ports_.clear();
+    if (timeout && *timeout <= 0ns) return;
+    doorbells_due_ = sleep(timeout) ? now : read_clock() + doorbell_interval;
 }
 
 void WorkerThread::find_held_ports() {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/roll_call.hpp"
+#include "base/spin_policy.hpp"
 #include "config/config.hpp"
 #include "daemon/clients/client_server.hpp"
 #include "daemon/ports/device_port.hpp"
@@ -40,7 +41,11 @@ public:
 private:
     void run(const std::stop_token& stop);
     [[nodiscard]] bool parked() const { return duties_.worker.lanes().empty(); }
-    [[nodiscard]] bool should_sleep(Duration idle_for, bool in_bulk) const;
+    /// True if there was work.
+    bool step();
+    /// After a step without work. False if it is time to sleep.
+    bool stay_awake();
+    void rest();
     void find_held_ports();
     [[nodiscard]] Duration longest_sleep(Duration idle_for) const;
     /// True if a client's doorbell is waiting, or may be.
@@ -49,6 +54,11 @@ private:
     Duties duties_;
     std::vector<ports::DevicePort*> held_ports_;  ///< Valid until the worker's next step.
     std::vector<pollfd> watched_;
+    Instant worked_at_{};
+    Instant doorbells_due_{};
+    SpinPolicy spin_policy_;
+    bool spinning_ = false;
+    Instant awaited_answer_to_{};  ///< The latest small message after which it has stayed awake.
     RollCall roll_call_;
     std::jthread thread_;  ///< Last, so that it starts after the rest is made and ends before that is gone.
 };

@@ -93,6 +93,7 @@ struct Association {
     StreamQueue<&StreamEntry::queued_news, &Stream::has_news> news;
     StreamQueue<&StreamEntry::queued_lost, &Stream::has_lost> lost;
     Bytes resent_bytes = 0;
+    std::uint64_t arrivals = 0;  ///< Runs of data from the peer.
 
     std::map<StreamId, wire::FanNotice> their_branches;  ///< Those that a client here has accepted.
 

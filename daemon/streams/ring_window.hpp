@@ -61,6 +61,12 @@ public:
     [[nodiscard]] std::uint64_t slides_beyond() const {
         return limit_ - std::min(limit_, floor_ * 3 / 4 + 1);
     }
+    [[nodiscard]] bool held() const { return held_; }
+    /// Whether its bytes may move to other pages: all are paid for, and the next freeing will find the old
+    /// ones.
+    [[nodiscard]] bool may_shift(std::uint64_t tail) const {
+        return whole() && !pinned_ && page_below(tail) > kept_.begin;
+    }
     [[nodiscard]] bool freeing() const { return freeing_; }
     /// The last advance() could not borrow what was needed.
     [[nodiscard]] bool starved() const { return starved_; }

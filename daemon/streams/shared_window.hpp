@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <utility>
 
 #include "daemon/streams/ring_window.hpp"
@@ -11,7 +12,20 @@ class SharedWindow {
 public:
     void attach(ipc::Window& shared) { shared_ = &shared; }
 
-    void show(const RingWindow& window) { show(window.whole() ? ipc::Window::whole_ring : window.limit()); }
+    void show(const RingWindow& window) {
+        show(window.whole() ? gate_.value_or(ipc::Window::whole_ring) : window.limit());
+    }
+
+    /// Holds the writer of a whole ring below a position, from the next show() on.
+    void set_gate(std::optional<std::uint64_t> gate) { gate_ = gate; }
+    [[nodiscard]] std::optional<std::uint64_t> gate() const { return gate_; }
+
+    /// Has an empty ring go on from its first page.
+    void rewind(RingMemory& ring, std::uint64_t head) {
+        ring.shift = (0 - (head & ~(ring.page_size - 1))) & (ring.size - 1);
+        shared_->shift.store(static_cast<std::uint32_t>(ring.shift));
+    }
+
     /// Whether the limit has risen since the last call.
     [[nodiscard]] bool take_rise() { return std::exchange(risen_, false); }
 
@@ -40,6 +54,7 @@ private:
 
     ipc::Window* shared_ = nullptr;
     std::uint64_t shown_limit_ = ipc::Window::whole_ring;
+    std::optional<std::uint64_t> gate_;
     std::uint32_t heard_hold_ = 0;
     bool risen_ = false;
 };

@@ -135,9 +135,9 @@ bool Stream::publish_delivered(bool insistent) {
     if ((std::exchange(shown_delivered_, delivered) == delivered && !insistent) || is_branch_) return false;
     writer_owed_wake_ |= memory_.header->send.consumed.advance_to(delivered);
 
-    // In a sliding window, room comes only when the limit rises.
-    const bool plenty =
-        send_window_.whole() && send_.written() - delivered <= memory_.send.size - worth_a_wake(send_window_);
+    // In a sliding window or behind a gate, room comes only when the limit rises.
+    const bool plenty = send_window_.whole() && !shared_send_window_.gate() &&
+                        send_.written() - delivered <= memory_.send.size - worth_a_wake(send_window_);
     return (insistent || plenty) && std::exchange(writer_owed_wake_, false);
 }
 
@@ -221,10 +221,13 @@ void Stream::on_announcement(std::uint64_t revision, bool delivered) {
     }
 }
 
-bool Stream::admit(Range range, bool push) {
+bool Stream::admit(Range range, bool push, bool message) {
     if (!receive_.permits(range)) fail(StreamError::peer_misbehaved, StreamError::reset);
     if (push) pushed_up_to_ = std::max(pushed_up_to_, range.end);
-    return live();
+    if (!live()) return false;
+    rewind_receive_ring();
+    if (std::exchange(shown_bulk_, !message) == message) memory_.header->receiving_bulk.store(shown_bulk_);
+    return true;
 }
 
 Range Stream::claim_arrival(Range range) {

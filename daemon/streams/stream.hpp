@@ -52,6 +52,9 @@ public:
     [[nodiscard]] bool needs_review() const;
     /// Gives back what is unused, or what the user's share cannot spare. publish() must follow.
     void review();
+    /// Many of its application's streams wait for the same peer, so it needs no deep buffer to keep a path
+    /// busy.
+    void set_crowded(bool crowded) { crowded_ = crowded; }
     /// Its client waits for a loan. Each publish() asks again.
     [[nodiscard]] bool starved() const { return send_window_.starved() || receive_window_.starved(); }
     [[nodiscard]] bool orphaned_too_long() const { return stalled_for_ >= orphan_timeout; }
@@ -78,7 +81,7 @@ public:
     void on_announcement(std::uint64_t revision, bool delivered);
 
     /// Whether the bytes are wanted. Resets the stream if the peer had no right to send them.
-    bool admit(Range range, bool push);
+    bool admit(Range range, bool push, bool message);
     Range claim_arrival(Range range);
     void commit_arrival(Range range);
 
@@ -116,7 +119,9 @@ public:
     [[nodiscard]] bool mostly_unread() const {
         return live() && receive_.readable() - receive_.consumed() > receive_window_.usual_bytes() * 3 / 4;
     }
-    [[nodiscard]] bool owes_wake() const { return reader_owed_wake_ || writer_owed_wake_; }
+    [[nodiscard]] bool owes_wake() const {
+        return reader_owed_wake_ || (writer_owed_wake_ && !shared_send_window_.gate());
+    }
     [[nodiscard]] bool failed() const { return error_ != ipc::StreamError::none; }
     [[nodiscard]] ipc::StreamError error() const { return error_; }
     [[nodiscard]] bool released() const { return released_; }
@@ -138,6 +143,8 @@ private:
     /// Each returns the pages to free.
     std::span<std::byte> move_send_window();
     std::span<std::byte> move_receive_window();
+    void move_gate();
+    void rewind_receive_ring();
     [[nodiscard]] std::uint64_t receive_tail() const;
     [[nodiscard]] bool has_credit_to_return() const;
     /// True once in each `quiet_time` in which the client has sent next to nothing.
@@ -167,6 +174,7 @@ private:
     std::uint64_t delivered_at_review_ = 0;
     Duration stalled_for_{};
 
+    bool crowded_ = false;
     bool is_branch_ = false;
     bool open_ = false;
     bool released_ = false;
@@ -191,6 +199,7 @@ private:
     std::uint64_t shown_delivered_ = 0;
     std::uint32_t shown_flags_ = 0;
     bool shown_error_ = false;
+    bool shown_bulk_ = false;
     std::uint64_t pushed_up_to_ = 0;
     bool reader_owed_wake_ = false;
     bool writer_owed_wake_ = false;

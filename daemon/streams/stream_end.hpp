@@ -14,8 +14,9 @@ struct RingMemory {
     std::byte* base = nullptr;
     Bytes size = 0;  ///< A power of two.
     Bytes page_size = 4 * kibibyte;
+    Bytes shift = 0;  ///< Whole pages: see ipc::Window.
 
-    [[nodiscard]] std::byte* at(std::uint64_t offset) const { return base + (offset & (size - 1)); }
+    [[nodiscard]] std::byte* at(std::uint64_t offset) const { return base + ((offset + shift) & (size - 1)); }
 };
 
 struct StreamMemory {

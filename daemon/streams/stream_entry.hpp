@@ -33,6 +33,14 @@ struct StreamEntry {
     FanHooks* fan = nullptr;                    ///< That it is the trunk or a branch of.
     std::optional<wire::FanNotice> fan_notice;  ///< Of a branch that may multicast, at both of its ends.
 
+    /// What it has sent since its peer last sent anything, or since it last paused.
+    struct {
+        std::uint64_t begin = 0;
+        std::uint64_t arrivals_before = 0;
+        Instant sent_at{};
+        bool complete = true;  ///< It was all that the client had written.
+    } monologue;
+
     ClientHints hints;
     BothWays<CoflowPart> coflows;
     std::optional<wire::CoflowNotice> our_coflow;
@@ -67,6 +75,9 @@ public:
         while (!entries_.empty() && !(entries_[0]->stream.*has_reason)()) take();
         return !entries_.empty();
     }
+
+    /// With those that have lost their reason.
+    [[nodiscard]] std::size_t size() const { return entries_.size(); }
 
     StreamEntry& take() {
         StreamEntry& entry = *entries_.pop();

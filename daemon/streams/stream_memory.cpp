@@ -10,6 +10,11 @@ constexpr Bytes trickle_bytes = 64 * kibibyte;
 /// No host admits a ring with more, so credit beyond this is a loan.
 constexpr Bytes largest_floor = RingWindow::floor_for(mebibyte, 64 * kibibyte);
 
+/// What the writer of a crowded stream may put in at a time. Less would cost more wake-ups, more would cost
+/// cache.
+constexpr Bytes crowded_portion = 256 * kibibyte;
+constexpr Bytes worth_rewinding = 64 * kibibyte;
+
 std::span<std::byte> pages_at(const RingMemory& ring, Range range) {
     return {ring.at(range.begin), range.size()};
 }
@@ -27,12 +32,44 @@ std::span<std::byte> Stream::move_send_window() {
     }
     if (kept_after_failure()) send_window_.tidy();
     RingWindow::Use use{.tail = shown_delivered_, .head = send_.written()};
+    move_gate();
     const std::uint64_t needed = shared_send_window_.hear_client(send_window_);
+    // Only a rise of the gate wakes its writer, so it must never be beyond the ring's own room.
+    if (const auto gate = shared_send_window_.gate(); gate && needed <= use.tail + memory_.send.size)
+        shared_send_window_.set_gate(std::max(*gate, needed));
+    if (send_window_.held()) shared_send_window_.set_gate({});
     // Otherwise a writer could fill the whole ring piece by piece, with loans that are meant for one piece.
     if (use.head - use.tail <= send_window_.floor()) use.needed = needed;
     const Range unused = send_window_.advance(use);
     shared_send_window_.show(send_window_);
     return pages_at(memory_.send, unused);
+}
+
+/// Streams that all went round their whole rings would fault in gigabytes, and keep no byte in any cache. So
+/// in a crowd each is written a portion at a time, and always into the same pages.
+void Stream::move_gate() {
+    // Where the reader is what it waits for, a writer may count on the whole ring.
+    if (!crowded_ || !sending() || send_.ended() || out_of_credit() || !send_window_.whole() ||
+        send_window_.held())
+        return shared_send_window_.set_gate({});
+    const std::uint64_t written = send_.written();
+    const bool empty = shown_delivered_ == written;
+    if (const auto gate = shared_send_window_.gate(); gate && (!empty || *gate >= written + crowded_portion))
+        return;
+
+    const std::uint64_t claimed = shared_send_window_.stop_writer(written);
+    if (empty && claimed == written && send_window_.may_shift(written))
+        shared_send_window_.rewind(memory_.send, written);
+    shared_send_window_.set_gate(std::max(claimed, written + (empty ? crowded_portion : 0)));
+}
+
+/// A reader that keeps up then uses the same few pages, which stay in the cache.
+void Stream::rewind_receive_ring() {
+    const std::uint64_t head = receive_.claimed_end();
+    if (memory_.receive.at(head) < memory_.receive.base + worth_rewinding || head != shown_received_ ||
+        memory_.header->receive.consumed.position() != head)
+        return;
+    if (receive_window_.may_shift(receive_tail())) shared_receive_window_.rewind(memory_.receive, head);
 }
 
 std::span<std::byte> Stream::move_receive_window() {

@@ -11,6 +11,8 @@ constexpr Duration longest_wake_delay = 1ms;
 /// Reviews fall on the grid of the lanes' housekeeping, so an idle worker does not wake for them.
 constexpr Duration review_grid = 100ms;
 constexpr Duration loan_retry_interval = 10ms;
+/// So many waiting streams keep any path busy while each of them waits for its writer in turn.
+constexpr std::size_t crowd = 8;
 /// So that thousands of streams that opened together do not hold up one step.
 constexpr int most_reviews_per_step = 32;
 
@@ -138,6 +140,7 @@ void StreamSet::count_sent(StreamEntry& entry, Bytes size) {
 }
 
 void StreamSet::count_received(StreamEntry& entry, Bytes size, bool by_multicast) {
+    ++entry.association->arrivals;
     entry.application->counters.rx_bytes += size;
     if (by_multicast) entry.application->counters.multicast_rx_bytes += size;
     flows_.count_received(entry, size, now_);
@@ -173,6 +176,9 @@ bool StreamSet::settle() {
 }
 
 void StreamSet::publish(StreamEntry& entry, bool insistent) {
+    // The most urgent of a coflow's streams must be able to take the whole path.
+    entry.stream.set_crowded(entry.flow && entry.flow->fresh.size() >= crowd &&
+                             !entry.coflows.outgoing.coflow);
     const Wakes wakes = entry.stream.publish(insistent);
     if (wakes.reader || wakes.writer)
         effects_->doorbells.push_back({entry.stream.end(), wakes.reader, wakes.writer});

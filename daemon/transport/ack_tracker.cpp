@@ -4,6 +4,8 @@ namespace braid::transport {
 namespace {
 
 constexpr std::size_t most_unacknowledged = 64;
+/// Long enough for a program to answer, and far from what makes the sender try another path.
+constexpr Duration answer_time = 150us;
 
 }  // namespace
 
@@ -21,11 +23,21 @@ bool AckTracker::add(PacketNumber number, Urgency urgency, bool congestion_marke
         newest_at_ = now;
     }
     if (congestion_marked) ++congestion_marks_;
-    if (urgency == Urgency::none) return true;
-
-    const bool at_once = urgency == Urgency::now || !in_order || ++unacknowledged_ >= most_unacknowledged;
-    ack_due_at_ = std::min(ack_due_at_, at_once ? now : now + max_ack_delay);
+    if (urgency != Urgency::none) plan_ack(1, in_order ? urgency : Urgency::now, now);
     return true;
+}
+
+void AckTracker::add_next(std::size_t count, Urgency urgency, Instant now) {
+    received_.insert({newest_.value + 1, newest_.value + 1 + count});
+    newest_ = newest_ + count;
+    plan_ack(count, urgency, now);
+}
+
+void AckTracker::plan_ack(std::size_t packets, Urgency urgency, Instant now) {
+    unacknowledged_ += packets;
+    const Duration delay = urgency == Urgency::with_answer ? answer_time : max_ack_delay;
+    const bool at_once = urgency == Urgency::now || unacknowledged_ >= most_unacknowledged;
+    ack_due_at_ = std::min(ack_due_at_, at_once ? now : now + delay);
 }
 
 wire::AckFrame AckTracker::take_ack(Instant now) {

@@ -9,11 +9,14 @@ class AckTracker {
 public:
     static constexpr Duration max_ack_delay = 1ms;
 
-    enum class Urgency : std::uint8_t { none, soon, now };
+    enum class Urgency : std::uint8_t { none, soon, with_answer, now };
 
     /// False for a packet that came before, or is too old to tell.
     bool add(PacketNumber number, Urgency urgency, bool congestion_marked, Instant now);
+    /// The next `count` after the newest, which has just come. None is marked.
+    void add_next(std::size_t count, Urgency urgency, Instant now);
 
+    [[nodiscard]] std::size_t range_count() const { return received_.ranges().size(); }
     [[nodiscard]] PacketNumber newest() const { return newest_; }
     [[nodiscard]] Instant ack_due_at() const { return ack_due_at_; }
     void repeat_ack(Instant now) {
@@ -22,6 +25,8 @@ public:
     wire::AckFrame take_ack(Instant now);
 
 private:
+    void plan_ack(std::size_t packets, Urgency urgency, Instant now);
+
     RangeSet received_;
     PacketNumber oldest_known_;
     PacketNumber newest_;

@@ -34,6 +34,10 @@ constexpr int rounds_until_rest_shows = 3;
 constexpr double contest_factor = 1.7;
 constexpr Duration longest_others_queue = 12ms;
 
+constexpr Duration mark_memory = 10s;
+/// With fewer packets in a nap, most would wait out much of one, and that would pass for a queue.
+constexpr Duration longest_packet_in_long_bursts = 80us;
+
 /// More than a bad cable would lose by chance: three standard deviations above its mean.
 bool beyond_random_loss(const Round& round) {
     const double expected = random_loss * static_cast<double>(round.packets);
@@ -106,6 +110,16 @@ Pacer::Pace CongestionControl::pace() const {
     return {.rate = allowed_rate(), .burst = queue / 3, .catch_up = catch_up};
 }
 
+/// What stays in a rest may also be another path of Braid's, which holds no more than its own target.
+bool CongestionControl::shows_rival(Duration others_queue) const {
+    return !rationed() && others_queue > own_queue_target() + 2 * packet_time_;
+}
+
+bool CongestionControl::bears_long_bursts() const {
+    return !starting_ && !rationed() && depth_ >= 1 && !meets_marks_ &&
+           packet_size_ / capacity_ <= longest_packet_in_long_bursts;
+}
+
 Bytes CongestionControl::window() const {
     const Bytes least = start_packets * packet_size_;
     const Bytes bound = least + allowed_rate() * (base_round_trip_ + queue_target() + tolerated_stall);
@@ -122,7 +136,9 @@ void CongestionControl::on_packet_delay(Bytes size, Duration delay) {
 }
 
 void CongestionControl::on_delivered(Bytes size, Bytes in_flight) {
-    if (starting_ && 2 * (in_flight + size) >= window()) start_growth_ += size;
+    if (!starting_ || 2 * (in_flight + size) < window()) return;
+    // Only bytes that were delivered while half of the window was in use count, and each widens the window.
+    start_growth_ += std::min(size, (2 * (in_flight + size) - window()) / 3 + packet_size_);
 }
 
 Duration CongestionControl::on_round(const Round& round, Instant now) {
@@ -132,6 +148,12 @@ Duration CongestionControl::on_round(const Round& round, Instant now) {
     // What a bad cable loses was carried too.
     const Rate carried = delivered / (1 - std::min(loss_, random_loss));
     const bool overflowing = beyond_random_loss(round);
+    if (round.marked > 0) marked_until_ = now + mark_memory;
+    meets_marks_ = now < marked_until_;
+    // A queue that no rival would explain is our own, and must not wait for the outcome of a rest.
+    const bool own_queue =
+        round.queue > scaled(longest_others_queue, contest_factor) + 2 * own_queue_target();
+    if (own_queue) rounds_to_watch_ = 0;
     congested_ = shows_queue(round) || overflowing || round.marked > 0;
     // A path with a small share puts up with a long queue, so it must speak up sooner than it would yield.
     // Otherwise those with large shares yield first, and all end up alike.
@@ -158,8 +180,9 @@ Duration CongestionControl::on_round(const Round& round, Instant now) {
     if (!starting_ && !rationed()) rate_alone_ = capacity_;
     // What only short flights have shown is quickly undone if it proves wrong.
     if (congested_) growth_ = round.held_back ? first_growth : fastest_growth / 2;
-    others_queue_ = std::min(others_queue_, round.queue + own_queue_target());
-    return congested_ && round.held_back && now >= next_rest_at_ ? begin_rest(round, now) : 0us;
+    others_queue_ =
+        std::min(others_queue_, (shows_rival(others_queue_) ? 2 : 1) * round.queue + own_queue_target());
+    return congested_ && !own_queue && round.held_back && now >= next_rest_at_ ? begin_rest(round, now) : 0us;
 }
 
 /// Loss that persists may be a buffer that is shallower than the queue we aim for. Aiming lower costs a bad
@@ -205,8 +228,11 @@ void CongestionControl::end_start(const Round& round, Rate carried) {
 }
 
 void CongestionControl::follow_queue(const Round& round, Rate carried) {
-    // The rest of a shortfall was a stall.
-    const Rate least = least_credible(round, allowed_rate());
+    // A shortfall that left no queue of ours was a stall. With a rival's queue taken for ours, noise would
+    // wear a small share down to nothing.
+    Round own = round;
+    if (shows_rival(others_queue_)) own.queue -= std::min(round.queue, others_queue_);
+    const Rate least = least_credible(own, allowed_rate());
     capacity_ = blend(capacity_, std::max(carried, least), ratio(round.length, capacity_memory));
     const Duration horizon =
         std::max({correction_time, 4 * (base_round_trip_ + round.queue), 2 * round.length});
@@ -227,7 +253,9 @@ void CongestionControl::grow(const Round& round, Rate carried) {
 /// times, so they do not take each other for rivals.
 Duration CongestionControl::begin_rest(const Round& round, Instant now) {
     const bool in_step = now.time_since_epoch() % rest_interval < rest_interval / 4;
-    if (!in_step) return 0us;
+    // Long naps make a rest overshoot, so it is left out where the queue shows no sign of a rival.
+    const bool alone = std::max(round.queue, others_queue_ * 4) < own_queue_target() * 2;
+    if (!in_step || (steady_ && alone)) return 0us;
     next_rest_at_ = now + rest_interval / 2;
     rounds_to_watch_ = rounds_until_rest_shows;
     lowest_since_rest_ = round.queue;
@@ -237,7 +265,11 @@ Duration CongestionControl::begin_rest(const Round& round, Instant now) {
 
 void CongestionControl::learn_from_rest(const Round& round) {
     lowest_since_rest_ = std::min(lowest_since_rest_, round.queue);
-    if (--rounds_to_watch_ == 0) others_queue_ = std::min(lowest_since_rest_, longest_others_queue);
+    if (--rounds_to_watch_ > 0) return;
+    // A rival's queue swings, so its lowest says that there is one, but not how long it is.
+    const bool rival = shows_rival(lowest_since_rest_);
+    others_queue_ =
+        std::min(rival ? scaled(lowest_since_rest_, 1.25) : lowest_since_rest_, longest_others_queue);
 }
 
 }  // namespace braid::transport

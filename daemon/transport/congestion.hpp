@@ -18,11 +18,14 @@ public:
     /// The path's shares of the receiver's port and of our own, where other peers contend for them.
     void set_grant(std::optional<Rate> grant) { set_ration(grant_, grant); }
     void set_share(std::optional<Rate> share) { set_ration(share_, share); }
+    /// Its lane carries nothing but steady bulk, so the workers at both ends nap long.
+    void set_steady(bool steady) { steady_ = steady; }
 
     /// How much longer a lone large packet took than a small one: a first sign of a slow link.
     void on_large_probe(Bytes size, Duration delay);
     /// The same of any packet, which may have queued too.
     void on_packet_delay(Bytes size, Duration delay);
+    /// `in_flight` is without them.
     void on_delivered(Bytes size, Bytes in_flight);
     /// Returns how long the path should now rest; mostly zero.
     Duration on_round(const Round& round, Instant now);
@@ -33,6 +36,8 @@ public:
     /// What the path is believed to carry. Until measured(), a guess from the link's reported speed down.
     [[nodiscard]] Rate capacity() const { return std::min(capacity_, allowed_rate()); }
     [[nodiscard]] bool measured() const { return !starting_; }
+    /// It is known to be fast, has its ports to itself, and has met neither a shallow buffer nor marks.
+    [[nodiscard]] bool bears_long_bursts() const;
     [[nodiscard]] bool granted() const { return grant_.has_value(); }
     [[nodiscard]] bool held_by_grant() const { return grant_ && *grant_ < rate_ * 1.1; }
     /// As last measured with no other peer contending for its ports, or zero.
@@ -45,6 +50,7 @@ private:
     [[nodiscard]] bool rationed() const { return grant_ || share_; }
     [[nodiscard]] Rate allowed_rate() const;
     [[nodiscard]] Duration own_queue_target() const;
+    [[nodiscard]] bool shows_rival(Duration others_queue) const;
     [[nodiscard]] Duration queue_target() const;
 
     void set_ration(std::optional<Rate>& ration, std::optional<Rate> rate);
@@ -79,6 +85,10 @@ private:
 
     double loss_ = 0;
     double depth_ = 1;  ///< Scales the queue that we aim for.
+
+    Instant marked_until_{};
+    bool steady_ = false;
+    bool meets_marks_ = false;
 
     Instant next_rest_at_{};
     int rounds_to_watch_ = 0;

@@ -15,10 +15,14 @@ constexpr Duration multicast_backlog_memory = 20ms;
 
 using State = PathHealth::State;
 
+AckTracker::Urgency urgency_of(const wire::DataFrame& data) {
+    if (!data.ends_burst) return AckTracker::Urgency::soon;
+    return data.message ? AckTracker::Urgency::with_answer : AckTracker::Urgency::now;
+}
+
 AckTracker::Urgency urgency_of(const wire::Frames& frames) {
-    if (frames.ping || frames.stream || (frames.data && frames.data->ends_burst))
-        return AckTracker::Urgency::now;
-    return frames.data ? AckTracker::Urgency::soon : AckTracker::Urgency::none;
+    if (frames.ping || frames.stream) return AckTracker::Urgency::now;
+    return frames.data ? urgency_of(*frames.data) : AckTracker::Urgency::none;
 }
 
 }  // namespace
@@ -56,21 +60,27 @@ bool Path::receive(PacketNumber number, const wire::Frames& frames, Bytes size, 
     return true;
 }
 
+void Path::receive_more(std::size_t packets, Bytes size, const wire::DataFrame& last, Instant now) {
+    acks_.add_next(packets, urgency_of(last), now);
+    rx_bytes_ += size;
+    if (last.backlogged) backlogged_at_ = now;
+}
+
 void Path::on_ack(const wire::AckFrame& ack, Instant now) {
     const bool was_down = health_.state() == State::down;
     if (was_down) {
         // What was lost while it was down says nothing about the path as it is now.
         sent_.hand_back([&](const SentFrame& frame) { report_outcome(frame, false); });
     }
-    std::optional<SentPacket> newest;
+    std::optional<SentRun> newest;
     Bytes probed = 0;
-    sent_.on_ack(ack, [&](const SentPacket& packet, bool delivered) {
-        settle(packet, delivered, now);
-        newest = packet;
-        if (packet.frame.kind == SentFrame::Kind::mtu_probe) probed = packet.size;
+    sent_.on_ack(ack, [&](const SentRun& run, bool delivered) {
+        settle(run, delivered, now);
+        newest = run;
+        if (run.frame.kind == SentFrame::Kind::mtu_probe) probed = run.size;
     });
     sent_.detect_losses(round_trip_.loss_delay(), now,
-                        [&](const SentPacket& packet, bool delivered) { settle(packet, delivered, now); });
+                        [&](const SentRun& run, bool delivered) { settle(run, delivered, now); });
     if (const auto marks = static_cast<std::int32_t>(ack.congestion_marks - congestion_marks_); marks > 0) {
         congestion_marks_ = ack.congestion_marks;
         rounds_.on_marks(static_cast<std::size_t>(marks));
@@ -91,29 +101,29 @@ void Path::on_ack(const wire::AckFrame& ack, Instant now) {
     const Duration queue = gauge_.measure(sample, ack.arrived_at - newest->sent_at);
     if (newest->frame.kind == SentFrame::Kind::data)
         new_queue_sample_ = std::min(queue, new_queue_sample_.value_or(queue));
-    congestion_.on_packet_delay(newest->size, queue);
+    congestion_.on_packet_delay(newest->part(newest->packets - 1, 1).size, queue);
     if (probed > 0 && sent_.bytes() < probed) congestion_.on_large_probe(probed, queue);
     health_.on_acknowledged(sent_.bytes() > 0, patience(), now);
     flight_ends_at_ = now + sent_.bytes() / congestion_.capacity();
 }
 
-void Path::settle(const SentPacket& packet, bool delivered, Instant now) {
-    const SentFrame& frame = packet.frame;
-    if (delivered || !packet.handed_back) report_outcome(frame, delivered);
+void Path::settle(const SentRun& run, bool delivered, Instant now) {
+    const SentFrame& frame = run.frame;
+    if (delivered || !run.handed_back) report_outcome(frame, delivered);
     if (frame.kind == SentFrame::Kind::mtu_probe) {
-        mtu_.on_probe(packet.size + ip_udp_header_bytes, delivered, now);
+        mtu_.on_probe(run.size + ip_udp_header_bytes, delivered, now);
         return;
     }
     if (frame.multicast) learn_of_multicast(frame, delivered);
     if (frame.kind == SentFrame::Kind::multicast_probe) return;
     if (!delivered) ++lost_packets_;
     // The ping may have carried news of a drain.
-    if (!delivered && frame.kind == SentFrame::Kind::ping && !packet.handed_back) ping_wanted_ = true;
+    if (!delivered && frame.kind == SentFrame::Kind::ping && !run.handed_back) ping_wanted_ = true;
     if (frame.kind != SentFrame::Kind::data) return;
-    if (!frame.multicast) mtu_.on_packet(packet.size + ip_udp_header_bytes, delivered);
+    if (!frame.multicast) mtu_.on_packet(run.full_size + ip_udp_header_bytes, delivered);
     // An outage is not congestion.
-    if (delivered || !packet.handed_back) rounds_.on_packet(packet.size, delivered);
-    if (delivered) congestion_.on_delivered(packet.size, sent_.bytes());
+    if (delivered || !run.handed_back) rounds_.on_packets(run.packets, run.size, delivered);
+    if (delivered) congestion_.on_delivered(run.size, sent_.bytes());
 }
 
 /// The outcome of a probe stands for both verdicts. A stall gives neither, since it settles no packet.
@@ -141,9 +151,8 @@ void Path::report_outcome(const SentFrame& frame, bool delivered) {
 
 void Path::advance(bool caught_up, Instant now) {
     if (caught_up && now >= sent_.loss_due_at()) {
-        sent_.detect_losses(round_trip_.loss_delay(), now, [&](const SentPacket& packet, bool delivered) {
-            settle(packet, delivered, now);
-        });
+        sent_.detect_losses(round_trip_.loss_delay(), now,
+                            [&](const SentRun& run, bool delivered) { settle(run, delivered, now); });
     }
     if (caught_up && now >= health_.probe_due_at()) {
         health_.on_probe_due(patience(), now);
@@ -228,6 +237,15 @@ PacketNumber Path::send_signal(wire::Frames& frames, const wire::GrantFrame& gra
     return frames.ping ? send({}, size, now) : send_unreliably(size);
 }
 
+bool Path::add_waiting_ack(wire::Frames& frames, const wire::GrantFrame& grant, std::size_t room,
+                           Instant now) {
+    if (acks_.ack_due_at() == never || room < wire::ack_and_grant_bytes(acks_.range_count())) return false;
+    frames.ack = acks_.take_ack(now);
+    frames.grant = grant;
+    tx_bytes_ += wire::ack_and_grant_bytes(frames.ack->range_count);
+    return true;
+}
+
 Bytes Path::window(Instant now) const {
     return now < grant_expires_at_ ? congestion_.window() : std::min(congestion_.window(), allowance);
 }
@@ -251,12 +269,12 @@ PacketNumber Path::send_data(StreamId stream, Range range, Instant now) {
 
     const PacketNumber first = next_number_;
     const Bytes full = packet_payload();
-    const Duration full_transmission = (data_overhead_bytes() + full) / congestion_.capacity();
     while (!range.empty()) {
-        const Range piece{range.begin, std::min(range.end, range.begin + full)};
-        const Bytes size = data_overhead_bytes() + piece.size();
-        add_to_flight({.kind = SentFrame::Kind::data, .stream = stream, .range = piece}, size,
-                      piece.size() == full ? full_transmission : size / congestion_.capacity(), now);
+        const Range piece{range.begin, std::min(range.end, range.begin + SentRun::most_packets * full)};
+        const std::size_t packets = packets_for(piece.size());
+        add_to_flight({.kind = SentFrame::Kind::data, .stream = stream, .range = piece}, packets,
+                      data_overhead_bytes() + std::min(full, piece.size()),
+                      packets * data_overhead_bytes() + piece.size(), now);
         range.begin = piece.end;
     }
     return first;
@@ -275,7 +293,7 @@ PacketNumber Path::send_multicast(StreamId stream, Range range, Bytes size, Inst
 
 PacketNumber Path::send(const SentFrame& frame, Bytes size, Instant now) {
     begin_sending(now);
-    return add_to_flight(frame, size, size / congestion_.capacity(), now);
+    return add_to_flight(frame, 1, size, size, now);
 }
 
 void Path::begin_sending(Instant now) {
@@ -285,15 +303,20 @@ void Path::begin_sending(Instant now) {
     flight_ends_at_ = std::max(flight_ends_at_, earliest_ack);
 }
 
-[[gnu::always_inline]] inline PacketNumber Path::add_to_flight(const SentFrame& frame, Bytes size,
-                                                               Duration transmission, Instant now) {
-    flight_ends_at_ += transmission;
-    sent_.add({.number = next_number_,
+PacketNumber Path::add_to_flight(const SentFrame& frame, std::size_t packets, Bytes full_size, Bytes size,
+                                 Instant now) {
+    const Duration spacing = full_size / congestion_.capacity();
+    sent_.add({.first = next_number_,
+               .packets = static_cast<std::uint32_t>(packets),
+               .full_size = static_cast<std::uint32_t>(full_size),
+               .size = size,
                .sent_at = now,
-               .expected_at = flight_ends_at_ + pace_.burst,
-               .frame = frame,
-               .size = static_cast<std::uint32_t>(size)});
-    return send_unreliably(size);
+               .expected_at = flight_ends_at_ + spacing + pace_.burst,
+               .spacing = spacing,
+               .frame = frame});
+    flight_ends_at_ += size / congestion_.capacity();
+    tx_bytes_ += size;
+    return std::exchange(next_number_, next_number_ + packets);
 }
 
 PacketNumber Path::send_unreliably(Bytes size) {

@@ -52,11 +52,14 @@ public:
     void set_envelope_bytes(std::size_t bytes) { envelope_bytes_ = bytes; }
     void set_drained(bool drained);
     void set_share(std::optional<Rate> share) { congestion_.set_share(share); }
+    void set_steady(bool steady) { congestion_.set_steady(steady); }
     void on_port_down();
 
     /// False if the packet must be ignored.
     bool receive(PacketNumber number, const wire::Frames& frames, Bytes size, bool congestion_marked,
                  Instant now);
+    /// Packets of data alone, which follow on from the newest and came in the same burst as it.
+    void receive_more(std::size_t packets, Bytes size, const wire::DataFrame& last, Instant now);
     [[nodiscard]] PacketNumber newest_received() const { return acks_.newest(); }
 
     /// Draws conclusions from the packets since the last call. Silence counts only if `caught_up`, that is,
@@ -78,6 +81,8 @@ public:
     void repeat_ack(Instant now) { acks_.repeat_ack(now); }
     /// Fills in the next such packet.
     PacketNumber send_signal(wire::Frames& frames, const wire::GrantFrame& grant, Instant now);
+    /// For a data packet with `room` to spare. False if none waits, or it does not fit.
+    bool add_waiting_ack(wire::Frames& frames, const wire::GrantFrame& grant, std::size_t room, Instant now);
 
     [[nodiscard]] bool usable() const { return chosen_ && health_.responsive() && !drained(); }
     [[nodiscard]] bool window_open(Instant now) const { return sent_.bytes() < window(now); }
@@ -97,6 +102,7 @@ public:
     [[nodiscard]] std::size_t packets_for(Bytes payload) const {
         return (payload + packet_payload() - 1) / packet_payload();
     }
+    [[nodiscard]] bool bears_long_bursts() const { return congestion_.bears_long_bursts(); }
     [[nodiscard]] bool granted() const { return congestion_.granted(); }
     [[nodiscard]] bool congested() const { return congestion_.congested(); }
 
@@ -125,9 +131,10 @@ private:
     [[nodiscard]] Instant overdue_at() const;
 
     void begin_sending(Instant now);
-    PacketNumber add_to_flight(const SentFrame& frame, Bytes size, Duration transmission, Instant now);
+    PacketNumber add_to_flight(const SentFrame& frame, std::size_t packets, Bytes full_size, Bytes size,
+                               Instant now);
     void on_ack(const wire::AckFrame& ack, Instant now);
-    void settle(const SentPacket& packet, bool delivered, Instant now);
+    void settle(const SentRun& run, bool delivered, Instant now);
     void learn_of_multicast(const SentFrame& frame, bool delivered);
     void report_outcome(const SentFrame& frame, bool delivered);
 

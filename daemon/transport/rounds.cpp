@@ -17,12 +17,12 @@ void Rounds::begin(Instant earliest_ack) {
     samples_ = 0;
 }
 
-void Rounds::on_packet(Bytes size, bool delivered) {
-    ++round_.packets;
+void Rounds::on_packets(std::size_t count, Bytes size, bool delivered) {
+    round_.packets += count;
     if (delivered) {
         delivered_ += size;
     } else {
-        ++round_.lost;
+        round_.lost += count;
     }
 }
 

@@ -25,7 +25,7 @@ public:
 
     void on_held_back() { round_.held_back = true; }
     void on_marks(std::size_t marks) { round_.marked += marks; }
-    void on_packet(Bytes size, bool delivered);
+    void on_packets(std::size_t count, Bytes size, bool delivered);
 
     /// Returns the round that this sample ends, if any. `pausing`: nothing is in flight or waiting.
     std::optional<Round> on_sample(Duration queue, Duration base_round_trip, bool pausing, Instant now);

@@ -3,10 +3,13 @@
 #include <isa-l/crc.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #ifdef __x86_64__
 #include <immintrin.h>
+
+#include "base/bytes.hpp"
 #endif
 
 namespace braid::wire {
@@ -21,7 +24,7 @@ std::uint32_t library_crc(std::uint32_t crc, std::span<const std::byte> bytes) {
 template <bool copying>
 std::uint32_t portable_crc(std::uint32_t crc, std::span<const std::byte> from, std::byte* to) {
     if (!copying) return library_crc(crc, from);
-    std::ranges::copy(from, to);
+    copy_bytes(from, {to, from.size()});
     return library_crc(crc, {to, from.size()});
 }
 
@@ -29,12 +32,13 @@ std::uint32_t portable_crc(std::uint32_t crc, std::span<const std::byte> from, s
 // ISA-L has no CRC32C that copies, and its set-up is much of the cost of one packet.
 // NOLINTBEGIN(portability-simd-intrinsics)
 #define BRAID_WIDE_CRC [[gnu::target("avx512f,avx512vl,vpclmulqdq,pclmul,sse4.2")]]
+#define BRAID_STRIPED_CRC [[gnu::target("pclmul,sse4.2")]]
 
 constexpr std::size_t block_bytes = 64;
 
 /// x to this power, modulo the CRC's polynomial, with the bits in the CRC's order.
-constexpr long long x_to_the(std::size_t power) {
-    std::uint32_t value = 0x8000'0000;
+constexpr long long x_to_the(std::size_t power, std::uint32_t times = 0x8000'0000) {
+    std::uint32_t value = times;
     for (; power > 0; --power) value = value >> 1 ^ ((value & 1) != 0 ? 0x82f6'3b78 : 0);
     return value;
 }
@@ -123,26 +127,77 @@ BRAID_WIDE_CRC std::uint32_t wide_crc(std::uint32_t crc, std::span<const std::by
     return static_cast<std::uint32_t>(
         _mm_crc32_u64(_mm_crc32_u64(0, _mm_cvtsi128_si64(last)), _mm_extract_epi64(last, 1)));
 }
+
+constexpr std::size_t longest_stripe_words = 128;
+
+/// Entry n moves a CRC on by n + 1 words.
+constexpr auto stripe_shifts = [] {
+    std::array<std::uint32_t, 2 * longest_stripe_words> shifts{static_cast<std::uint32_t>(x_to_the(64 - 33))};
+    for (std::size_t index = 1; index < shifts.size(); ++index)
+        shifts[index] = static_cast<std::uint32_t>(x_to_the(64, shifts[index - 1]));
+    return shifts;
+}();
+
+BRAID_STRIPED_CRC __m128i moved_on(std::uint64_t crc, std::size_t words) {
+    return _mm_clmulepi64_si128(_mm_cvtsi64_si128(static_cast<long long>(crc)),
+                                _mm_cvtsi32_si128(static_cast<int>(stripe_shifts[words - 1])), 0);
+}
+
+/// Three stripes side by side hide the CRC instruction's latency: Gopal and others, "Fast CRC Computation
+/// for iSCSI Polynomial Using CRC32 Instruction" (Intel, 2011).
+template <bool copying>
+BRAID_STRIPED_CRC std::uint32_t striped_crc(std::uint32_t start, std::span<const std::byte> from,
+                                            std::byte* to) {
+    const auto read = [&]<class Word>(Word word, std::size_t at) {
+        std::memcpy(&word, from.data() + at, sizeof word);
+        if constexpr (copying) {
+            asm("" : "+r"(word));  // As in Source.
+            std::memcpy(to + at, &word, sizeof word);
+        }
+        return word;
+    };
+    std::uint64_t crc = start;
+    std::size_t at = 0;
+    for (std::size_t words = 0; (words = std::min((from.size() - at) / 24, longest_stripe_words)) > 2;
+         at += 16 * words) {
+        std::uint64_t second = 0;
+        std::uint64_t third = 0;
+#pragma GCC unroll 4
+        for (const std::size_t end = at + 8 * words; at < end; at += 8) {
+            crc = _mm_crc32_u64(crc, read(std::uint64_t{}, at));
+            second = _mm_crc32_u64(second, read(std::uint64_t{}, at + 8 * words));
+            third = _mm_crc32_u64(third, read(std::uint64_t{}, at + 16 * words));
+        }
+        crc = third ^ _mm_crc32_u64(0, _mm_cvtsi128_si64(moved_on(crc, 2 * words) ^ moved_on(second, words)));
+    }
+    for (; from.size() - at >= 8; at += 8) crc = _mm_crc32_u64(crc, read(std::uint64_t{}, at));
+    auto result = static_cast<std::uint32_t>(crc);
+    if (from.size() - at >= 4) result = _mm_crc32_u32(result, read(std::uint32_t{}, at)), at += 4;
+    for (; at < from.size(); ++at) result = _mm_crc32_u8(result, read(std::uint8_t{}, at));
+    return result;
+}
 // NOLINTEND(portability-simd-intrinsics)
 #endif
 
 template <bool copying>
-std::uint32_t fastest_crc(std::uint32_t crc, std::span<const std::byte> from, std::byte* to) {
+std::uint32_t fastest_crc(std::uint32_t crc, std::span<const std::byte> from, std::byte* to,
+                          [[maybe_unused]] VectorLevel level) {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("vpclmulqdq") && __builtin_cpu_supports("avx512vl"))
-        return wide_crc<copying>(crc, from, to);
+    if (level == VectorLevel::avx512) return wide_crc<copying>(crc, from, to);
+    if (level == VectorLevel::avx2) return striped_crc<copying>(crc, from, to);
 #endif
     return portable_crc<copying>(crc, from, to);
 }
 
 }  // namespace
 
-std::uint32_t add_to_crc(std::uint32_t crc, std::span<const std::byte> bytes) {
-    return fastest_crc<false>(crc, bytes, nullptr);
+std::uint32_t add_to_crc(std::uint32_t crc, std::span<const std::byte> bytes, VectorLevel level) {
+    return fastest_crc<false>(crc, bytes, nullptr, level);
 }
 
-std::uint32_t copy_and_add_to_crc(std::uint32_t crc, std::span<const std::byte> from, std::byte* to) {
-    return fastest_crc<true>(crc, from, to);
+std::uint32_t copy_and_add_to_crc(std::uint32_t crc, std::span<const std::byte> from, std::byte* to,
+                                  VectorLevel level) {
+    return fastest_crc<true>(crc, from, to, level);
 }
 
 }  // namespace braid::wire

@@ -83,12 +83,11 @@ void begin(Writer& writer, FrameType type, std::uint8_t flags, const Frame& fram
 }
 
 std::uint8_t flags_of(const DataFrame& frame) {
-    return pack(frame.push, frame.ends_burst, frame.backlogged, frame.congested);
+    return pack(frame.push, frame.ends_burst, frame.backlogged, frame.congested, frame.steady, frame.message);
 }
 
 void write_frame(Writer& writer, const DataFrame& frame) {
-    begin(writer, FrameType::data, flags_of(frame), frame);
-    writer.write(frame.stream, frame.offset.value);
+    write_heading(frame, writer.take(data_heading_bytes));
     writer.copy(frame.payload);
 }
 
@@ -141,7 +140,9 @@ bool read_frame(Reader& reader, std::uint8_t flags, DataFrame& frame) {
              .push = bit(flags, 0),
              .ends_burst = bit(flags, 1),
              .backlogged = bit(flags, 2),
-             .congested = bit(flags, 3)};
+             .congested = bit(flags, 3),
+             .steady = bit(flags, 4),
+             .message = bit(flags, 5)};
     return frame.offset.value < max_ordinal;
 }
 
@@ -233,9 +234,10 @@ void write(const Frames& frames, std::span<std::byte> body) {
     if (frames.goodbye) writer.write(FrameType::goodbye, std::uint8_t{0}, std::uint16_t{0});
 }
 
-void write(const DataFrame& frame, std::span<std::byte> body) {
+void write_heading(const DataFrame& frame, std::span<std::byte> body) {
     Writer writer(body);
-    write_frame(writer, frame);
+    begin(writer, FrameType::data, flags_of(frame), frame);
+    writer.write(frame.stream, frame.offset.value);
 }
 
 void write_data_packet(const Header& header, const DataFrame& frame, std::span<std::byte> datagram) {
@@ -255,6 +257,15 @@ void write_data_packet(const Header& header, const DataFrame& frame, std::span<s
                  number >> 32 | frame_header << 32, frame.stream, frame.offset.value);
     const std::uint32_t crc = add_to_crc(crc_start, datagram.first(data_overhead_bytes - checksum_bytes));
     writer.write(~copy_and_add_to_crc(crc, frame.payload, writer.take(frame.payload.size()).data()));
+}
+
+[[gnu::flatten]] bool parse_lone_data(std::span<const std::byte> body, DataFrame& frame) {
+    if (body.size() < data_heading_bytes) return false;
+    Reader reader(body);
+    const auto type = reader.read<FrameType>();
+    const auto flags = reader.read<std::uint8_t>();
+    const std::size_t size = reader.read<std::uint16_t>();
+    return type == FrameType::data && size == reader.left() && read_frame(reader, flags, frame);
 }
 
 bool parse_frames(std::span<const std::byte> body, Frames& frames) {

@@ -24,6 +24,8 @@ struct DataFrame {
     bool ends_burst = false;  ///< To be acknowledged at once.
     bool backlogged = false;  ///< The sender has more than this path may take now.
     bool congested = false;   ///< The sender sees a queue, or loss that it causes, on this path.
+    bool steady = false;      ///< So much follows, on so clear a path, that the receiver may let it gather.
+    bool message = false;     ///< Small, and likely to be answered. The acknowledgement may wait for that.
 };
 
 /// What the receiving host's rules allow all streams between two applications.
@@ -130,14 +132,22 @@ struct Frames {
 
 std::size_t size_of(const Frames& frames);
 void write(const Frames& frames, std::span<std::byte> body);
-void write(const DataFrame& frame, std::span<std::byte> body);
+/// All of the frame but its payload.
+void write_heading(const DataFrame& frame, std::span<std::byte> body);
 
 constexpr std::size_t audience_bytes(std::size_t seats) {
     return frame_header_bytes + sizeof(FanId) + seats * sizeof(Seat::Encoded);
 }
 
+constexpr std::size_t ack_and_grant_bytes(std::size_t ranges) {
+    return 2 * frame_header_bytes + 16 + 12 * ranges + 8;
+}
+
 /// A whole packet with this frame alone. Its payload is read once, for the copy and the checksum together.
 void write_data_packet(const Header& header, const DataFrame& frame, std::span<std::byte> datagram);
+
+/// Whether the body is one well-formed data frame and nothing else, as nearly all are. If so, fills `frame`.
+bool parse_lone_data(std::span<const std::byte> body, DataFrame& frame);
 
 /// Fills an empty `frames`, skipping types that it does not know. False if the body is malformed.
 bool parse_frames(std::span<const std::byte> body, Frames& frames);

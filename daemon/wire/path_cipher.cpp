@@ -25,18 +25,19 @@ PathCipher::PathCipher(const crypto::SessionKeys& keys, LaneIndex local, LaneInd
 
 void PathCipher::seal(const Header& header, const Frames& frames, std::span<std::byte> datagram) {
     write(frames, datagram.subspan(header_bytes));
-    seal_body(header, datagram);
+    seal_body(header, datagram, {});
 }
 
 void PathCipher::seal(const Header& header, const DataFrame& frame, std::span<std::byte> datagram) {
-    write(frame, datagram.subspan(header_bytes));
-    seal_body(header, datagram);
+    write_heading(frame, datagram.subspan(header_bytes));
+    seal_body(header, datagram, frame.payload);
 }
 
-void PathCipher::seal_body(const Header& header, std::span<std::byte> datagram) {
+void PathCipher::seal_body(const Header& header, std::span<std::byte> datagram,
+                           std::span<const std::byte> payload) {
     write_header(header, datagram);
     sending_.for_packet(header.number)
-        .seal(header.number.value, datagram.first(header_bytes), datagram.subspan(header_bytes));
+        .seal(header.number.value, datagram.first(header_bytes), datagram.subspan(header_bytes), payload);
 }
 
 bool PathCipher::open(PacketNumber number, std::span<const std::byte> datagram, std::span<std::byte> body) {

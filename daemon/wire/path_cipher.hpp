@@ -55,7 +55,7 @@ private:
         std::optional<crypto::AesGcm> key_;
     };
 
-    void seal_body(const Header& header, std::span<std::byte> datagram);
+    void seal_body(const Header& header, std::span<std::byte> datagram, std::span<const std::byte> payload);
 
     Keys sending_;
     Keys receiving_;  ///< That of the last genuine packet. No forgery displaces it.

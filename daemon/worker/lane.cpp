@@ -50,7 +50,7 @@ Lane::Lane(const Setup& setup, const MakeLaneMulticast& make_multicast, Instant 
       multicast_(make_multicast({index_, keyed_, state_, routes_, tx_, outward_shares_,
                                  std::bind_front(&Lane::prepare, this),
                                  std::bind_front(&LaneReceiver::deliver, &receiver_)})),
-      receiver_({index_, keyed_, routes_, inward_grants_, counters_, channel_, *multicast_}) {
+      receiver_({index_, keyed_, routes_, inward_grants_, counters_, tempo_, channel_, *multicast_}) {
     refresh(now);
 }
 
@@ -109,6 +109,7 @@ void Lane::refresh(Instant now) {
     channel_.publish(counters_);
     const PortState before = std::exchange(state_, port_.refresh(now));
     if (state_ == before) return;
+    tx_.set_costly_packets(state_.costly_packets);
     if (before.up && !state_.up) {
         routes_.for_each([&](Route& route) {
             route.path.on_port_down();
@@ -223,6 +224,7 @@ void Lane::advance(Route& route, bool caught_up, Instant now) {
     route.inward.wanted_weight = route.association->receive_weight;
     route.outward.wanted_weight = route.association->send_weight;
     path.set_share(outward_shares_.grant(route.outward));
+    path.set_steady(tempo_.steady(now));
     path.advance(caught_up, now);
     if (caught_up && path.take_overdue(now) && worth_rescuing(route, now)) path.hand_back();
     for (const transport::Outcome& outcome : path.outcomes())
@@ -234,7 +236,7 @@ void Lane::advance(Route& route, bool caught_up, Instant now) {
 
 void Lane::plan_burst(Access& access, Instant now) {
     for (Route* route : routes_.touched()) {
-        tx_.add_signals(*route, {inward_grants_.grant(route->inward), sched::PortGrants::lifetime}, now);
+        tx_.add_signals(*route, grant_for(*route), now);
         if (!std::exchange(route->awaits_port, true)) awaiting_port_.push(route);
     }
     // Fans come last, so the routes must not take all the room every time.
@@ -248,7 +250,8 @@ void Lane::plan_burst(Access& access, Instant now) {
     if (has_fans) access.to(sets_[0]);
     multicast_backlog_ = has_fans && access.holds_all() ? multicast_->take_turns(port_retry_at_, now)
                                                         : LaneMulticast::Backlog{};
-    if (multicast_backlog_.held_up) bulk_until_ = now + bulk_memory;
+    if (multicast_backlog_.held_up) tempo_.on_held_back(now);
+    if (has_fans) tempo_.on_fan(now);
 
     for (Route* route : routes_.touched()) end_turns(access, *route, now);
     routes_.clear_touched();
@@ -273,14 +276,20 @@ void Lane::prepare(Route& route, Instant now) {
     routes_.touch(route);
 }
 
+wire::GrantFrame Lane::grant_for(Route& route) {
+    return {inward_grants_.grant(route.inward), sched::PortGrants::lifetime};
+}
+
 void Lane::give_turn(Access& access, Route& route, Instant now) {
     access.to(route.association->set);
     prepare(route, now);
-    const Turn turn = tx_.take_turn(route, outward_shares_, now);
+    const Turn turn = tx_.take_turn(route, outward_shares_, grant_for(route), now);
     // From here on it must be told, since the lock may be let go before its next turn.
     route.shared->nudged = false;
+    route.shared->report.usable = route.path.usable();
     route.shared->waiting = turn != Turn::held_back && turn != Turn::port_full;
-    if (!route.shared->waiting) bulk_until_ = now + bulk_memory;
+    // With a full window it waits for an acknowledgement, which must wake it.
+    if (!route.shared->waiting && route.path.window_open(now)) tempo_.on_held_back(now);
     route.awaits_port = turn == Turn::port_full;
     if (route.awaits_port) awaiting_port_.push(&route);
 

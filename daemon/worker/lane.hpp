@@ -35,10 +35,8 @@ public:
     /// When there is next something to do, short of a datagram or mail.
     [[nodiscard]] Instant next_timer() const;
 
-    /// Whether the last data to come or go had more right behind it.
-    [[nodiscard]] bool in_bulk(Instant now) const {
-        return now < std::max(bulk_until_, receiver_.bulk_until());
-    }
+    [[nodiscard]] const Tempo& tempo() const { return tempo_; }
+    [[nodiscard]] Bytes bytes_moved() const { return counters_.rx_bytes + counters_.tx_bytes; }
 
 private:
     using Access = StreamSets::Access;
@@ -57,6 +55,7 @@ private:
     void advance(Route& route, bool caught_up, Instant now);
     void prepare(Route& route, Instant now);
     void plan_burst(Access& access, Instant now);
+    wire::GrantFrame grant_for(Route& route);
     void give_turn(Access& access, Route& route, Instant now);
     void end_turns(Access& access, Route& route, Instant now);
     void say_goodbye();
@@ -83,12 +82,12 @@ private:
     Instant port_retry_at_{};
     unsigned full_bursts_ = 0;
     bool moved_ = false;
-    Instant bulk_until_{};
+    Tempo tempo_;
 
     bool stopped_ = false;
     bool greetings_wait_ = false;
     std::vector<wire::OutgoingGreeting> greetings_;
-    TxBatch tx_;
+    TxBatch tx_{tempo_};
     std::unique_ptr<LaneMulticast> multicast_;
     LaneMulticast::Backlog multicast_backlog_;
     LaneReceiver receiver_;

@@ -26,6 +26,7 @@ void LaneReceiver::receive(std::span<const Datagram> burst, Instant now) {
     };
     for (const Datagram& datagram : admitted_) count(take_in(datagram, true, now));
     for (const Datagram& datagram : burst) count(take_in(datagram, false, now));
+    end_train(now);
     admitted_.clear();
 }
 
@@ -51,7 +52,32 @@ Fate LaneReceiver::take_in(const Datagram& datagram, bool admitted, Instant now)
     if (!route) return admitted ? Fate::ignored : pass_on(datagram, PacketQueue::capacity / 2);
     const auto opens = [&](const RouteCipher& own) { return own.cipher->open(header.number, bytes, room); };
     if (sealed && std::ranges::none_of(route->ciphers, opens)) return Fate::corrupt;
-    return take_in_frames(*route, packet, datagram, now);
+    return extend_train(packet, datagram) ? Fate::taken : take_in_frames(*route, packet, datagram, now);
+}
+
+bool LaneReceiver::extend_train(const wire::Packet& packet, const Datagram& datagram) {
+    // The end of a burst decides when the train is acknowledged, so nothing may follow it.
+    if (!train_.route || packet.header != train_.next || datagram.congestion_marked ||
+        train_.last.ends_burst || packet.header.number.value >= wire::max_ordinal ||
+        !wire::parse_lone_data(packet.body, train_.last))
+        return false;
+    batch_.add(*train_.route->association, train_.last, false);
+    ++train_.next.number.value;
+    ++train_.packets;
+    train_.size += datagram.payload.size();
+    return true;
+}
+
+void LaneReceiver::end_train(Instant now) {
+    Route* route = std::exchange(train_.route, nullptr);
+    if (!route || train_.packets == 0) return;
+    route->path.receive_more(train_.packets, train_.size, train_.last, now);
+    note_data(*route, train_.last, train_.size, now);
+}
+
+void LaneReceiver::note_data(Route& route, const wire::DataFrame& data, Bytes size, Instant now) {
+    lane_.tempo.on_received(data, now);
+    lane_.grants.on_data(route.inward, size, data.backlogged, data.congested, now);
 }
 
 Fate LaneReceiver::pass_on(const Datagram& datagram, std::size_t queue_limit) {
@@ -65,7 +91,11 @@ Fate LaneReceiver::take_in_frames(Route& route, const wire::Packet& packet, cons
     if (!wire::parse_packet(packet, lane_.index, frames_) || frames_.audience ||
         !deliver(route, number, frames_, datagram, now))
         return Fate::ignored;
-    if (number == route.path.newest_received()) route.addressing.to = datagram.source;
+    if (number == route.path.newest_received()) {
+        route.addressing.to = datagram.source;
+        if (frames_.data) train_ = {.route = &route, .next = packet.header};
+        train_.next.number = number + 1;
+    }
     if (frames_.stream) control_frames_.push_back({&route, frames_.stream});
     if (frames_.goodbye) control_frames_.push_back({&route});
     return Fate::taken;
@@ -73,16 +103,17 @@ Fate LaneReceiver::take_in_frames(Route& route, const wire::Packet& packet, cons
 
 bool LaneReceiver::deliver(Route& route, PacketNumber number, const wire::Frames& frames,
                            const Datagram& datagram, Instant now) {
+    end_train(now);
     const Bytes size = datagram.payload.size();
     const bool after_gap = number > route.path.newest_received() + 1;
     if (!route.path.receive(number, frames, size, datagram.congestion_marked, now)) return false;
     if (after_gap) lane_.grants.on_gap();
+    if (after_gap || frames.audience) lane_.tempo.on_gap_or_multicast(now);
 
     lane_.routes.touch(route);
     if (const auto& data = frames.data) {
         batch_.add(*route.association, *data, frames.audience.has_value());
-        bulk_until_ = data->backlogged ? now + bulk_memory : now;
-        lane_.grants.on_data(route.inward, size, data->backlogged, data->congested, now);
+        note_data(route, *data, size, now);
     }
     return true;
 }

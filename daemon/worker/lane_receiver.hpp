@@ -3,11 +3,9 @@
 #include "daemon/worker/lane_channel.hpp"
 #include "daemon/worker/lane_multicast.hpp"
 #include "daemon/worker/rx_batch.hpp"
+#include "daemon/worker/tempo.hpp"
 
 namespace braid::engine {
-
-/// How long after a packet with more behind it the lane counts as being in a bulk transfer.
-inline constexpr Duration bulk_memory = 500us;
 
 /// Checks a lane's packets and takes them into their paths, with no lock. What it cannot place goes to the
 /// manager, so a stranger costs a worker one copy.
@@ -19,6 +17,7 @@ public:
         Routes& routes;
         sched::PortGrants& grants;
         PortCounters& counters;
+        Tempo& tempo;
         LaneChannel& channel;
         LaneMulticast& multicast;
     };
@@ -40,7 +39,6 @@ public:
 
     /// Whether the manager has been left a packet since the last call.
     bool take_manager_wanted() { return std::exchange(manager_wanted_, false); }
-    [[nodiscard]] Instant bulk_until() const { return bulk_until_; }
 
 private:
     struct ControlFrame {
@@ -48,6 +46,18 @@ private:
         std::optional<wire::StreamFrame> stream;  ///< Empty: goodbye.
     };
 
+    /// Data packets that have followed one of their path's in order. They are taken into it as one.
+    struct Train {
+        Route* route = nullptr;
+        wire::Header next;
+        std::size_t packets = 0;
+        Bytes size = 0;
+        wire::DataFrame last;
+    };
+
+    bool extend_train(const wire::Packet& packet, const Datagram& datagram);
+    void end_train(Instant now);
+    void note_data(Route& route, const wire::DataFrame& data, Bytes size, Instant now);
     Fate take_in(const Datagram& datagram, bool admitted, Instant now);
     Fate take_in_frames(Route& route, const wire::Packet& packet, const Datagram& datagram, Instant now);
     Fate pass_on(const Datagram& datagram, std::size_t queue_limit);
@@ -61,7 +71,7 @@ private:
     std::vector<ControlFrame> control_frames_;
     RxBatch batch_;
     bool manager_wanted_ = false;
-    Instant bulk_until_{};
+    Train train_;
 };
 
 }  // namespace braid::engine

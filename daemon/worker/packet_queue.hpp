@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/bytes.hpp"
 #include "daemon/worker/port.hpp"
 
 namespace braid::engine {
@@ -51,8 +52,8 @@ private:
 
     void put(std::uint64_t at, std::span<const std::byte> from) {
         const std::size_t before_wrap = std::min(from.size(), capacity - at % capacity);
-        std::ranges::copy(from.first(before_wrap), &bytes_[at % capacity]);
-        std::ranges::copy(from.subspan(before_wrap), bytes_.get());
+        copy_bytes(from.first(before_wrap), {&bytes_[at % capacity], before_wrap});
+        copy_bytes(from.subspan(before_wrap), {bytes_.get(), capacity});
     }
 
     void get(std::uint64_t at, std::span<std::byte> to) const {

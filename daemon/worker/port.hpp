@@ -15,6 +15,11 @@ inline constexpr std::size_t max_queues = 8;
 
 /// The most datagrams that a port receives or sends at once.
 inline constexpr std::size_t max_burst = 64;
+/// The same where the device joins datagrams into runs, so that a burst may be several whole runs.
+inline constexpr std::size_t max_joined_burst = 192;
+
+/// A burst should still be in the cache when it is next read, so ports keep large datagrams to about this.
+inline constexpr std::size_t cached_burst_bytes = 192 * kibibyte;
 
 /// The most multicast groups that a lane is asked to hear at once.
 inline constexpr std::size_t max_groups = 64;
@@ -34,6 +39,8 @@ struct PortState {
     std::size_t mtu = 1500;
     Rate link_speed;         ///< The whole device's, as it reports it: a first guess. Zero if unknown.
     std::uint8_t queue = 0;  ///< A device's lanes are given to the engine together, in this order.
+    /// The kernel handles them one by one, which costs a worker more than its wake-ups do.
+    bool costly_packets = false;
 
     bool operator==(const PortState&) const = default;
 };
@@ -77,7 +84,7 @@ public:
     /// Whether the last receive() passed datagrams on to the port's other lanes. That is work too.
     [[nodiscard]] virtual bool relayed() const { return false; }
 
-    /// How many datagrams append() will now take, up to `max_burst`. Zero while the device's queue is
+    /// How many datagrams append() will now take, up to `max_joined_burst`. Zero while the device's queue is
     /// full. Asked only when there is something to send.
     virtual std::size_t room() = 0;
 

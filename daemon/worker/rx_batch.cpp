@@ -14,10 +14,16 @@ void RxBatch::add(Association& association, const wire::DataFrame& frame, bool b
     };
     // A push marks the end of a run, so nothing may follow it in one.
     if (runs_.empty() || runs_.back().push || !continues(runs_.back()))
-        runs_.push_back({&association, frame.stream, {begin, begin}, false, by_multicast, payloads_.size()});
+        runs_.push_back({&association,
+                         frame.stream,
+                         {begin, begin},
+                         false,
+                         frame.message,
+                         by_multicast,
+                         payloads_.size()});
     runs_.back().range.end += frame.payload.size();
     runs_.back().push = frame.push;
-    payloads_.push_back(frame.payload);
+    payloads_.emplace_back(frame.payload.data(), frame.payload.size());
 }
 
 void RxBatch::claim(StreamSets::Access& access) {
@@ -26,7 +32,7 @@ void RxBatch::claim(StreamSets::Access& access) {
         StreamEntry* entry = run.association->find(run.stream);
         if (!entry) continue;
         Stream& stream = entry->stream;
-        if (!stream.admit(run.range, run.push)) {
+        if (!stream.admit(run.range, run.push, run.message)) {
             StreamSet::touch(*entry);
             continue;
         }

@@ -22,6 +22,7 @@ private:
         StreamId stream;
         Range range;
         bool push;
+        bool message;
         bool by_multicast;
         std::size_t first_payload;
     };

@@ -8,6 +8,23 @@ namespace {
 
 using transport::SentFrame;
 
+/// Twice what a worker lets gather, so that the end of a transfer never waits for a long nap.
+constexpr Bytes steady_backlog = mebibyte;
+constexpr Bytes largest_message = 32 * kibibyte;
+constexpr Duration pause_between_messages = 500us;
+
+/// For a stream's next fresh bytes. Many small writes in a row, with no word from the peer, are a transfer.
+bool is_message(StreamEntry& entry, Range range, Instant now) {
+    auto& monologue = entry.monologue;
+    const bool answered =
+        std::exchange(monologue.arrivals_before, entry.association->arrivals) != entry.association->arrivals;
+    const bool paused = now - std::exchange(monologue.sent_at, now) >= pause_between_messages;
+    // Not within a backlog, whose tail would pass for a message.
+    if ((answered || paused) && monologue.complete) monologue.begin = range.begin;
+    monologue.complete = range.end == entry.stream.written();
+    return entry.stream.written() - monologue.begin <= largest_message;
+}
+
 lb::PathEstimate estimate_of(const transport::PathReport& path, Instant now) {
     return {.rate = path.rate,
             .queue_delay = std::max(path.free_at, now) - now,
@@ -62,10 +79,10 @@ void TxBatch::add_goodbye(Route& route) {
 
 wire::Frames& TxBatch::add_multicast(Addressing addressing, FanId fan,
                                      std::span<const wire::Seat::Encoded> seats) {
-    assert(room_ > 0 && multicasts_.size() < max_burst && seats.size() <= ipc::max_fan_branches);
+    assert(room_ > 0 && multicasts_.size() < max_joined_burst && seats.size() <= ipc::max_fan_branches);
     --room_;
     // Earlier packets point into it, so it must never move.
-    seats_.reserve(max_burst * ipc::max_fan_branches);
+    seats_.reserve(max_joined_burst * ipc::max_fan_branches);
     seats_.insert(seats_.end(), seats.begin(), seats.end());
     Packet& packet = multicasts_.emplace_back();
     packet.addressing = std::move(addressing);
@@ -73,7 +90,8 @@ wire::Frames& TxBatch::add_multicast(Addressing addressing, FanId fan,
     return packet.frames;
 }
 
-TxBatch::Turn TxBatch::take_turn(Route& route, sched::PortGrants& shares, Instant now) {
+TxBatch::Turn TxBatch::take_turn(Route& route, sched::PortGrants& shares, const wire::GrantFrame& grant,
+                                 Instant now) {
     Association& association = *route.association;
     transport::Path& path = route.path;
     const std::size_t first = runs_.size();
@@ -93,11 +111,21 @@ TxBatch::Turn TxBatch::take_turn(Route& route, sched::PortGrants& shares, Instan
         run.data.backlogged = backlogged;
         run.data.congested = path.congested();
         run.data.ends_burst = &run == &runs_.back();
+        tempo_.on_sent(run.data, now);
         const Bytes payload = run.data.payload.size();
         shares.on_data(route.outward, payload + path.data_overhead_bytes() * path.packets_for(payload),
                        backlogged, path.congested(), now);
     }
+    if (runs_.size() > first && runs_.back().data.message) add_rider(route, runs_.back(), grant, now);
     return turn;
+}
+
+/// An answer takes the question's acknowledgement along, which halves the packets of a round trip.
+void TxBatch::add_rider(Route& route, Run& run, const wire::GrantFrame& grant, Instant now) {
+    const std::size_t room = run.packet_payload - 1 - (run.data.payload.size() - 1) % run.packet_payload;
+    if (!route.path.add_waiting_ack(riders_.emplace_back().frames, grant, room, now))
+        return riders_.pop_back();
+    run.rider = riders_.size() - 1;
 }
 
 TxBatch::Turn TxBatch::why_stop(const Route& route, Instant now) const {
@@ -170,7 +198,10 @@ void TxBatch::add_data(Route& route, StreamEntry& entry, Range range, bool was_l
                      .data = {.stream = entry.id,
                               .offset = {range.begin},
                               .payload = {entry.stream.memory().send.at(range.begin), range.size()},
-                              .push = range.end == entry.stream.written()},
+                              .push = range.end == entry.stream.written(),
+                              .steady = !costly_packets_ && route.path.bears_long_bursts() &&
+                                        entry.stream.written() - entry.stream.taken() >= steady_backlog,
+                              .message = !was_lost && is_message(entry, range, now)},
                      .packet_payload = route.path.packet_payload()});
     runs_.back().addressing.header.number = route.path.send_data(entry.id, range, now);
 }
@@ -196,6 +227,12 @@ void TxBatch::send_run(Port& port, const Run& run, PortCounters& counters) {
         rest = rest.subspan(frame.payload.size());
         frame.push = run.data.push && rest.empty();
         frame.ends_burst = run.data.ends_burst && rest.empty();
+        if (rest.empty() && run.rider) {
+            Packet& packet = riders_[*run.rider];
+            packet.addressing = {run.addressing.to, header, run.addressing.cipher};
+            packet.frames.data = frame;
+            return send_packet(port, packet, counters);
+        }
         prefetch(rest.first(std::min(rest.size(), run.packet_payload)));
 
         const auto datagram = append(port, run.addressing.to, overhead + frame.payload.size(), counters);
@@ -220,6 +257,7 @@ bool TxBatch::send(Port* port, PortCounters& counters) {
     greetings_.clear();
     packets_.clear();
     runs_.clear();
+    riders_.clear();
     multicasts_.clear();
     seats_.clear();
     return true;

@@ -3,6 +3,7 @@
 #include "daemon/streams/stream_sets.hpp"
 #include "daemon/worker/port.hpp"
 #include "daemon/worker/routes.hpp"
+#include "daemon/worker/tempo.hpp"
 #include "lb/striping.hpp"
 
 namespace braid::engine {
@@ -24,6 +25,10 @@ public:
         wire::Frames frames;
     };
 
+    explicit TxBatch(Tempo& tempo) : tempo_(tempo) {}
+
+    /// Long naps would save such a port nothing, and its long steps would cost the pacers time.
+    void set_costly_packets(bool costly) { costly_packets_ = costly; }
     void set_room(std::size_t room) { room_ = room; }
     [[nodiscard]] std::size_t room() const { return room_; }
 
@@ -31,7 +36,7 @@ public:
     void add_greeting(wire::OutgoingGreeting greeting);
     void add_signals(Route& route, const wire::GrantFrame& grant, Instant now);
     void add_goodbye(Route& route);
-    Turn take_turn(Route& route, sched::PortGrants& shares, Instant now);
+    Turn take_turn(Route& route, sched::PortGrants& shares, const wire::GrantFrame& grant, Instant now);
     /// After all turns. Returns the frames, which have only the audience so far.
     wire::Frames& add_multicast(Addressing addressing, FanId fan, std::span<const wire::Seat::Encoded> seats);
     /// For a fresh range of the stream that a multicast reads.
@@ -49,6 +54,7 @@ private:
         Addressing addressing;
         wire::DataFrame data;  ///< `push` and `ends_burst` are the last packet's.
         std::size_t packet_payload = 0;
+        std::optional<std::size_t> rider;  ///< Among `riders_`: what its last packet carries too.
     };
 
     struct Claim {
@@ -57,20 +63,24 @@ private:
     };
 
     static void send_packet(Port& port, const Packet& packet, PortCounters& counters);
-    static void send_run(Port& port, const Run& run, PortCounters& counters);
+    void send_run(Port& port, const Run& run, PortCounters& counters);
 
     Packet& add_packet(const Route& route);
     [[nodiscard]] Turn why_stop(const Route& route, Instant now) const;
     void estimate_others(const Route& route, Instant now);
+    void add_rider(Route& route, Run& run, const wire::GrantFrame& grant, Instant now);
     void add_news(Route& route, Instant now);
     bool add_lost(Route& route, Instant now);
     bool add_fresh(Route& route, Instant now);
     void add_data(Route& route, StreamEntry& entry, Range range, bool was_lost, Instant now);
 
+    Tempo& tempo_;
     std::size_t room_ = 0;
+    bool costly_packets_ = false;
     std::vector<Packet> packets_;
     std::vector<Run> runs_;           ///< They leave after those, as they were numbered,
     std::vector<Packet> multicasts_;  ///< and these last.
+    std::vector<Packet> riders_;
     std::vector<wire::Seat::Encoded> seats_;
     std::vector<wire::OutgoingGreeting> greetings_;
     std::vector<Claim> claims_;

@@ -12,6 +12,7 @@ void Worker::check_in(Instant now) {
     // A step that moved something is followed at once by the next, so the time between them was work.
     const Duration since_last = now - std::exchange(step_began_at_, now);
     pool_.check_in(index_, moved_ ? since_last : 0us, held_);
+    if (std::exchange(slept_, false)) woke_at_ = now;
     sets_.note_time(now);
     moved_ = !held_.empty() && clients_.poll(effects_, now);
 }
@@ -38,11 +39,22 @@ bool Worker::commit() {
     return moved_;
 }
 
-bool Worker::in_bulk(Instant now) const {
-    return std::ranges::any_of(held_, [&](LaneIndex lane) { return all_lanes_[lane]->in_bulk(now); });
+Tempo Worker::tempo() const {
+    Tempo all;
+    for (const LaneIndex lane : held_) all.merge(all_lanes_[lane]->tempo());
+    return all;
 }
 
-std::optional<Instant> Worker::prepare_to_sleep(Instant now) {
+Rate Worker::recent_rate(Instant now) {
+    if (now - rate_taken_at_ < 2ms) return rate_;
+    Bytes moved = 0;
+    for (const LaneIndex lane : held_) moved += all_lanes_[lane]->bytes_moved();
+    // Wrong once after a lane has changed hands, which makes a few naps too long or too short.
+    const Bytes before = std::min(moved, std::exchange(moved_by_then_, moved));
+    return rate_ = Rate::of(moved - before, now - std::exchange(rate_taken_at_, now));
+}
+
+std::optional<Worker::Sleep> Worker::prepare_to_sleep(Instant now) {
     // Only an idle step shows that the ports are empty.
     if (moved_ || next_timer() <= now) return std::nullopt;
     pool_.set_asleep(index_, true);
@@ -53,7 +65,16 @@ std::optional<Instant> Worker::prepare_to_sleep(Instant now) {
         return std::nullopt;
     }
     clients_.close();
-    return next_timer();
+    slept_ = true;
+    // One socket must hold what gathers, but two or more share it.
+    const double sockets = held_.size() > 2 ? 2 : 1;
+    const Duration interval = tempo().gathering_time(recent_rate(now) / sockets, now);
+    if (interval == 0us) return Sleep{next_timer()};
+    const Instant soon = now + Tempo::shortest_gathering;
+    // In a long nap the timers wait too, so that all paths send at one wake-up.
+    const Instant until = interval > Tempo::shortest_gathering ? std::max(soon, woke_at_ + interval)
+                                                               : std::min(soon, next_timer());
+    return Sleep{.until = until, .watches_ports = false};
 }
 
 bool Worker::has_mail() const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "daemon/worker/client_watch.hpp"
+#include "daemon/worker/tempo.hpp"
 #include "daemon/worker/worker_pool.hpp"
 
 namespace braid::engine {
@@ -25,13 +26,18 @@ public:
     void claim(Instant now);
     bool commit();
 
-    /// Asks clients and other workers to ring, and returns when the next timer is due. The caller may then
-    /// block until that time, a datagram, a client's doorbell or Surroundings::wake_worker().
-    /// Empty if there is work after all. The next step ends the sleep.
-    std::optional<Instant> prepare_to_sleep(Instant now);
+    struct Sleep {
+        Instant until = never;
+        bool watches_ports = true;
+    };
 
-    /// More packets are sure to follow, so it is cheaper to let a few gather than to wake for each.
-    [[nodiscard]] bool in_bulk(Instant now) const;
+    /// Asks clients and other workers to ring. The caller may then block until that time, a client's
+    /// doorbell, Surroundings::wake_worker() or, if it is to watch the ports, a datagram. Empty if there is
+    /// work after all. The next step ends the sleep.
+    std::optional<Sleep> prepare_to_sleep(Instant now);
+
+    /// Of all its lanes together.
+    [[nodiscard]] Tempo tempo() const;
 
     /// The lanes that it holds until its next step. With none it is parked, and only wake_worker() need end
     /// its sleep.
@@ -39,6 +45,7 @@ public:
 
 private:
     void check_in(Instant now);
+    Rate recent_rate(Instant now);
     [[nodiscard]] bool has_mail() const;
     [[nodiscard]] Instant next_timer() const;
 
@@ -51,6 +58,11 @@ private:
     Effects effects_;
     Instant step_began_at_{};
     bool moved_ = false;
+    bool slept_ = false;
+    Instant woke_at_{};
+    Instant rate_taken_at_{};
+    Bytes moved_by_then_ = 0;
+    Rate rate_;
 };
 
 }  // namespace braid::engine

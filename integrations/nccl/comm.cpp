@@ -5,6 +5,7 @@
 #include <cstring>
 #include <thread>
 
+#include "base/spin_wait.hpp"
 #include "report.hpp"
 
 namespace braid::nccl {
@@ -18,17 +19,28 @@ constexpr std::size_t line_bytes = 128;
 constexpr std::size_t piece_bytes = 256 * 1024;
 
 /// NCCL spins on `test`, which on a small host takes the CPU that the daemon needs to move these very bytes.
-/// So a thread naps when it has gone round its comms in vain, and one is within a message at least this
-/// large.
+/// So a thread that has gone round its comms in vain gives its core away. It naps if one is within a message
+/// at least this large, and otherwise only yields.
 constexpr std::size_t bulk_bytes = 64 * 1024;
 constexpr std::chrono::microseconds nap{50};
 
-/// The first comm that this thread found waiting for bulk data, since anything last moved. Only compared.
-thread_local const Comm* start_of_idle_round = nullptr;
+/// Since anything last moved on this thread.
+struct IdleRound {
+    const Comm* first = nullptr;  ///< That it found waiting. Only compared.
+    bool awaits_bulk = false;
+};
+thread_local IdleRound idle_round;
 
-void nap_once_per_round(const Comm& waiting) {
-    if (start_of_idle_round == &waiting) std::this_thread::sleep_for(nap);
-    if (start_of_idle_round == nullptr) start_of_idle_round = &waiting;
+void give_way_once_per_round(const Comm& waiting, bool awaits_bulk) {
+    thread_local SpinPolicy spin_policy;
+    // One that waits for bulk data is sure to be tested again, which a receive that is merely posted is not.
+    if (idle_round.first == nullptr || (awaits_bulk && !idle_round.awaits_bulk)) {
+        idle_round = {&waiting, awaits_bulk};
+    } else if (idle_round.first == &waiting && idle_round.awaits_bulk) {
+        std::this_thread::sleep_for(nap);
+    } else if (idle_round.first == &waiting) {
+        yield_unless_displaced(spin_policy);
+    }
 }
 
 /// A line's flag is at its end, and vouches for the rest of it. memcpy may store a block's first bytes last.
@@ -94,7 +106,7 @@ bool Comm::advance_oldest() {
     const bool finished = oldest.state == Request::State::finished;
     if (finished || oldest.moved > moved_before) {
         watch_.note_progress();
-        start_of_idle_round = nullptr;
+        idle_round = {};
     } else {
         watch_.note_idle();
     }
@@ -107,9 +119,8 @@ std::optional<std::size_t> Comm::test(Request& request) {
     }
     if (!advance_to(request)) {
         const Request& next = oldest_unfinished();
-        if (next.state == Request::State::moving && next.buffer.size() >= bulk_bytes) {
-            nap_once_per_round(*this);
-        }
+        give_way_once_per_round(*this,
+                                next.state == Request::State::moving && next.buffer.size() >= bulk_bytes);
         return std::nullopt;
     }
     request.state = Request::State::free;

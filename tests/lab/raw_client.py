@@ -36,7 +36,7 @@ class RefusedError(Exception):
     pass
 
 
-def request(kind, service=SERVICE, version=2):
+def request(kind, service=SERVICE, version=3):
     return struct.pack("7I64s64s20x", MAGIC, version, kind, service, 4096, RING, RING, b"raw", PEER.encode())
 
 

@@ -29,7 +29,7 @@ def test_the_build_depends_on_every_library_that_setup_installs():
     libraries = re.findall(r"[\w+-]+-dev(?=[\s)])", for_any_build)
     assert "libdpdk-dev" in libraries
     control = (build.SOURCE_DIR / "debian/control").read_text()
-    assert [name for name in libraries if f" {name}," not in control] == []
+    assert [name for name in libraries if not re.search(rf" {re.escape(name)}( \[\w+\])?,", control)] == []
 
 
 @pytest.mark.full

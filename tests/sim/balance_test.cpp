@@ -126,6 +126,7 @@ TEST_CASE_METHOD(Bond, "a cable that loses a third of its packets does not drag 
 
 TEST_CASE_METHOD(Bond, "a cable whose rate changes is followed both ways") {
     Wire& wire = (*this)[0].nic(0).out;
+    run_for(GENERATE(0ms, 25ms, 50ms, 75ms));  // Paths rest at fixed times.
     for (const double rate : {50.0, 2000.0, 500.0}) {
         CAPTURE(rate);
         wire.rate = Rate::megabits(rate);

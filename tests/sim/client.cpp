@@ -184,7 +184,8 @@ void Client::read_at_most(Bytes most) {
     saw_end_ = has_flag(ipc::daemon_flag::receive_ended) && size < most;
     if (payload_) {
         for_pattern(received_ + salt, size, [&](std::span<const std::byte> expected, Bytes done) {
-            intact_ &= std::memcmp(receive_ring_.at(received_ + done), expected.data(), expected.size()) == 0;
+            intact_ &= std::memcmp(receive_ring_.at(received_ + done + header_.receive_window.shift),
+                                   expected.data(), expected.size()) == 0;
         });
     }
     received_ += size;
@@ -203,7 +204,8 @@ void Client::write() {
     header_.send_window.claimed.store(written_ + size);
     if (payload_) {
         for_pattern(written_ + salt, size, [&](std::span<const std::byte> bytes, Bytes done) {
-            std::memcpy(send_ring_.at(written_ + done), bytes.data(), bytes.size());
+            std::memcpy(send_ring_.at(written_ + done + header_.send_window.shift), bytes.data(),
+                        bytes.size());
         });
     }
     written_ += size;

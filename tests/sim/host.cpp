@@ -146,7 +146,8 @@ std::span<const LaneIndex> Host::nic_lanes_of(std::size_t worker) const {
 
 void Host::on_arrival(LaneIndex lane) {
     for (std::size_t worker = 0; engine_ && worker < threads_.size(); ++worker) {
-        if (threads_[worker].asleep && std::ranges::count(nic_lanes_of(worker), lane) > 0)
+        if (threads_[worker].asleep && threads_[worker].watches_ports &&
+            std::ranges::count(nic_lanes_of(worker), lane) > 0)
             wake_worker(worker);
     }
 }
@@ -168,10 +169,11 @@ void Host::end_step(std::size_t worker) {
         busy |= lanes_[lane]->has_arrivals();
         sending += std::exchange(lanes_[lane]->packets_handled, 0) * cpu.per_packet;
     }
-    const std::optional<Instant> due = busy ? std::nullopt : steps.prepare_to_sleep(time_.now());
-    if (due != never)
-        schedule(worker, due ? *due + cpu.wake_latency : time_.now() + sending, &Host::begin_step);
-    threads_[worker].asleep = due.has_value();
+    const auto sleep = busy ? std::nullopt : steps.prepare_to_sleep(time_.now());
+    if (!sleep || sleep->until != never)
+        schedule(worker, sleep ? sleep->until + cpu.wake_latency : time_.now() + sending, &Host::begin_step);
+    threads_[worker].asleep = sleep.has_value();
+    threads_[worker].watches_ports = sleep && sleep->watches_ports;
 }
 
 }  // namespace braid::sim

@@ -52,6 +52,7 @@ public:
 
 private:
     struct Thread {
+        bool watches_ports = true;
         bool asleep = false;
         bool wake_pending = false;
         std::uint64_t epoch = 0;  ///< Outdates the events that were scheduled for it before.

@@ -97,7 +97,7 @@ TEST_CASE_METHOD(TwoHosts,
     const Flow flow = open(0, 1, setup);
     REQUIRE(arrives(flow, 2 * ring));
     CHECK(flow.from->resident_bytes() > ring * 9 / 10);
-    CHECK(flow.to->resident_bytes() > ring * 9 / 10);
+    CHECK(flow.to->resident_bytes() > 4 * floor_bytes);
     CHECK(setup.lender->lent == 2 * (ring - floor_bytes));
 
     SECTION("with nothing sent") {

@@ -1,7 +1,7 @@
 sim_tests = executable(
   'sim-tests',
   'client.cpp', 'cluster.cpp', 'host.cpp', 'lanes_test.cpp', 'network.cpp',
-  'balance_test.cpp', 'coflows_test.cpp', 'delivery_test.cpp', 'fairness_test.cpp', 'keys_test.cpp',
+  'balance_test.cpp', 'coflows_test.cpp', 'cost_test.cpp', 'delivery_test.cpp', 'fairness_test.cpp', 'keys_test.cpp',
   'application_totals_test.cpp', 'dead_client_test.cpp', 'membership_test.cpp', 'memory_test.cpp',
   'multicast_test.cpp', 'peers_test.cpp', 'scaling_test.cpp', 'sharing_test.cpp',
   dependencies: [catch_dep, engine_dep],

@@ -126,6 +126,23 @@ TEST_CASE("ECN marks shorten the queue") {
     CHECK(round_trip(30'000) < round_trip(0) * 2 / 3);
 }
 
+TEST_CASE("a rival whose queue swings does not starve us at MTU 1500") {
+    Cluster cluster(GENERATE(1, 2, 3));
+    cluster.add_cabled_pair(shaped_nics(1, 500, 1500));
+    cluster.start();
+    // As BBR does, it keeps the link full with a queue of one to three milliseconds.
+    Wire& wire = cluster[0].nic(0).out;
+    std::function<void()> send_segments = [&] {
+        for (Bytes count = 1 + cluster.below(3); count > 0; --count)
+            wire.busy_until = std::max(wire.busy_until, cluster.now()) + 64'000 / wire.rate;
+        cluster.at(wire.busy_until - 900us, send_segments);
+    };
+    const Flow flow = cluster.open_bulk(0, 1);
+    cluster.after(100ms, send_segments);
+    cluster.run_for(1s);
+    CHECK(cluster.measure_sum({flow}, 3s) > 0.4 * 500);
+}
+
 TEST_CASE("a flow that keeps the queue full does not starve us, nor we it") {
     Cluster cluster;
     cluster.add_cabled_pair(shaped_nics(1, 1000));

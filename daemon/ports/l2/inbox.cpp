@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/bytes.hpp"
 #include "daemon/ports/kernel/system_error.hpp"
 
 namespace braid::ports {
@@ -31,7 +32,7 @@ bool Inbox::put(const engine::Datagram& datagram) {
     } while (!next_to_put_.compare_exchange_weak(number, number + 1, std::memory_order_relaxed));
 
     const std::span payload{&payloads_[index_of(number) * payload_bytes_], datagram.payload.size()};
-    std::ranges::copy(datagram.payload, payload.begin());
+    copy_bytes(datagram.payload, payload);
     Slot& slot = slots_[index_of(number)];
     slot.datagram = datagram;
     slot.datagram.payload = payload;

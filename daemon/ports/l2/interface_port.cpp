@@ -22,7 +22,7 @@ InterfacePort::InterfacePort(config::Port settings, std::uint8_t lane, Interface
       watch_(settings_.device),
       joined_groups_(std::move(joined_groups)),
       intake_(std::move(inboxes), lane),
-      state_{.device = settings_.name(), .driver = driver_.name, .queue = lane} {
+      state_{.device = settings_.name(), .driver = driver_.name, .queue = lane, .costly_packets = true} {
     if (const Inbox* inbox = intake_.inbox()) wakers_.add(inbox->descriptor());
     // Older kernels do not let a driver attach to an interface that is down.
     if (const auto& interface = watch_.current(); interface && interface->enabled) attach(*interface);

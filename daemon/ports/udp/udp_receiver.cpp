@@ -12,8 +12,7 @@ namespace {
 
 /// The longest run, and a little more so that the buffers do not all begin in one cache set.
 constexpr std::size_t buffer_bytes = 64 * kibibyte + 1536;
-/// A burst should still be in the cache when it is checked and copied.
-constexpr std::size_t burst_bytes = 192 * kibibyte;
+constexpr std::size_t burst_bytes = engine::cached_burst_bytes;
 
 }  // namespace
 
@@ -70,9 +69,14 @@ void UdpReceiver::unpack(std::size_t index, Ipv4Address own) {
             datagram.congestion_marked = IPTOS_ECN(*CMSG_DATA(header)) == IPTOS_ECN_CE;
         }
     }
-    for (; !run.empty(); run = run.subspan(datagram.payload.size())) {
-        datagram.payload = run.first(std::min<std::size_t>(run.size(), std::max(datagram_bytes, 1)));
-        datagrams_.push_back(datagram);
+    // Filled in afterwards, since copying a value whose parts were just stored stalls the processor.
+    const auto size = static_cast<std::size_t>(std::max(datagram_bytes, 1));
+    const std::size_t first = datagrams_.size();
+    datagrams_.resize(first + (run.size() + size - 1) / size, datagram);
+    for (engine::Datagram& each : std::span(datagrams_).subspan(first)) {
+        const std::size_t taken = std::min(run.size(), size);
+        each.payload = run.first(taken);
+        run = run.subspan(taken);
     }
 }
 

@@ -14,15 +14,24 @@ namespace {
 constexpr std::size_t most_run_bytes = 0xffff - ip_udp_header_bytes;
 constexpr std::size_t most_run_datagrams = 64;
 
+/// The kernel's cost is mostly for each run, so a burst should not end in a short one.
+std::size_t burst_of_whole_runs(std::size_t datagram_bytes) {
+    const std::size_t in_run = std::min(most_run_datagrams, most_run_bytes / datagram_bytes);
+    return std::min(engine::max_joined_burst, in_run * (engine::cached_burst_bytes / most_run_bytes));
+}
+
 }  // namespace
 
-UdpSender::UdpSender(int socket) : socket_(socket), buffer_(engine::max_burst * config::max_mtu) {
-    runs_.reserve(engine::max_burst);
+UdpSender::UdpSender(int socket)
+    // NOLINTNEXTLINE(*-avoid-c-arrays)
+    : socket_(socket),
+      buffer_(std::make_unique_for_overwrite<std::byte[]>(engine::max_joined_burst * config::max_mtu)) {
+    runs_.reserve(engine::max_joined_burst);
 }
 
 std::size_t UdpSender::room() {
     flush();
-    return backlogged() ? 0 : engine::max_burst;
+    return backlogged() ? 0 : burst_;
 }
 
 bool UdpSender::extends(const Run& run, const Neighbour& to, std::size_t size) const {
@@ -38,7 +47,7 @@ std::span<std::byte> UdpSender::append(const Neighbour& to, std::size_t size) {
     if (runs_.empty() || !extends(runs_.back(), to, size))
         runs_.push_back({.to = to, .offset = offset, .datagram_bytes = size});
     runs_.back().bytes += size;
-    return std::span(buffer_).subspan(offset, size);
+    return {&buffer_[offset], size};
 }
 
 msghdr UdpSender::message_for(const Run& run, Envelope& envelope) {
@@ -58,6 +67,10 @@ msghdr UdpSender::message_for(const Run& run, Envelope& envelope) {
 }
 
 void UdpSender::flush() {
+    for (const Run& run : runs_) {
+        if (run.bytes > run.datagram_bytes && run.datagram_bytes >= config::min_mtu - ip_udp_header_bytes)
+            burst_ = burst_of_whole_runs(run.datagram_bytes);
+    }
     while (!runs_.empty()) {
         for (std::size_t index = 0; index < runs_.size(); ++index)
             messages_[index].msg_hdr = message_for(runs_[index], envelopes_[index]);

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -47,10 +48,11 @@ private:
     int socket_;
     Ipv4Address source_;
     bool can_segment_ = true;
-    std::vector<std::byte> buffer_;
+    std::size_t burst_ = engine::max_burst;
+    std::unique_ptr<std::byte[]> buffer_;  // NOLINT(*-avoid-c-arrays): a vector would touch every page
     std::vector<Run> runs_;
-    std::array<Envelope, engine::max_burst> envelopes_{};
-    std::array<mmsghdr, engine::max_burst> messages_{};
+    std::array<Envelope, engine::max_joined_burst> envelopes_{};
+    std::array<mmsghdr, engine::max_joined_burst> messages_{};
 };
 
 }  // namespace braid::ports

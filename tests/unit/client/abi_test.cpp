@@ -81,6 +81,7 @@ TEST_CASE("the client ABI's shared memory keeps its layout") {
     CHECK_MEMBER(StreamHeader, error, 580, 4);
     CHECK_MEMBER(StreamHeader, fan_copies, 584, 4);
     CHECK_MEMBER(StreamHeader, peer_protocol, 592, 8);
+    CHECK_MEMBER(StreamHeader, receiving_bulk, 600, 4);
     CHECK_MEMBER(StreamHeader, coflows, 640, 200);
     CHECK_MEMBER(StreamHeader, compression, 840, 16);
     CHECK_MEMBER(StreamHeader, send_window, 896, 192);
@@ -88,6 +89,7 @@ TEST_CASE("the client ABI's shared memory keeps its layout") {
 
     CHECK_MEMBER(Window, limit, 0, 8);
     CHECK_MEMBER(Window, refused_hold, 8, 4);
+    CHECK_MEMBER(Window, shift, 12, 4);
     CHECK_MEMBER(Window, needed, 64, 8);
     CHECK_MEMBER(Window, hold, 72, 4);
     CHECK_MEMBER(Window, claimed, 128, 8);
@@ -124,7 +126,7 @@ TEST_CASE("the client ABI's shared memory keeps its layout") {
 
 TEST_CASE("the client ABI's constants keep their values") {
     INFO(if_meant_for_the_daemon);
-    CHECK(abi_version == 2);
+    CHECK(abi_version == 3);
     CHECK(socket_name == "client.sock");
     CHECK(Preamble::braid_magic == 0x445242ff);
     CHECK(tunnel_service == 4);

@@ -70,7 +70,8 @@ void LoopbackDaemon::work() {
     while (!stopping_) {
         const Instant manager_due_at = engine_.manage(now());
         if (worker.step(now()) || server_.poll_doorbells()) continue;
-        const std::optional<Instant> wake_at = worker.prepare_to_sleep(now());
+        const auto plan = worker.prepare_to_sleep(now());
+        const std::optional<Instant> wake_at = plan ? std::optional(plan->until) : std::nullopt;
         if (!wake_at) continue;
 
         const Duration sleep = std::clamp<Duration>(std::min(*wake_at, manager_due_at) - now(), 0s, 1h);

@@ -38,18 +38,21 @@ TEST_CASE("a data packet has the documented layout, and ends in its CRC32C") {
 }
 
 TEST_CASE("the checksum, alone or with its copy, is CRC32C at every length and alignment") {
+    const auto level =
+        std::min(GENERATE(VectorLevel::portable, VectorLevel::avx2, VectorLevel::avx512), vector_level());
+    CAPTURE(level);
     std::mt19937 random(1);
     std::vector<std::byte> bytes(9300);
     for (std::byte& byte : bytes) byte = static_cast<std::byte>(random());
     for (std::size_t size = 0; size < 9216; size += size < 700 ? 1 : 61) {
         const auto from = std::span<const std::byte>(bytes).subspan(random() % 64, size);
         const std::size_t split = size == 0 ? 0 : random() % std::min<std::size_t>(size, 64);
-        REQUIRE(~add_to_crc(crc_start, from) == slow_crc32c(from));
+        REQUIRE(~add_to_crc(crc_start, from, level) == slow_crc32c(from));
 
         std::vector<std::byte> copy(from.begin(), from.begin() + static_cast<std::ptrdiff_t>(split));
-        const std::uint32_t so_far = add_to_crc(crc_start, copy);
+        const std::uint32_t so_far = add_to_crc(crc_start, copy, level);
         copy.resize(size + 1, std::byte{0x55});
-        REQUIRE(~copy_and_add_to_crc(so_far, from.subspan(split), &copy[split]) == slow_crc32c(from));
+        REQUIRE(~copy_and_add_to_crc(so_far, from.subspan(split), &copy[split], level) == slow_crc32c(from));
         REQUIRE(std::ranges::equal(std::span(copy).first(size), from));
         REQUIRE(copy.back() == std::byte{0x55});
     }

@@ -1,4 +1,4 @@
-#include "libclient/patience.hpp"
+#include "libclient/deadline.hpp"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -11,30 +11,35 @@
 
 namespace braid::client {
 
+SpinPolicy& Deadline::spin_policy() {
+    thread_local SpinPolicy policy;
+    return policy;
+}
+
 // An unlimited wait blocks in recv() or send(), which honour SA_RESTART, as poll() does not. They fail
 // with EAGAIN if an event loop has made the descriptor non-blocking.
 
-WaitResult Patience::until_readable(int socket) {
+WaitResult Deadline::until_readable(int socket) {
     if (!unlimited()) return poll_for(socket, POLLIN);
     std::byte token{};
     if (::recv(socket, &token, 1, MSG_PEEK) >= 0) return WaitResult::ready;
     return errno == EINTR ? WaitResult::interrupted : poll_for(socket, POLLIN);
 }
 
-WaitResult Patience::until_writable(int socket) {
+WaitResult Deadline::until_writable(int socket) {
     if (!unlimited()) return poll_for(socket, POLLOUT);
     const std::byte token{};
     if (::send(socket, &token, 1, MSG_NOSIGNAL) >= 0) return WaitResult::ready;
     return errno == EINTR ? WaitResult::interrupted : poll_for(socket, POLLOUT);
 }
 
-WaitResult Patience::poll_for(int socket, short events) {
+WaitResult Deadline::poll_for(int socket, short events) {
     int timeout_ms = -1;
     if (!unlimited()) {
         const Clock::time_point now = Clock::now();
-        if (!deadline_) deadline_ = now + timeout_;
-        if (now >= *deadline_) return WaitResult::timed_out;
-        const auto left = std::chrono::ceil<std::chrono::milliseconds>(*deadline_ - now);
+        if (!end_) end_ = now + timeout_;
+        if (now >= *end_) return WaitResult::timed_out;
+        const auto left = std::chrono::ceil<std::chrono::milliseconds>(*end_ - now);
         timeout_ms = static_cast<int>(std::min<std::int64_t>(left.count(), INT_MAX));
     }
     pollfd watched{.fd = socket, .events = events};

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <string_view>
+
+namespace braid {
+
+/// The widest instructions that checksums and ciphers may use. Each includes those before it.
+enum class VectorLevel : std::uint8_t { portable, avx2, avx512 };
+
+/// What the CPU has. `BRAID_AVX512=off` holds it to AVX2, so that any machine can show what most users get.
+inline VectorLevel vector_level() {
+    static const VectorLevel level = [] {
+#ifdef __x86_64__
+        if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("pclmul") ||
+            !__builtin_cpu_supports("aes"))
+            return VectorLevel::portable;
+        const char* setting = std::getenv("BRAID_AVX512");  // NOLINT(concurrency-mt-unsafe): none is set.
+        const bool allowed = setting == nullptr || std::string_view(setting) != "off";
+        return allowed && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("vpclmulqdq")
+                   ? VectorLevel::avx512
+                   : VectorLevel::avx2;
+#else
+        return VectorLevel::portable;
+#endif
+    }();
+    return level;
+}
+
+}  // namespace braid
