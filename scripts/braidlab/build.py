@@ -16,6 +16,7 @@ _PROGRAMS = {
     "braid-bare-loop": "tests/lab",
     "braid-gpu-check": "tests/cuda",
     "braid-load": "tests/lab",
+    "braid-engine-load": "tests/lab",
     "braid-nccl-load": "tests/lab",
     "braid-nccl-rank": "tests/lab",
     "libnccl-net-braid.so": "integrations/nccl",

@@ -1,6 +1,7 @@
 """A cable is a veth pair with a token bucket at each end."""
 
 from dataclasses import dataclass
+from functools import partial
 from ipaddress import IPv4Interface
 
 from braidlab.node import Node
@@ -20,6 +21,10 @@ class Cable:
     offloads: bool = False
     # Of the switch port that it plugs into; None gives that port a NIC's queue.
     switch_buffer_bytes: int | None = None
+
+
+# As a NIC is until somebody changes it.
+standard_cable = partial(Cable, mtu=1500, offloads=True)
 
 
 @dataclass

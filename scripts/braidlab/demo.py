@@ -10,16 +10,19 @@ import time
 from pathlib import Path
 
 from braidlab import build, topology
-from braidlab.cable import Cable
-from braidlab.host import Host, af_packet_ports
+from braidlab.bench.flows import line_rate, one_stream
+from braidlab.bench.timeline import value_of
+from braidlab.bench.transports import Mptcp, Tcp
+from braidlab.cable import standard_cable
+from braidlab.host import Host
 from braidlab.lab import Lab
 from braidlab.system import LabError, wait_until
 from braidlab.units import GBIT, MIB
 
-_CABLES = [Cable(GBIT)] * 4
+_CABLES = [standard_cable(GBIT)] * 4
 _FILE_MIB = 512
 _WHY_ROOT = (
-    "The demo needs root: its two hosts are network namespaces, and DPDK opens raw sockets on their NICs.\n"
+    "The demo needs root: its two hosts are network namespaces.\n"
     "It leaves this machine's own interfaces alone, and removes everything at the end or on Ctrl-C."
 )
 
@@ -81,19 +84,35 @@ def _make_cluster(member: Host, newcomer: Host) -> None:
         host.stop_daemon()
 
 
+def _show_kernel(hosts: list[Host]) -> None:
+    print("\nThe kernel on the same cables, from memory and not encrypted:\n")
+    for transport in (Tcp(), Mptcp()):
+        try:
+            with transport.ready(hosts):
+                (share,) = one_stream(hosts, transport)
+        except LabError as error:
+            print(f"  {transport.name:<12}no figure: {str(error).splitlines()[0]}")
+        else:
+            print(
+                f"  {transport.name:<12}{value_of(share) * line_rate(hosts[1]) / GBIT:.2f} Gbit/s", flush=True
+            )
+
+
 def _show(lab: Lab) -> None:
     sender, receiver = hosts = topology.direct(lab, _CABLES)
     file = lab.directory / "file"
     _write_random_file(file)
     original = _sha256(file)
-    print(f"\nHosts a and b are linked by {len(_CABLES)} cables of 1 Gbit/s.")
+    print(f"\nHosts a and b are linked by {len(_CABLES)} cables of 1 Gbit/s, at MTU 1500.")
     _make_cluster(sender, receiver)
     print(f'Sending a file of {_FILE_MIB} MiB on one stream, encrypted, with "braid cat":\n')
     print(f"  {'the file':<23}  sha256 {original}", flush=True)
 
     rates = []
     for count, label in ((1, "one cable"), (len(_CABLES), "four cables")):
-        topology.start_daemons(hosts, paths=count, ports=af_packet_ports(sender.nics[:count]))
+        topology.start_daemons(
+            hosts, paths=count, ports=[{"device": nic.device} for nic in sender.nics[:count]]
+        )
         if any(host.status()["open"] for host in hosts):
             raise LabError("the cluster is open, so the file would not be encrypted")
         rate, digest = _send_file(sender, receiver, file)
@@ -105,6 +124,7 @@ def _show(lab: Lab) -> None:
         rates.append(rate)
         for host in hosts:
             host.stop_daemon()
+    _show_kernel(hosts)
     print(f"\nThe hashes match, and four cables were {rates[1] / rates[0]:.1f} times as fast as one.")
 
 
@@ -113,7 +133,7 @@ def main() -> None:
     parser.add_argument("--no-build", action="store_true", help="skip scripts/setup and scripts/build")
     if not parser.parse_args().no_build:
         print(_WHY_ROOT, flush=True)
-        build.set_up_and_build("braidd", "braid")
+        build.set_up_and_build("braidd", "braid", "braid-load")
     _become_root()
     with Lab() as lab:
         _show(lab)

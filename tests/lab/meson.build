@@ -1,5 +1,10 @@
 executable('braid-pattern', 'programs/pattern.cpp', dependencies: [libbraid_dep, threads_dep])
-executable('braid-load', 'programs/connection.cpp', 'programs/load.cpp', dependencies: libbraid_dep)
+executable(
+  'braid-load',
+  'programs/connection.cpp', 'programs/load.cpp', 'programs/tls_connection.cpp',
+  dependencies: [libbraid_dep, dependency('openssl', include_type: 'system')],
+)
+executable('braid-engine-load', 'programs/engine_load.cpp', dependencies: runtime_dep)
 executable('braid-bare-loop', 'programs/bare_loop.cpp', dependencies: dpdk_dep)
 executable('braid-nccl-load', 'programs/nccl_load.cpp', dependencies: [nccl_abi_dep, dependency('dl')])
 executable('braid-nccl-rank', 'programs/nccl_rank.cpp', dependencies: [nccl_abi_dep, dependency('dl'), threads_dep])

@@ -57,16 +57,25 @@ def test_every_speed_case_gives_both_sides_figures_and_a_rates_cost():
         "ceiling",
         "peak-udp",
         "small-messages",
+        "peak-tls",
         "idle-streams",
     ]
     latencies = ["latency-loaded", "latency-idle"]
     rows = rows_by_case(run([BENCH, *cases, *latencies, *QUICKLY], timeout_s=300).stdout)
-    assert all(rows[case]["ratio"] > 0 for case in [*cases, *latencies, "latency-idle/poll"])
+    assert all(rows[case]["ratio"] > 0 for case in [*cases, *latencies, "latency-idle/af_packet"])
     for case in cases:
         assert rows[case]["braid_cpu_s_per_gb"] > 0
         assert rows[case]["baseline_cpu_s_per_gb"] > 0
-    assert rows["peak-encrypted"]["braid"] == rows["peak-dpdk"]["braid"]
+    assert rows["peak-encrypted"]["braid"] == rows["peak-dpdk/keyed"]["braid"]
     assert rows["ceiling"]["braid"] == rows["peak-zero-copy"]["braid"]
+
+
+@pytest.mark.full
+@pytest.mark.usefixtures("root")
+def test_every_case_for_costs_gives_both_sides_figures_without_avx512():
+    cases = ["engine", "cpu-per-byte", "many-streams", "churn", "status-under-load"]
+    rows = rows_by_case(run([BENCH, *cases, *QUICKLY, "--no-variants", "--no-avx512"], timeout_s=300).stdout)
+    assert all(rows[case]["ratio"] > 0 for case in cases)
 
 
 @pytest.mark.full

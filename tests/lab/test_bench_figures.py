@@ -49,6 +49,11 @@ def test_the_ratio_is_above_one_where_braid_is_better_either_way():
     assert (stall.ratio, stall.met) == (5, True)
 
 
+def test_the_spread_is_that_of_runs_beside_each_other():
+    assert Row(Metric("rate", "share"), [2, 9, 4], [4, 3, 4], "TCP").spread == [0.5, 3]
+    assert Row(Metric("rate", "share"), [2], [], "none").spread is None
+
+
 def test_a_skipped_baseline_leaves_the_ratio_and_its_target_open():
     row = Row(Metric("message", "ms", higher_is_better=False, target_ratio=1), [3], [], "MPTCP")
     assert (row.baseline, row.ratio, row.met) == (None, None, None)
@@ -123,14 +128,14 @@ def test_the_99th_percentile_leaves_out_one_figure_in_a_hundred():
     assert percentile_99([3, 9, 1]) == 9
 
 
-PEAKS = [CASES[case][0] for case in ("peak-dpdk", "peak-zero-copy", "ceiling", "peak-udp")]
+PEAKS = [CASES[case][0] for case in ("peak-dpdk", "peak-tls", "peak-udp")]
 PEAK_RUNS = {
-    "Braid, memif": [[Rate(30, 0.5)]],
-    "Braid, memif, zero-copy": [[Rate(40, 0.4)]],
-    "Braid, udp": [[Rate(15, 1.0)]],
+    "Braid, memif, open": [[Rate(30, 0.5)]],
+    "Braid": [[Rate(15, 1.0)]],
+    "Braid, open": [[Rate(40, 0.4)]],
     "TCP": [[Rate(10, 1.0)], [Rate(18, 0.9)], [Rate(50, 0.1)]],
     "MPTCP": [[Rate(19, 0.8)], [Rate(20, 0.7)], [Rate(21, 0.6)]],
-    "bare DPDK loop": [[Rate(80, 0.2)]],
+    "TLS": [[Rate(12, 1.2)]],
 }
 
 
@@ -157,14 +162,14 @@ def bench_from(path, *arguments):
 def test_saved_results_become_a_markdown_table_and_a_chart(tmp_path):
     saved = tmp_path / "results.json"
     saved.write_text(json.dumps([row.as_json() for peak in PEAKS for row in rows_of(peak, PEAK_RUNS)]))
-    assert (
-        bench_from(saved, "--markdown").stdout.splitlines()[2]
-        == "| `peak-dpdk` | Gbit/s | 30.0 | 20.0 | MPTCP | 1.500 | ratio >= 1 | met | 0.500 | 0.700 |"
+    assert bench_from(saved, "--markdown").stdout.splitlines()[2] == (
+        "| `peak-dpdk` | Gbit/s | 30.0 | 20.0 | MPTCP | 1.500 | 1.58 to 1.58 | ratio >= 1.5 | met |"
+        " 0.500 | 0.700 |"
     )
     bars = ElementTree.fromstring(bench_from(saved, "--svg").stdout).findall("{*}rect[@rx='2']")
     rate_widths = [float(bar.get("width")) for bar in bars[:5]]
-    assert [80 * width / max(rate_widths) for width in rate_widths] == pytest.approx(
-        [30, 40, 15, 20, 80], 0.01
+    assert [40 * width / max(rate_widths) for width in rate_widths] == pytest.approx(
+        [30, 15, 40, 20, 12], 0.01
     )
 
 

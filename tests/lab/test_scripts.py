@@ -112,9 +112,14 @@ def test_a_fault_that_touches_no_packet_is_an_error():
 
 
 @pytest.mark.full
-def test_the_demo_shows_two_rates_and_three_equal_hashes():
+def test_the_demo_shows_its_rates_beside_the_kernels_and_three_equal_hashes():
     output = run([SCRIPTS / "demo", "--no-build"], timeout_s=300).stdout
-    assert len(re.findall(r"\d\.\d\d Gbit/s", output)) == 2
+    assert re.findall(r"  (\w[\w ]*?) +\d\.\d\d Gbit/s", output) == [
+        "one cable",
+        "four cables",
+        "TCP",
+        "MPTCP",
+    ]
     first, *others = re.findall(r"sha256 (\w+)", output)
     assert others == [first, first]
 

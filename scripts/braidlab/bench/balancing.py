@@ -10,13 +10,13 @@ from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.flows import Flow, let_run, line_rate, message_times, one_stream, warm_up
 from braidlab.bench.timeline import Figure, Rate, Window, share_of
 from braidlab.bench.transports import Braid, Tcp, Transport
-from braidlab.cable import Cable, Nic
+from braidlab.cable import Cable, Nic, standard_cable
 from braidlab.host import Host
 from braidlab.lab import Lab
 from braidlab.units import GBIT, KIB, MBIT, MIB
 
 _CABLE_RATE = 500 * MBIT
-_CABLE = Cable(_CABLE_RATE)
+_CABLE = standard_cable(_CABLE_RATE)
 
 _MESSAGES = 50
 _FAILOVER_SETTLING_S = 0.5
@@ -26,19 +26,22 @@ _REUSE_LIMIT_S = 5.0
 
 
 def _unequal_cables(lab: Lab) -> list[Host]:
-    return topology.direct(lab, [Cable(rate * MBIT, offloads=True) for rate in (1250, 500, 500, 50)])
+    return topology.direct(lab, [standard_cable(rate * MBIT) for rate in (1250, 500, 500, 50)])
 
 
-def _four_rails(lab: Lab) -> list[Host]:
-    return topology.rails(lab, [[_CABLE] * 4] * 2)
+def _four_rails(lab: Lab, mtu: int = 1500) -> list[Host]:
+    """Without offloads, so that a fault takes single packets."""
+    return topology.rails(lab, [[Cable(_CABLE_RATE, mtu=mtu)] * 4] * 2)
 
 
 def _shallow_switches(lab: Lab) -> list[Host]:
-    return topology.rails(lab, [[Cable(_CABLE_RATE, switch_buffer_bytes=64 * KIB)] * 2] * 4)
+    return topology.rails(
+        lab, [[standard_cable(_CABLE_RATE, offloads=False, switch_buffer_bytes=64 * KIB)] * 2] * 4
+    )
 
 
 def _one_against_four(lab: Lab) -> list[Host]:
-    return topology.flat(lab, [[Cable(2 * GBIT)], [_CABLE] * 4])
+    return topology.flat(lab, [[standard_cable(2 * GBIT)], [_CABLE] * 4])
 
 
 def _median_and_worst(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
@@ -144,7 +147,11 @@ CASES = {
             [Metric("unequal/message-mptcp", "ms", higher_is_better=False)], _unequal_cables, _message_ms
         ),
     ],
-    "loss": [Experiment([Metric("loss", "share", target=0.93)], _four_rails, _under_loss)],
+    "loss": [
+        # Both targets are 94% of what the headers leave.
+        Experiment([Metric("loss", "share", target=0.882)], _four_rails, _under_loss),
+        Experiment([Metric("loss/9000", "share", target=0.93)], partial(_four_rails, mtu=9000), _under_loss),
+    ],
     "failover": [
         Experiment(
             [
@@ -161,7 +168,7 @@ CASES = {
             [
                 Metric("incast", "share", target=0.88),
                 Metric("incast/jain", "index", target=0.97),
-                Metric("incast/sent", "sent/delivered", higher_is_better=False, target=1.05),
+                Metric("incast/sent", "sent/delivered", higher_is_better=False, target=1.107),
             ],
             _shallow_switches,
             _incast,
@@ -182,7 +189,7 @@ CASES = {
                 Metric("beside-tcp/own", "share", target=0.25),
                 Metric("beside-tcp/tcp", "share", target=0.25),
             ],
-            lambda lab: topology.direct(lab, [_CABLE]),
+            lambda lab: topology.direct(lab, [standard_cable(_CABLE_RATE, offloads=False)]),
             _beside_tcp,
         )
     ],

@@ -1,34 +1,71 @@
 """Cases with equal, healthy cables."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from functools import partial
 
 from braidlab import topology
 from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.flows import one_stream
-from braidlab.bench.transports import Braid
+from braidlab.bench.timeline import Figure, Rate
+from braidlab.bench.transports import AF_PACKET, OPEN, Braid, Transport
 from braidlab.cable import Cable
+from braidlab.host import Host
+from braidlab.lab import Lab
+from braidlab.system import LabError
 from braidlab.units import GBIT, MBIT
 
-
-def _bond(name: str, cable: Cable, count: int, target: float | None = None) -> Experiment:
-    return Experiment(
-        [Metric(name, "share", target=target)], lambda lab: topology.direct(lab, [cable] * count), one_stream
-    )
+# Payload over the frame that a token bucket counts, at MTU 1500.
+_KEYED_LIMIT = 1420 / 1514
+_OPEN_LIMIT = 1432 / 1514
 
 
-_GIGABIT = Cable(GBIT, offloads=True)
-_BOND = _bond("bond", _GIGABIT, 4, target=0.95)
-_OPEN = replace(
-    _BOND,
-    metrics=[replace(_BOND.metrics[0], name="bond/open")],
-    braid=Braid("Braid, open", keyed=False),
-)
+def _cables(lab: Lab, count: int = 4, mtu: int = 1500, rate: int = GBIT) -> list[Host]:
+    return topology.direct(lab, [Cable(rate, mtu=mtu, offloads=True)] * count)
+
+
+_JUMBO = partial(_cables, mtu=9000)
+
+
+def _share_and_cost(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
+    (share,) = one_stream(hosts, transport)
+    if not isinstance(share, Rate) or share.cpu_s_per_gb is None:
+        raise LabError(f"{transport.name} delivered nothing")
+    return [share, share.cpu_s_per_gb]
+
+
+def _standard(name: str, braid: Braid, limit: float) -> Experiment:
+    return Experiment([Metric(name, "share", target=round(0.97 * limit, 3))], _cables, _share_and_cost, braid)
+
+
+def _jumbo(name: str, braid: Braid) -> Experiment:
+    return Experiment([Metric(name, "share", target=0.95)], _JUMBO, one_stream, braid)
+
+
+def _cost(name: str, braid: Braid, most_times: float) -> Experiment:
+    metric = Metric(name, "s/GB", higher_is_better=False, target_ratio=1 / most_times)
+    return Experiment([metric], _cables, _share_and_cost, braid, first_figure=1)
+
 
 CASES = {
     "bond": [
-        _BOND,
-        _OPEN,
-        *(_bond(f"bond/{count}", _GIGABIT, count) for count in (1, 2, 3)),
+        _standard("bond", Braid(), _KEYED_LIMIT),
+        _standard("bond/open", OPEN, _OPEN_LIMIT),
+        *(
+            Experiment([Metric(f"bond/{n}", "share")], partial(_cables, count=n), one_stream)
+            for n in (1, 2, 3)
+        ),
+        _jumbo("bond/9000", Braid()),
+        _jumbo("bond/9000-open", OPEN),
+        _jumbo("bond/af_packet", AF_PACKET),
+        _jumbo("bond/af_packet-open", Braid("Braid, af_packet, open", driver="af_packet", keyed=False)),
     ],
-    "bond-1500": [_bond("bond-1500", Cable(250 * MBIT, mtu=1500, offloads=True), 4, target=0.90)],
+    "bond-1500": [
+        Experiment(
+            [Metric("bond-1500", "share", target=0.90)],
+            partial(_cables, rate=250 * MBIT),
+            one_stream,
+            AF_PACKET,
+        )
+    ],
+    "cpu-per-byte": [_cost("cpu-per-byte", Braid(), 1.8), _cost("cpu-per-byte/open", OPEN, 1.5)],
 }

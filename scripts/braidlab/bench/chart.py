@@ -9,9 +9,10 @@ from braidlab.system import LabError
 
 _LABELS = {
     "peak": "Braid",
-    "peak-dpdk": "Braid, DPDK on memif",
-    "peak-zero-copy": "Braid, zero-copy calls",
-    "peak-udp": "Braid, udp driver on veth",
+    "peak-tls": "Braid, defaults (encrypted)",
+    "peak-udp": "Braid, open",
+    "peak-dpdk/keyed": "Braid, DPDK, encrypted",
+    "peak-dpdk": "Braid, DPDK, open",
 }
 
 # The chart brings its own background, since a page's theme need not be the system's.
@@ -59,9 +60,7 @@ def _bars(rows: Sequence[Json]) -> list[_Bar]:
     if not braid:
         raise LabError("there is nothing to chart: run a peak case too")
     baselines = {
-        "Bare DPDK loop, no protocol" if row["case"] == "ceiling" else f"Kernel {row['baseline_name']}": row
-        for row in rows
-        if row["case"] in (*_LABELS, "ceiling") and row["baseline"] is not None
+        row["baseline_name"]: row for row in rows if row["case"] in _LABELS and row["baseline"] is not None
     }
     return braid + [
         _Bar(label, "baseline", row["baseline"], row["baseline_cpu_s_per_gb"] or 0)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from braidlab.bench import (
     coflows,
     compression,
     cpu,
+    engine,
     fairness,
     gssp,
     int8,
@@ -47,6 +49,7 @@ CASES = (
     | balancing.CASES
     | fairness.CASES
     | cpu.CASES
+    | engine.CASES
     | peak.CASES
     | messages.CASES
     | streams.CASES
@@ -57,6 +60,11 @@ CASES = (
     | unmodified.CASES
 )
 _REMOTE_CASES = list(remote.cases([]))
+_WITHOUT_AVX512 = {
+    "BRAID_AVX512": "off",
+    "GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ,-AVX512CD",
+    "OPENSSL_ia32cap": "~0:~0xd0230000",
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -67,6 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--no-build", action="store_true", help="skip scripts/setup and scripts/build")
     add("--no-baseline", action="store_true", help="run Braid alone")
     add("--no-variants", action="store_true", help="skip variants that need runs of their own")
+    add("--no-avx512", action="store_true", help="keep Braid, OpenSSL and the C library to AVX2")
 
     output = parser.add_argument_group("output")
     form = output.add_mutually_exclusive_group()
@@ -107,6 +116,8 @@ def _options() -> argparse.Namespace:
         parser.error("--runs must be at least 1")
     if not options.remote and (options.remote_shell or options.tcp_address):
         parser.error("--remote-shell and --tcp-address need --remote")
+    if options.remote and options.no_avx512:
+        parser.error("--no-avx512 cannot change daemons that are running: leave it out with --remote")
     return options
 
 
@@ -140,8 +151,12 @@ def _measure_in_labs(options: argparse.Namespace) -> tuple[list[Json], list[str]
             yield experiment.cable(lab)
 
     system.require_root()
+    if options.no_avx512:
+        os.environ.update(_WITHOUT_AVX512)
     if not options.no_build:
-        build.set_up_and_build("braidd", "braid", "braid-load", "braid-bare-loop", *nccl.PROGRAMS)
+        build.set_up_and_build(
+            "braidd", "braid", "braid-load", "braid-bare-loop", engine.PROGRAM, *nccl.PROGRAMS
+        )
         if any(case in _CASES_WITH_COLLECTIVES for case in options.cases or CASES):
             build.build_collectives()
     return _measure(options, CASES, cabled)

@@ -10,7 +10,7 @@ from braidlab.bench.flows import line_rate
 from braidlab.bench.timeline import Figure, possible_share
 from braidlab.bench.transfers import Transfer, run_transfers
 from braidlab.bench.transports import Braid, Transport
-from braidlab.cable import Cable
+from braidlab.cable import standard_cable
 from braidlab.host import Host
 from braidlab.lab import Lab
 from braidlab.units import GBIT, MBIT, MIB
@@ -20,11 +20,13 @@ _MB = 1_000_000
 
 
 def _two_hosts(lab: Lab) -> list[Host]:
-    return topology.direct(lab, [Cable(200 * MBIT)] * 2)
+    return topology.direct(lab, [standard_cable(200 * MBIT)] * 2)
 
 
 def _one_slow_sender(lab: Lab) -> list[Host]:
-    return topology.rails(lab, [[Cable(rate)] for rate in (100 * MBIT, GBIT, GBIT, GBIT, 200 * MBIT)])
+    return topology.rails(
+        lab, [[standard_cable(rate)] for rate in (100 * MBIT, GBIT, GBIT, GBIT, 200 * MBIT)]
+    )
 
 
 def _completion_ms(

@@ -11,7 +11,7 @@ from braidlab.bench.flows import line_rate
 from braidlab.bench.timeline import Figure, Rate, possible_share
 from braidlab.bench.transfers import Transfer, bytes_with_warm_up, run_transfers
 from braidlab.bench.transports import Braid, Transport
-from braidlab.cable import Cable
+from braidlab.cable import standard_cable
 from braidlab.host import Host
 from braidlab.lab import Lab
 from braidlab.units import MBIT, MIB
@@ -23,7 +23,7 @@ _Payload = Callable[[Host, int], Path]
 
 
 def _two_hosts(lab: Lab) -> list[Host]:
-    return topology.direct(lab, [Cable(250 * MBIT)] * 2)
+    return topology.direct(lab, [standard_cable(250 * MBIT)] * 2)
 
 
 def _rate_and_bytes_sent(hosts: Sequence[Host], transport: Transport, *, payload: _Payload) -> list[Figure]:

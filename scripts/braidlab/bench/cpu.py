@@ -9,7 +9,7 @@ from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.flows import MEASURED_S, Flow, let_run, line_rate, message_times, warm_up
 from braidlab.bench.timeline import Figure, Window
 from braidlab.bench.transports import POLLING, Transport
-from braidlab.cable import Cable
+from braidlab.cable import standard_cable
 from braidlab.host import Host
 from braidlab.lab import Lab
 from braidlab.system import LabError
@@ -23,7 +23,7 @@ _MESSAGES = 100
 
 
 def _four_cables(lab: Lab) -> list[Host]:
-    return topology.direct(lab, [Cable(GBIT)] * 4)
+    return topology.direct(lab, [standard_cable(GBIT)] * 4)
 
 
 def _cores_used(hosts: Sequence[Host], seconds: float) -> tuple[list[float], Window]:
@@ -70,7 +70,7 @@ CASES = {
     "idle-cpu": [
         Experiment(
             [
-                Metric("idle-cpu", "% of a core", higher_is_better=False, target=2),
+                Metric("idle-cpu", "% of a core", higher_is_better=False, target=1),
                 Metric("idle-cpu/memory", "MiB", higher_is_better=False, target=64, has_baseline=False),
             ],
             _four_cables,

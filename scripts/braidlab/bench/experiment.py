@@ -39,4 +39,5 @@ class Experiment:
     braid: Transport = field(default_factory=Braid)
     baselines: Sequence[Transport] = (Mptcp(),)  # Each row takes the one that does best.
     cpu_count: int | None = None  # Confines every program to this many CPUs.
+    first_figure: int = 0  # Where its metrics begin among the figures of a run that it shares.
     long: bool = False  # Runs once, and only when its case is named.

@@ -7,7 +7,7 @@ from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.flows import Flow, let_run, line_rate, warm_up
 from braidlab.bench.timeline import Figure, Rate, share_of
 from braidlab.bench.transports import Braid, Transport
-from braidlab.cable import Cable
+from braidlab.cable import standard_cable
 from braidlab.host import Host
 from braidlab.lab import Lab
 from braidlab.units import MBIT
@@ -25,11 +25,11 @@ _RULES = {name: {"weight": weight} for name, weight in _WEIGHTS.items()} | {
 
 
 def _four_cables(lab: Lab) -> list[Host]:
-    return topology.direct(lab, [Cable(_CABLE_RATE, offloads=True)] * 4)
+    return topology.direct(lab, [standard_cable(_CABLE_RATE)] * 4)
 
 
 def _two_rails(host_count: int) -> Callable[[Lab], list[Host]]:
-    return lambda lab: topology.rails(lab, [[Cable(_CABLE_RATE)] * 2] * host_count)
+    return lambda lab: topology.rails(lab, [[standard_cable(_CABLE_RATE)] * 2] * host_count)
 
 
 def _compete(transport: Transport, streams: Streams, bottleneck: Host) -> tuple[dict[str, float], Rate]:

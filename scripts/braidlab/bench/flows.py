@@ -40,7 +40,7 @@ def start_ends(
 
 
 class Flow:
-    """One stream that sends until `finish`: from the client unless `reverse`, flat out unless at `rate`."""
+    """Streams that send until `finish`: from the client unless `reverse`, flat out unless at `rate`."""
 
     def __init__(
         self,
@@ -52,12 +52,14 @@ class Flow:
         app: str | None = None,
         rate: int | None = None,
         message_bytes: int | None = None,
+        streams: int = 1,
         seconds: int = _LONGEST_FLOW_S,
     ) -> None:
         self._transport = transport
         self._server = server
         self._before = server.traffic()
         size: list[Argument] = [] if message_bytes is None else ["--bytes", message_bytes]
+        size += ["--streams", streams] if streams > 1 else []
         source: list[Argument] = ["source", "--seconds", seconds, *size]
         sink: list[Argument] = ["sink", *size]
         if rate is not None:

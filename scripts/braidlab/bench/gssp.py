@@ -10,7 +10,7 @@ from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.ranks import run_ranks
 from braidlab.bench.timeline import Figure
 from braidlab.bench.transports import Braid, Transport
-from braidlab.cable import Cable
+from braidlab.cable import standard_cable
 from braidlab.host import Host, Json
 from braidlab.lab import Lab
 from braidlab.units import MBIT, MIB
@@ -26,7 +26,7 @@ _seeds: dict[str, Iterator[int]] = defaultdict(itertools.count)
 
 
 def _five_hosts(lab: Lab) -> list[Host]:
-    return topology.rails(lab, [[Cable(250 * MBIT)] * 2] * 5)
+    return topology.rails(lab, [[standard_cable(250 * MBIT)] * 2] * 5)
 
 
 def _measure(hosts: Sequence[Host], transport: Transport) -> list[Figure]:

@@ -8,7 +8,7 @@ from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.ranks import run_ranks
 from braidlab.bench.timeline import Figure
 from braidlab.bench.transports import Braid, Transport
-from braidlab.cable import Cable
+from braidlab.cable import standard_cable
 from braidlab.host import Host
 from braidlab.lab import Lab
 from braidlab.units import GBIT, MBIT
@@ -17,15 +17,15 @@ _FLOAT32 = Braid("Braid, float32")
 
 
 def _slow_pair(lab: Lab) -> list[Host]:
-    return topology.direct(lab, [Cable(100 * MBIT)] * 2)
+    return topology.direct(lab, [standard_cable(100 * MBIT)] * 2)
 
 
 def _slow_four(lab: Lab) -> list[Host]:
-    return topology.rails(lab, [[Cable(100 * MBIT)] * 2] * 4)
+    return topology.rails(lab, [[standard_cable(100 * MBIT)] * 2] * 4)
 
 
 def _fast_pair(lab: Lab) -> list[Host]:
-    return topology.direct(lab, [Cable(GBIT)] * 2)
+    return topology.direct(lab, [standard_cable(GBIT)] * 2)
 
 
 def _step_ms(hosts: Sequence[Host], transport: Transport) -> list[Figure]:

@@ -7,7 +7,7 @@ from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.ranks import run_ranks
 from braidlab.bench.timeline import Figure
 from braidlab.bench.transports import Braid, Transport
-from braidlab.cable import Cable, lay
+from braidlab.cable import lay, standard_cable
 from braidlab.host import Host
 from braidlab.lab import Lab, plug
 from braidlab.system import LabError
@@ -21,12 +21,12 @@ _RACKS = [[0, 1], [2, 3]]
 def two_racks(lab: Lab) -> list[Host]:
     """Hosts a and b on one switch, and c and d on another."""
     switches = [lab.add_switch(f"switch{number}") for number in range(len(_RACKS))]
-    trunk = [switch.next_port(Cable(150 * MBIT)) for switch in switches]
+    trunk = [switch.next_port(standard_cable(150 * MBIT)) for switch in switches]
     lay(*trunk)
     for switch, end, numbers in zip(switches, trunk, _RACKS, strict=True):
         switch.forward(end)
         for number in numbers:
-            plug(lab.add_host("abcd"[number]), switch, Cable(GBIT), f"10.77.1.{number + 1}/24")
+            plug(lab.add_host("abcd"[number]), switch, standard_cable(GBIT), f"10.77.1.{number + 1}/24")
     return lab.hosts
 
 

@@ -1,36 +1,62 @@
 """Cases with small messages: how soon they are answered, and how many pass."""
 
 import statistics
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 
-from braidlab import topology
+from braidlab import build, topology
 from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.flows import Flow, Stopwatch, answer_times, let_run, line_rate, warm_up
+from braidlab.bench.peak import two_unshaped_cables
 from braidlab.bench.timeline import Figure
-from braidlab.bench.transports import POLLING, UDP, Tcp, Transport
-from braidlab.cable import Cable
+from braidlab.bench.transports import AF_PACKET, Braid, Tcp, Transport
+from braidlab.cable import standard_cable
 from braidlab.host import Host
 from braidlab.lab import Lab
+from braidlab.system import LabError
 from braidlab.units import GBIT, KIB, MBIT
 
 _SMALL_BYTES = 64
 _PAUSE_US = 1000
+_SILENCE_US = 10_000
 _STREAMING_S = 1.0
+_STATUSES_PER_S = 10
 
 
-def _four_cables(lab: Lab) -> list[Host]:
-    return topology.direct(lab, [Cable(500 * MBIT, offloads=True)] * 4)
+def _four_cables(lab: Lab, mtu: int = 1500) -> list[Host]:
+    return topology.direct(lab, [standard_cable(500 * MBIT, mtu=mtu)] * 4)
 
 
-def two_unshaped_cables(lab: Lab) -> list[Host]:
-    return topology.direct(lab, [Cable(offloads=True)] * 2)
+@dataclass(frozen=True)
+class _Watched(Braid):
+    """An operator asks the sending host for its status all the while."""
+
+    name: str = "Braid, watched"
+    command: str = "status"
+
+    def ready(self, hosts: Sequence[Host]) -> AbstractContextManager[None]:
+        return self._watching(hosts)
+
+    @contextmanager
+    def _watching(self, hosts: Sequence[Host]) -> Iterator[None]:
+        loop = f'for _ in $(seq 300); do "$0" {self.command} & sleep {1 / _STATUSES_PER_S}; done'
+        with super().ready(hosts):
+            operator = hosts[0].start("sh", "-c", loop, build.program("braid"))
+            yield
+            operator.stop()
+            expected = hosts[0].nics[0].ip if self.command == "status" else "braid"
+            if operator.output().count(expected) < _STATUSES_PER_S:
+                raise LabError(f'"braid {self.command}" did not keep running:\n{operator.log()}')
 
 
-def _round_trips_us(hosts: Sequence[Host], transport: Transport, count: int, pause_us: int) -> list[float]:
+def _round_trips_us(
+    hosts: Sequence[Host], transport: Transport, count: int, pause_us: int, size: int = _SMALL_BYTES
+) -> list[float]:
     """Of at most `count` messages in at most 2 s. The first tenth only warm up."""
     client, server = hosts
-    sizes = ["--bytes", str(_SMALL_BYTES), "--answer-bytes", str(_SMALL_BYTES)]
+    sizes = ["--bytes", str(size), "--answer-bytes", str(size)]
     pace = ["--count", str(count), "--pause-us", str(pause_us), "--seconds", "2"]
     times = answer_times(transport, client, server, sizes, pace)
     return [time * 1e6 for time in times[len(times) // 10 :]]
@@ -54,10 +80,11 @@ def _loaded(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
 
 
 def _idle(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
-    return [
-        statistics.median(_round_trips_us(hosts, transport, count, pause_us))
-        for count, pause_us in ((300, _PAUSE_US), (2000, 0))
-    ]
+    figures: list[Figure] = []
+    for size in (_SMALL_BYTES, 16 * KIB):
+        times = _round_trips_us(hosts, transport, 10_000, 0, size)
+        figures += [statistics.median(times), percentile_99(times)]
+    return [*figures, statistics.median(_round_trips_us(hosts, transport, 100, _SILENCE_US))]
 
 
 def _messages_per_second(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
@@ -94,7 +121,13 @@ LOADED = Experiment(
     _loaded,
 )
 IDLE = Experiment(
-    [_microseconds("latency-idle"), _microseconds("latency-idle/back-to-back")],
+    [
+        _microseconds("latency-idle", target_ratio=1 / 1.25),
+        _microseconds("latency-idle/p99", target_ratio=1 / 2),
+        _microseconds("latency-idle/16k", target_ratio=1 / 1.25),
+        _microseconds("latency-idle/16k-p99", target_ratio=1 / 2),
+        _microseconds("latency-idle/after-silence", target_ratio=1 / 2.5),
+    ],
     two_unshaped_cables,
     _idle,
     baselines=[Tcp()],
@@ -106,8 +139,32 @@ SMALL = Experiment(
     baselines=[Tcp()],
 )
 
+_LOADED_JUMBO = Experiment(
+    [
+        _microseconds("latency-loaded/9000", target_ratio=2),
+        _microseconds("latency-loaded/9000-p99", target_ratio=1),
+    ],
+    partial(_four_cables, mtu=9000),
+    _loaded,
+)
+_WATCHED = Experiment(
+    [_microseconds("status-under-load", target_ratio=1 / 1.25)],
+    _four_cables,
+    _loaded,
+    _Watched(),
+    [Braid()],
+    first_figure=1,
+)
+# Starting the command takes CPU whatever it asks, and this leaves that out.
+_WATCHED_BESIDE_CONTROL = replace(
+    _WATCHED,
+    metrics=[_microseconds("status-under-load/daemon")],
+    baselines=[_Watched("Braid, beside braid --version", command="--version")],
+)
+
 CASES = {
-    "latency-loaded": [LOADED, _variant(LOADED, "udp", UDP)],
-    "latency-idle": [IDLE, _variant(IDLE, "poll", POLLING), _variant(IDLE, "udp", UDP)],
-    "small-messages": [SMALL, _variant(SMALL, "udp", UDP)],
+    "latency-loaded": [LOADED, _LOADED_JUMBO],
+    "status-under-load": [_WATCHED, _WATCHED_BESIDE_CONTROL],
+    "latency-idle": [IDLE, _variant(IDLE, "af_packet", AF_PACKET)],
+    "small-messages": [SMALL, _variant(SMALL, "af_packet", AF_PACKET)],
 }

@@ -11,7 +11,7 @@ from braidlab.bench.flows import line_rate
 from braidlab.bench.timeline import Figure, Window, share_of
 from braidlab.bench.transfers import Handout, Transfer, bytes_with_warm_up, run_transfers
 from braidlab.bench.transports import Braid, Transport
-from braidlab.cable import Cable
+from braidlab.cable import standard_cable
 from braidlab.host import Host
 from braidlab.lab import Lab
 from braidlab.system import LabError
@@ -23,7 +23,7 @@ _SIZE = 48 * MIB
 
 
 def _five_hosts(lab: Lab) -> list[Host]:
-    return topology.rails(lab, [[Cable(100 * MBIT)] * 3] * 5)
+    return topology.rails(lab, [[standard_cable(100 * MBIT)] * 3] * 5)
 
 
 def _deliver(transport: Transport, sender: Host, receivers: Sequence[Host], payload: Path) -> Window:

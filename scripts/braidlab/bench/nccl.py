@@ -4,7 +4,7 @@ from braidlab import build, topology
 from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.flows import one_stream
 from braidlab.bench.transports import Braid, Tcp
-from braidlab.cable import Cable
+from braidlab.cable import standard_cable
 from braidlab.host import Host
 from braidlab.lab import Lab
 from braidlab.system import Argument
@@ -25,7 +25,7 @@ class NcclPlugin(Braid):
 
 
 def _four_cables(lab: Lab) -> list[Host]:
-    return topology.direct(lab, [Cable(GBIT, offloads=True)] * 4)
+    return topology.direct(lab, [standard_cable(GBIT)] * 4)
 
 
 CASES = {

@@ -6,20 +6,20 @@ from braidlab import topology
 from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.flows import BRIEFLY_MEASURED_S, Flow, let_run, warm_up
 from braidlab.bench.timeline import Figure
-from braidlab.bench.transports import UDP, BareLoop, Braid, Mptcp, Tcp, Transport
-from braidlab.cable import Cable
+from braidlab.bench.transports import OPEN, BareLoop, Braid, Mptcp, Tcp, Tls, Transport
+from braidlab.cable import standard_cable
 from braidlab.host import Host
 from braidlab.lab import Lab
 from braidlab.units import GBIT
 
 _KERNEL = (Tcp(), Mptcp())
 _MEMIF = Braid("Braid, memif", driver="memif")
-_OPEN = Braid("Braid, memif, open", driver="memif", keyed=False)
+_OPEN_MEMIF = Braid("Braid, memif, open", driver="memif", keyed=False)
 _ZERO_COPY = Braid("Braid, memif, zero-copy", protocol="braid-zero-copy", driver="memif")
 
 
-def _two_cables(lab: Lab) -> list[Host]:
-    return topology.direct(lab, [Cable(mtu=1500, offloads=True)] * 2)
+def two_unshaped_cables(lab: Lab) -> list[Host]:
+    return topology.direct(lab, [standard_cable()] * 2)
 
 
 def gigabits(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
@@ -30,15 +30,19 @@ def gigabits(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
     return [flow.finish().rate(window, unit_bits=GBIT)]
 
 
-def _peak(name: str, target_ratio: float, braid: Braid, baselines: Sequence[Transport]) -> list[Experiment]:
+def _peak(
+    name: str, target_ratio: float | None, braid: Braid, baselines: Sequence[Transport]
+) -> list[Experiment]:
     metric = Metric(name, "Gbit/s", target_ratio=target_ratio)
-    return [Experiment([metric], _two_cables, gigabits, braid, baselines, cpu_count=2)]
+    return [Experiment([metric], two_unshaped_cables, gigabits, braid, baselines, cpu_count=2)]
 
 
 CASES = {
-    "peak-dpdk": _peak("peak-dpdk", 1.0, _MEMIF, _KERNEL),
-    "peak-encrypted": _peak("peak-encrypted", 0.5, _MEMIF, [_OPEN]),
+    "peak-udp": _peak("peak-udp", 1.0, OPEN, _KERNEL) + _peak("peak-udp/keyed", None, Braid(), _KERNEL),
+    "peak-tls": _peak("peak-tls", 1.0, Braid(), [Tls()]),
+    "peak-dpdk": _peak("peak-dpdk", 1.5, _OPEN_MEMIF, _KERNEL)
+    + _peak("peak-dpdk/keyed", 1.0, _MEMIF, _KERNEL),
+    "peak-encrypted": _peak("peak-encrypted", 0.5, _MEMIF, [_OPEN_MEMIF]),
     "peak-zero-copy": _peak("peak-zero-copy", 1.4, _ZERO_COPY, _KERNEL),
     "ceiling": _peak("ceiling", 0.4, _ZERO_COPY, [BareLoop()]),
-    "peak-udp": _peak("peak-udp", 0.6, UDP, _KERNEL),
 }

@@ -11,7 +11,7 @@ from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.ranks import run_ranks, start_ranks
 from braidlab.bench.timeline import Figure
 from braidlab.bench.transports import Braid, Transport
-from braidlab.cable import Cable
+from braidlab.cable import standard_cable
 from braidlab.host import Host
 from braidlab.lab import Lab
 from braidlab.system import LabError, wait_until
@@ -45,23 +45,23 @@ _RING = _with_plan("Braid, ring", "ring")
 
 
 def _two_hosts(lab: Lab) -> list[Host]:
-    return topology.direct(lab, [Cable(500 * MBIT)] * 2)
+    return topology.direct(lab, [standard_cable(500 * MBIT)] * 2)
 
 
 def _two_hosts_unshaped(lab: Lab) -> list[Host]:
-    return topology.direct(lab, [Cable()] * 2)
+    return topology.direct(lab, [standard_cable()] * 2)
 
 
 def _square(lab: Lab) -> list[Host]:
-    return topology.ring(lab, [Cable(250 * MBIT)], 4)
+    return topology.ring(lab, [standard_cable(250 * MBIT)], 4)
 
 
 def _four_hosts(lab: Lab) -> list[Host]:
-    return topology.rails(lab, [[Cable(_REORDER_RATE)]] * 4)
+    return topology.rails(lab, [[standard_cable(_REORDER_RATE)]] * 4)
 
 
 def _workers_and_a_wide_host(lab: Lab) -> list[Host]:
-    cable = Cable(250 * MBIT)
+    cable = standard_cable(250 * MBIT)
     return topology.flat(lab, [[cable]] * 4 + [[cable] * 4])
 
 

@@ -9,7 +9,7 @@ from braidlab.bench.flows import line_rate
 from braidlab.bench.ranks import Gloo, run_ranks
 from braidlab.bench.timeline import Figure, Window, share_of
 from braidlab.bench.transports import Braid, Transport
-from braidlab.cable import Cable
+from braidlab.cable import standard_cable
 from braidlab.host import Host, Json
 from braidlab.lab import Lab
 from braidlab.units import KIB, MBIT, MIB
@@ -21,15 +21,15 @@ _IN_TURN = Braid("Braid in turn (sleep as GPU time)")
 
 
 def _equal_cables(lab: Lab) -> list[Host]:
-    return topology.direct(lab, [Cable(500 * MBIT, offloads=True)] * 4)
+    return topology.direct(lab, [standard_cable(500 * MBIT)] * 4)
 
 
 def _unequal_cables(lab: Lab) -> list[Host]:
-    return topology.direct(lab, [Cable(rate * MBIT, offloads=True) for rate in (1250, 500, 500, 50)])
+    return topology.direct(lab, [standard_cable(rate * MBIT) for rate in (1250, 500, 500, 50)])
 
 
 def _four_hosts(lab: Lab) -> list[Host]:
-    return topology.rails(lab, [[Cable(250 * MBIT)] * 4] * 4)
+    return topology.rails(lab, [[standard_cable(250 * MBIT)] * 4] * 4)
 
 
 def _slowest_s(results: Sequence[Json]) -> float:

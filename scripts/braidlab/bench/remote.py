@@ -59,7 +59,7 @@ def cases(kernel: Sequence[Tcp]) -> dict[str, list[Experiment]]:
 
     def one_stream(name: str, transport: Braid) -> Experiment:
         return Experiment(
-            [Metric(name, "Gbit/s")], messages.two_unshaped_cables, peak.gigabits, transport, kernel
+            [Metric(name, "Gbit/s")], peak.two_unshaped_cables, peak.gigabits, transport, kernel
         )
 
     median, p99, bulk = messages.LOADED.metrics

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from braidlab.bench.experiment import Metric
 from braidlab.bench.timeline import Figure, Rate, value_of
@@ -42,6 +42,14 @@ class Row:
         over, under = (braid, baseline) if self.metric.higher_is_better else (baseline, braid)
         return over / under if under else None
 
+    @property
+    def spread(self) -> list[float] | None:
+        """The lowest and the highest ratio of a run to the baseline's run beside it."""
+        pairs = zip(self.braid_runs, self.baseline_runs, strict=False)
+        ratios = [replace(self, braid_runs=[own], baseline_runs=[other]).ratio for own, other in pairs]
+        known = [ratio for ratio in ratios if ratio is not None]
+        return [min(known), max(known)] if known else None
+
     def _merit(self, figure: float) -> float:
         """Where the target has two sides, passing it counts as falling short by as much."""
         if self.metric.target is None or self.metric.tolerance is None:
@@ -51,7 +59,7 @@ class Row:
     @property
     def target(self) -> str | None:
         if self.metric.target_ratio is not None:
-            return f"ratio >= {self.metric.target_ratio:g}"
+            return f"ratio >= {self.metric.target_ratio:.3g}"
         if self.metric.tolerance is not None:
             return f"{self.metric.target:g} +- {self.metric.tolerance:g}"
         if self.metric.target is not None:
@@ -80,6 +88,7 @@ class Row:
             "baseline": self.baseline,
             "baseline_name": self.baseline_name,
             "ratio": self.ratio,
+            "spread": self.spread,
             "target": self.target,
             "met": self.met,
             "braid_runs": _values(self.braid_runs),
@@ -95,7 +104,19 @@ def format_figure(figure: float | None) -> str:
     return f"{figure:.3f}" if figure < 10 else f"{figure:.1f}" if figure < 1000 else f"{figure:,.0f}"
 
 
-_HEADINGS = ["case", "unit", "Braid", "baseline", "", "ratio", "target", "", "CPU s/GB", "baseline's"]
+_HEADINGS = [
+    "case",
+    "unit",
+    "Braid",
+    "baseline",
+    "",
+    "ratio",
+    "spread",
+    "target",
+    "",
+    "CPU s/GB",
+    "baseline's",
+]
 
 
 def _cells(row: Json) -> list[str]:
@@ -107,6 +128,7 @@ def _cells(row: Json) -> list[str]:
         format_figure(row["baseline"]),
         row["baseline_name"] if row["baseline"] is not None or row["baseline_name"] == "none" else "",
         format_figure(row["ratio"]),
+        " to ".join(f"{ratio:.2f}" for ratio in row["spread"] or []),
         row["target"] or "",
         {True: "met", False: "MISSED", None: ""}[row["met"]],
         *("" if cost is None else format_figure(cost) for cost in costs),
@@ -120,6 +142,6 @@ def table(rows: Sequence[Json]) -> str:
 
 
 def markdown_table(rows: Sequence[Json]) -> str:
-    rule = ["---", "---", "--:", "--:", "---", "--:", "---", "---", "--:", "--:"]
+    rule = ["---", "---", "--:", "--:", "---", "--:", "---", "---", "---", "--:", "--:"]
     body = ([f"`{case}`", *rest] for case, *rest in map(_cells, rows))
     return "\n".join(f"| {' | '.join(line)} |" for line in (_HEADINGS, rule, *body))

@@ -66,7 +66,7 @@ def take_turns(
 
 def rows_of(experiment: Experiment, runs: Runs) -> list[Row]:
     def figures(transport: Transport, row_name: str) -> list[Figure]:
-        place = [metric.name for metric in experiment.metrics].index(row_name)
+        place = experiment.first_figure + [metric.name for metric in experiment.metrics].index(row_name)
         return [run[place] for run in runs.get(transport.name, [])]
 
     rows = []

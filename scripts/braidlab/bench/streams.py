@@ -1,25 +1,28 @@
-"""Cases with many streams: idle ones, and ones that come and go."""
+"""Cases with many streams: busy ones, idle ones, and ones that come and go."""
 
 import statistics
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from braidlab import topology
 from braidlab.bench.experiment import Experiment, Metric
-from braidlab.bench.flows import Flow, let_run, line_rate, start_ends
-from braidlab.bench.messages import two_unshaped_cables
-from braidlab.bench.peak import gigabits
+from braidlab.bench.flows import BRIEFLY_MEASURED_S, Flow, let_run, line_rate, start_ends
+from braidlab.bench.peak import gigabits, two_unshaped_cables
 from braidlab.bench.timeline import Figure
-from braidlab.bench.transports import Braid, Transport
-from braidlab.cable import Cable
+from braidlab.bench.transports import OPEN, Braid, Tcp, Transport
+from braidlab.cable import standard_cable
 from braidlab.host import Host
 from braidlab.system import Argument, LabError
 from braidlab.units import GBIT, KIB, MIB
 
 _IDLE_STREAMS = 1000
+_FILLING_S = 1.5
+# Few enough that TCP has a free port for each, and never waits for one.
+_CALLS = 5000
 
 _VISITORS = 4
 _VISIT_BYTES = 256 * KIB
@@ -86,6 +89,31 @@ def memory(hosts: Sequence[Host], transport: Transport, seconds: int = 600) -> l
     return [late, early, sum(len(asking.output().splitlines()) for asking, _ in visitors)]
 
 
+def _busy(hosts: Sequence[Host], transport: Transport, streams: int) -> list[Figure]:
+    sender, receiver = hosts
+    flow = Flow(transport, sender, receiver, streams=streams)
+    let_run(_FILLING_S)
+    window = let_run(BRIEFLY_MEASURED_S, hosts)
+    return [flow.finish().rate(window, unit_bits=GBIT)]
+
+
+def _many(streams: int, name: str, open_name: str) -> list[Experiment]:
+    measure = partial(_busy, streams=streams)
+    return [
+        Experiment([Metric(row, "Gbit/s", target_ratio=0.9)], two_unshaped_cables, measure, braid, [Tcp()], 2)
+        for row, braid in ((name, Braid()), (open_name, OPEN))
+    ]
+
+
+def _churn(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
+    client, server = hosts
+    call: list[Argument] = ["call", "--bytes", KIB, "--streams", _CALLS, "--seconds", 2]
+    calling, serving = start_ends(transport, client, call, server, ["serve", "--bytes", KIB])
+    calling.finish()
+    serving.finish()
+    return [float(serving.output())]
+
+
 IDLE_STREAMS = Experiment(
     [Metric("idle-streams", "Gbit/s", target_ratio=0.95)],
     two_unshaped_cables,
@@ -95,6 +123,16 @@ IDLE_STREAMS = Experiment(
 )
 
 CASES = {
+    "many-streams": [
+        *_many(16, "many-streams", "many-streams/open"),
+        *_many(64, "many-streams/64", "many-streams/64-open"),
+        *_many(1000, "many-streams/1000", "many-streams/1000-open"),
+    ],
+    "churn": [
+        Experiment(
+            [Metric("churn", "streams/s", target_ratio=0.4)], two_unshaped_cables, _churn, baselines=[Tcp()]
+        )
+    ],
     "idle-streams": [IDLE_STREAMS],
     "memory": [
         Experiment(
@@ -110,7 +148,7 @@ CASES = {
                 Metric("memory/early", "MiB", higher_is_better=False, has_baseline=False),
                 Metric("memory/streams", "streams", has_baseline=False),
             ],
-            lambda lab: topology.direct(lab, [Cable(GBIT)] * 4),
+            lambda lab: topology.direct(lab, [standard_cable(GBIT)] * 4),
             memory,
             long=True,
         )

@@ -43,7 +43,7 @@ def _memif(host: Host, index: int, *, serves: bool) -> str:
 class Braid:
     name: str = "Braid"
     protocol: str = "braid"  # As braid-load calls it.
-    driver: str = "af_packet"  # Or "udp", or "memif".
+    driver: str = "udp"  # The default for a NIC with an address. Or "af_packet", or "memif".
     nic_count: int | None = None  # Configures only each host's first NICs.
     keyed: bool = True
     all_reach_all: bool = True  # Or else each NIC has a direct cable, and only those are waited for.
@@ -117,7 +117,8 @@ class Braid:
 
 
 POLLING = Braid("Braid, idle: poll", settings={"cores": {"idle": "poll"}})
-UDP = Braid("Braid, udp", driver="udp")
+OPEN = Braid("Braid, open", keyed=False)
+AF_PACKET = Braid("Braid, af_packet", driver="af_packet")
 
 
 class BareLoop:
@@ -165,6 +166,13 @@ class Tcp:
 
     def check_cables_used(self, host: Host, bytes_by_device: dict[str, int]) -> None:
         """It uses one cable by nature."""
+
+
+class Tls(Tcp):
+    """TLS 1.3 with AES-128-GCM, by the system's OpenSSL."""
+
+    name = "TLS"
+    protocol = "tls"
 
 
 class Mptcp(Tcp):

@@ -7,7 +7,7 @@ from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.ranks import run_ranks
 from braidlab.bench.timeline import Figure
 from braidlab.bench.transports import Braid, Transport
-from braidlab.cable import Cable
+from braidlab.cable import standard_cable
 from braidlab.host import Host
 from braidlab.lab import Lab
 from braidlab.units import MBIT
@@ -19,12 +19,12 @@ _BEST_SPLIT = Braid("best of all splits (sleep as GPU time)", all_reach_all=Fals
 
 
 def _four_hosts(lab: Lab) -> list[Host]:
-    return topology.rails(lab, [[Cable(500 * MBIT)] * 2] * 4)
+    return topology.rails(lab, [[standard_cable(500 * MBIT)] * 2] * 4)
 
 
 def _triangle(lab: Lab) -> list[Host]:
     """The slow cable is one that the equal split does not use."""
-    first, _, last = hosts = topology.direct(lab, [Cable(500 * MBIT)], host_count=3)
+    first, _, last = hosts = topology.direct(lab, [standard_cable(500 * MBIT)], host_count=3)
     next(nic for nic in first.nics if nic.far_end.node is last).set_rate(20 * MBIT)
     return hosts
 

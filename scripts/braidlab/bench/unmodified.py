@@ -10,7 +10,7 @@ from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.flows import check_cables_used, line_rate
 from braidlab.bench.timeline import Figure
 from braidlab.bench.transports import Braid, Mptcp, Transport
-from braidlab.cable import Cable
+from braidlab.cable import standard_cable
 from braidlab.host import Host
 from braidlab.system import LabError, wait_until
 from braidlab.tunnel import start_tunnels, tunnel_ip
@@ -66,14 +66,14 @@ CASES = {
     "tun": [
         Experiment(
             [Metric("tun", "share", target=0.85)],
-            lambda lab: topology.direct(lab, [Cable(500 * MBIT, offloads=True)] * 4),
+            lambda lab: topology.direct(lab, [standard_cable(500 * MBIT)] * 4),
             iperf3,
             braid=Tunnelled(),
             baselines=[Mptcp()],
         ),
         Experiment(
             [Metric("tun/loss", "share")],
-            lambda lab: topology.rails(lab, [[Cable(500 * MBIT)] * 4] * 2),
+            lambda lab: topology.rails(lab, [[standard_cable(500 * MBIT, offloads=False)] * 4] * 2),
             _iperf3_with_loss,
             braid=Tunnelled(),
             baselines=[Mptcp()],

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iostream>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -57,5 +58,17 @@ public:
 private:
     std::vector<std::string> words_;
 };
+
+/// Returns the exit code.
+inline int run_program(const char* name, int count, char** words, void (*run)(Arguments&)) {
+    try {
+        Arguments arguments(count, words);
+        run(arguments);
+        return 0;
+    } catch (const std::exception& error) {
+        std::cerr << name << ": " << error.what() << '\n';
+        return 1;
+    }
+}
 
 }  // namespace braid::lab

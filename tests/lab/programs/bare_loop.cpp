@@ -182,12 +182,5 @@ void run(Arguments& arguments) {
 }  // namespace braid::lab
 
 int main(int argc, char** argv) {
-    try {
-        braid::lab::Arguments arguments(argc, argv);
-        braid::lab::run(arguments);
-        return 0;
-    } catch (const std::exception& error) {
-        std::cerr << "braid-bare-loop: " << error.what() << '\n';
-        return 1;
-    }
+    return braid::lab::run_program("braid-bare-loop", argc, argv, braid::lab::run);
 }

@@ -18,13 +18,15 @@ class BraidConnection final : public Connection {
 public:
     explicit BraidConnection(Stream stream) : stream_(std::move(stream)) {}
 
-    ssize_t send(std::span<const std::byte> data) override {
-        return braid_send(stream_.get(), data.data(), data.size(), 0);
+    ssize_t send(std::span<const std::byte> data, int flags) override {
+        return braid_send(stream_.get(), data.data(), data.size(), flags);
     }
 
-    ssize_t receive(std::span<std::byte> space) override {
-        return braid_recv(stream_.get(), space.data(), space.size(), 0);
+    ssize_t receive(std::span<std::byte> space, int flags) override {
+        return braid_recv(stream_.get(), space.data(), space.size(), flags);
     }
+
+    int descriptor() override { return stream_.fd(); }
 
 private:
     Stream stream_;
@@ -36,9 +38,9 @@ class ZeroCopyConnection final : public Connection {
 public:
     explicit ZeroCopyConnection(Stream stream) : stream_(std::move(stream)) {}
 
-    ssize_t send(std::span<const std::byte> data) override {
+    ssize_t send(std::span<const std::byte> data, int flags) override {
         void* space = nullptr;
-        if (braid_reserve(stream_.get(), &space, data.size(), 0) < 0) return -1;
+        if (braid_reserve(stream_.get(), &space, data.size(), flags) < 0) return -1;
         if (written_ < largest_ring_bytes) {
             std::memcpy(space, data.data(), data.size());
             written_ += data.size();
@@ -46,12 +48,14 @@ public:
         return braid_commit(stream_.get(), data.size()) < 0 ? -1 : std::ssize(data);
     }
 
-    ssize_t receive(std::span<std::byte> space) override {
+    ssize_t receive(std::span<std::byte> space, int flags) override {
         const void* data = nullptr;
-        const ssize_t size = std::min(braid_peek(stream_.get(), &data, 1, 0), std::ssize(space));
+        const ssize_t size = std::min(braid_peek(stream_.get(), &data, 1, flags), std::ssize(space));
         if (size <= 0) return size;
         return braid_release(stream_.get(), static_cast<std::size_t>(size)) < 0 ? -1 : size;
     }
+
+    int descriptor() override { return stream_.fd(); }
 
 private:
     static constexpr std::size_t largest_ring_bytes = std::size_t{64} << 20U;
@@ -102,14 +106,14 @@ public:
         socket_.enable(IPPROTO_TCP, TCP_NODELAY);
     }
 
-    [[nodiscard]] int descriptor() const { return socket_.get(); }
+    int descriptor() override { return socket_.get(); }
 
-    ssize_t send(std::span<const std::byte> data) override {
-        return ::send(socket_.get(), data.data(), data.size(), MSG_NOSIGNAL);
+    ssize_t send(std::span<const std::byte> data, int flags) override {
+        return ::send(socket_.get(), data.data(), data.size(), MSG_NOSIGNAL | flags);
     }
 
-    ssize_t receive(std::span<std::byte> space) override {
-        return recv(socket_.get(), space.data(), space.size(), 0);
+    ssize_t receive(std::span<std::byte> space, int flags) override {
+        return recv(socket_.get(), space.data(), space.size(), flags);
     }
 
 private:
@@ -152,6 +156,7 @@ Opener make_opener(std::string_view protocol, const Endpoint& endpoint) {
     if (protocol == "braid-zero-copy") return braid_opener<ZeroCopyConnection>(endpoint);
     if (protocol == "tcp") return kernel_opener(IPPROTO_TCP, endpoint);
     if (protocol == "mptcp") return kernel_opener(IPPROTO_MPTCP, endpoint);
+    if (protocol == "tls") return over_tls(kernel_opener(IPPROTO_TCP, endpoint), !endpoint.host);
     throw std::invalid_argument("unknown protocol " + std::string(protocol));
 }
 

@@ -1,4 +1,4 @@
-// Blocking connections over Braid, TCP or MPTCP, so that the benchmark measures all three alike.
+// Connections over Braid, TCP, MPTCP or TLS, so that the benchmark measures all alike.
 #pragma once
 
 #include <sys/types.h>
@@ -13,7 +13,7 @@
 
 namespace braid::lab {
 
-/// Both calls return what send(2) and recv(2) do.
+/// As send(2) and recv(2). The only flag is MSG_DONTWAIT, once the descriptor has been asked for.
 class Connection {
 public:
     Connection() = default;
@@ -23,15 +23,18 @@ public:
     Connection& operator=(Connection&&) = delete;
     virtual ~Connection() = default;
 
-    virtual ssize_t send(std::span<const std::byte> data) = 0;
-    virtual ssize_t receive(std::span<std::byte> space) = 0;
+    virtual ssize_t send(std::span<const std::byte> data, int flags) = 0;
+    virtual ssize_t receive(std::span<std::byte> space, int flags) = 0;
+    virtual int descriptor() = 0;
 };
 
 /// Each call connects or accepts once. Throws on failure.
 using Opener = std::function<std::unique_ptr<Connection>()>;
 
 /// At the listening end, says "listening" on standard error.
-/// `protocol` is "braid", "braid-zero-copy", "tcp" or "mptcp".
+/// `protocol` is "braid", "braid-zero-copy", "tcp", "mptcp" or "tls".
 Opener make_opener(std::string_view protocol, const Endpoint& endpoint);
+
+Opener over_tls(Opener tcp, bool listens);
 
 }  // namespace braid::lab

@@ -1,4 +1,4 @@
-// braid-load: the benchmark's traffic, over Braid, TCP or MPTCP.
+// braid-load: the benchmark's traffic, over Braid, TCP, MPTCP or TLS.
 //
 //   braid-load PROTOCOL (listen SERVICE | connect HOST SERVICE) ROLE [OPTION...]
 //     source --seconds S        sends until it is stopped, or for S seconds at most
@@ -6,16 +6,21 @@
 //       --bytes B               sends messages of B bytes, with a call for each
 //     sink                      receives to the end, then prints "NANOSECONDS BYTES_SO_FAR" lines
 //       --bytes B               reads each message of B bytes by itself
+//       --streams N             at both ends: one thread keeps N streams busy
 //     ask --bytes B --count N   sends N messages, and prints the nanoseconds until each was answered
 //       --seconds S             stops sooner, after S seconds
 //       --pause-us U            rests so long after each answer
 //     answer --bytes B          answers each message
 //       --answer-bytes A        at both ends: the size of an answer, if not one byte
 //       --streams N             at both ends: does it all N times, each on a new stream
+//     call --streams N --bytes B   N times, or for --seconds: connects, sends B bytes and closes
+//     serve --bytes B           reads those, until one is empty, and prints how many came each second
 //     hold --streams N          opens N streams, passes a byte each way on each, says "holding" and waits
 //
-// PROTOCOL is braid, braid-zero-copy (for source and sink), tcp or mptcp.
+// PROTOCOL is braid, braid-zero-copy (for source and sink), tcp, mptcp or tls.
+#include <sys/epoll.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #include <array>
 #include <chrono>
@@ -61,7 +66,7 @@ void require_unbroken(bool unbroken) {
 
 bool send_all(Connection& connection, std::span<const std::byte> data) {
     while (!data.empty()) {
-        const ssize_t sent = connection.send(data);
+        const ssize_t sent = connection.send(data, 0);
         if (sent <= 0) return false;
         data = data.subspan(static_cast<std::size_t>(sent));
     }
@@ -70,7 +75,7 @@ bool send_all(Connection& connection, std::span<const std::byte> data) {
 
 bool receive_all(Connection& connection, std::span<std::byte> space) {
     while (!space.empty()) {
-        const ssize_t received = connection.receive(space);
+        const ssize_t received = connection.receive(space, 0);
         if (received <= 0) return false;
         space = space.subspan(static_cast<std::size_t>(received));
     }
@@ -100,7 +105,7 @@ void paced_source(Connection& connection, std::chrono::seconds limit, std::uint6
 void sink(Connection& connection) {
     Progress progress;
     std::vector<std::byte> space(call_bytes);
-    for (ssize_t size = connection.receive(space); size > 0; size = connection.receive(space)) {
+    for (ssize_t size = connection.receive(space, 0); size > 0; size = connection.receive(space, 0)) {
         progress.add(static_cast<std::size_t>(size));
     }
     progress.print();
@@ -140,13 +145,65 @@ void answer(const Opener& open, const Options& options) {
     }
 }
 
+void call(const Opener& open, const Options& options) {
+    const std::vector<std::byte> message(options.message_bytes);
+    const auto end = Clock::now() + options.limit;
+    for (std::uint64_t opened = 0; opened < options.streams && Clock::now() < end; ++opened)
+        require_unbroken(send_all(*open(), message));
+    open();
+}
+
+void serve(const Opener& open, const Options& options) {
+    std::vector<std::byte> message(options.message_bytes);
+    require_unbroken(receive_all(*open(), message));
+    const auto began = Clock::now();
+    double served = 0;
+    while (receive_all(*open(), message)) ++served;
+    std::cout << served / std::chrono::duration<double>(Clock::now() - began).count() << '\n';
+}
+
+/// Opens the streams, and calls `use` with each that is ready, until that has returned false for all.
+template <class Use>
+void keep_busy(const Opener& open, std::uint64_t streams, std::uint32_t event, const Use& use) {
+    const int epoll = epoll_create1(0);
+    std::vector<std::unique_ptr<Connection>> connections;
+    while (connections.size() < streams) {
+        epoll_event wanted{.events = event, .data = {.ptr = connections.emplace_back(open()).get()}};
+        require_unbroken(epoll_ctl(epoll, EPOLL_CTL_ADD, connections.back()->descriptor(), &wanted) == 0);
+    }
+    for (std::array<epoll_event, 64> ready{}; streams > 0;) {
+        const int count = epoll_wait(epoll, ready.data(), ready.size(), -1);
+        for (const epoll_event& each : std::span(ready).first(std::max(count, 0))) {
+            Connection& connection = *static_cast<Connection*>(each.data.ptr);
+            if (use(connection)) continue;
+            epoll_ctl(epoll, EPOLL_CTL_DEL, connection.descriptor(), nullptr);
+            --streams;
+        }
+    }
+}
+
+void source_of_many(const Opener& open, const Options& options) {
+    const std::vector<std::byte> data(call_bytes, std::byte{0x5a});
+    const auto end = Clock::now() + options.limit;
+    keep_busy(open, options.streams, EPOLLOUT, [&](Connection& connection) {
+        require_unbroken(connection.send(data, MSG_DONTWAIT) > 0 || errno == EAGAIN);
+        return Clock::now() < end;
+    });
+}
+
+void sink_of_many(const Opener& open, const Options& options) {
+    Progress progress;
+    std::vector<std::byte> space(call_bytes);
+    keep_busy(open, options.streams, EPOLLIN, [&](Connection& connection) {
+        const ssize_t size = connection.receive(space, MSG_DONTWAIT);
+        if (size > 0) progress.add(static_cast<std::size_t>(size));
+        return size > 0 || (size < 0 && errno == EAGAIN);
+    });
+    progress.print();
+}
+
 /// Ends when the other end does.
 void hold(const Opener& open, std::uint64_t streams) {
-    rlimit descriptors{};
-    getrlimit(RLIMIT_NOFILE, &descriptors);
-    descriptors.rlim_cur = descriptors.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &descriptors);
-
     std::array<std::byte, 1> greeting{};
     std::vector<std::unique_ptr<Connection>> connections;
     do {
@@ -154,7 +211,7 @@ void hold(const Opener& open, std::uint64_t streams) {
     } while (connections.size() < streams);
     for (const auto& connection : connections) require_unbroken(receive_all(*connection, greeting));
     std::cerr << "holding\n";
-    connections.back()->receive(greeting);
+    connections.back()->receive(greeting, 0);
 }
 
 void run(Arguments& arguments) {
@@ -164,11 +221,20 @@ void run(Arguments& arguments) {
     const Options options(arguments);
     arguments.finish();
     const bool in_messages = options.message_bytes > 0;
-    if ((role == "ask" || role == "answer") && !in_messages)
+    if (role != "source" && role != "sink" && role != "hold" && !in_messages)
         throw std::invalid_argument(role + " needs --bytes");
 
+    rlimit descriptors{};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    descriptors.rlim_cur = descriptors.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &descriptors);
+
     const Opener open = make_opener(protocol, endpoint);
-    if (role == "source" && options.bits_per_second > 0) {
+    if (role == "source" && options.streams > 1) {
+        source_of_many(open, options);
+    } else if (role == "sink" && options.streams > 1) {
+        sink_of_many(open, options);
+    } else if (role == "source" && options.bits_per_second > 0) {
         paced_source(*open(), options.limit, options.bits_per_second);
     } else if (role == "source") {
         source(*open(), options.limit, in_messages ? options.message_bytes : call_bytes);
@@ -180,6 +246,10 @@ void run(Arguments& arguments) {
         ask(open, options);
     } else if (role == "answer") {
         answer(open, options);
+    } else if (role == "call") {
+        call(open, options);
+    } else if (role == "serve") {
+        serve(open, options);
     } else if (role == "hold") {
         hold(open, options.streams);
     } else {
@@ -191,12 +261,5 @@ void run(Arguments& arguments) {
 }  // namespace braid::lab
 
 int main(int argc, char** argv) {
-    try {
-        braid::lab::Arguments arguments(argc, argv);
-        braid::lab::run(arguments);
-        return 0;
-    } catch (const std::exception& error) {
-        std::cerr << "braid-load: " << error.what() << '\n';
-        return 1;
-    }
+    return braid::lab::run_program("braid-load", argc, argv, braid::lab::run);
 }

@@ -73,12 +73,5 @@ void run(Arguments& arguments) {
 }  // namespace braid::lab
 
 int main(int argc, char** argv) {
-    try {
-        braid::lab::Arguments arguments(argc, argv);
-        braid::lab::run(arguments);
-        return 0;
-    } catch (const std::exception& error) {
-        std::cerr << "braid-nccl-load: " << error.what() << '\n';
-        return 1;
-    }
+    return braid::lab::run_program("braid-nccl-load", argc, argv, braid::lab::run);
 }
