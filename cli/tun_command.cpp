@@ -4,11 +4,11 @@
 #include <sys/epoll.h>
 #include <systemd/sd-daemon.h>
 
-#include "base/spin_wait.hpp"
 #include "cli/console.hpp"
 #include "cli/control_commands.hpp"
 #include "cli/tun/tunnel.hpp"
 #include "daemon/os/host_proof.hpp"
+#include "ipc/spin_wait.hpp"
 
 namespace braid::cli {
 namespace {

@@ -8,9 +8,9 @@
 #include <string>
 #include <utility>
 
-#include "base/spin_wait.hpp"
 #include "collectives/plan/schedule.hpp"
 #include "ipc/failure.hpp"
+#include "ipc/spin_wait.hpp"
 
 namespace braid::collectives {
 

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <optional>
 
-#include "base/spin_wait.hpp"
+#include "ipc/spin_wait.hpp"
 
 namespace braid::client {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/spin_wait.hpp"
 #include "daemon/runtime/clock.hpp"
+#include "ipc/spin_wait.hpp"
 
 namespace braid::runtime {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <thread>
 
-#include "base/spin_wait.hpp"
+#include "ipc/spin_wait.hpp"
 #include "report.hpp"
 
 namespace braid::nccl {
