@@ -14,7 +14,7 @@ ports:
     lanes: 2                # how many cores this NIC may use; default: 1
 
 peers: [10.2.0.7]           # only where broadcast does not reach
-peer_timeout: 30s           # streams fail after this long with no path to their peer
+peer_timeout: 150s          # streams fail after this long with no path to their peer
 
 # key_file: /etc/braid/key  # a key that you copy to every host, or none for an open cluster;
                             # default: the daemon's own, which "braid invite" and "braid join" share

@@ -66,7 +66,7 @@ struct Config {
     std::vector<Port> ports;
     std::vector<Ipv4Address> peers;
     Cores cores;
-    Duration peer_timeout = 30s;
+    Duration peer_timeout = 150s;
     sched::Rules rules;
     std::optional<std::string> metrics;  ///< Such as "127.0.0.1:9464".
     KeySource key_source = KeySource::own;

@@ -148,7 +148,7 @@ void Manager::follow_paths(const std::shared_ptr<Peer>& peer) {
     const std::vector<LinkChange> changes = read_reports(association, *peer);
     access.let_go();
 
-    if (said_goodbye) return peers_.end(peer, StreamError::peer_stopped);
+    if (said_goodbye) return peers_.end(peer, StreamError::peer_stopped, now_);
     if (changes.empty()) return;
     for (const auto& [link, was] : changes) log_change(*peer, *link, was);
     on_changed(peer);

@@ -28,6 +28,7 @@ struct PathReport {
     std::size_t mtu = 0;
     std::size_t packet_payload = 0;
     bool mtu_narrowed = false;
+    bool runs_vanish = false;  ///< Lone packets arrive, but not those that the port joins, so it joins none.
     double loss = 0;
     Instant data_at{};        ///< When data last went either way.
     Instant backlogged_at{};  ///< When either end last had more than the path would take.

@@ -28,6 +28,8 @@ struct Datagram {
     std::span<const std::byte> payload;
     Neighbour source;
     bool congestion_marked = false;  ///< ECN's "congestion experienced".
+    /// How long it lay in this host before receive() took it. Zero where the device does not tell.
+    Duration waited{};
 };
 
 struct PortState {
@@ -41,6 +43,9 @@ struct PortState {
     std::uint8_t queue = 0;  ///< A device's lanes are given to the engine together, in this order.
     /// The kernel handles them one by one, which costs a worker more than its wake-ups do.
     bool costly_packets = false;
+    /// It can hand the kernel a run of datagrams as one packet: segmentation offload.
+    bool sends_runs = false;
+    std::string runs_refused;  ///< If it could, but the kernel or the NIC refuses them: the error.
 
     bool operator==(const PortState&) const = default;
 };
@@ -88,8 +93,12 @@ public:
     /// full. Asked only when there is something to send.
     virtual std::size_t room() = 0;
 
+    /// Whether the datagram that is appended next, and all later ones, may be joined to the one before it.
+    /// Those of one size to one neighbour then leave as a run, of which the last may be shorter.
+    virtual void allow_runs(bool /*allowed*/) {}
+
     /// Adds a datagram of `size` bytes to the next flush(), and returns its payload for the caller to fill.
-    /// Consecutive datagrams of one size to one neighbour may leave in one call. It may be a group.
+    /// The neighbour may be a group.
     virtual std::span<std::byte> append(const Neighbour& to, std::size_t size) = 0;
 
     /// Sends what was appended. What the device refuses is lost, as it could be on the wire.

@@ -20,7 +20,7 @@ KeyReplacement::KeyReplacement(engine::PeerTable& peers, Origin origin, std::set
     for (const std::shared_ptr<Peer>& peer : peers_.peers()) {
         const bool latecomer = !origin_.offer.evicted.empty() && peer->phase_began_at > origin_.heard_at;
         if (evicts(origin_.offer, peer->name) || ambiguous.contains(peer->name) || latecomer) {
-            peers_.end(peer, ipc::StreamError::key_mismatch);
+            peers_.end(peer, ipc::StreamError::key_mismatch, now);
         } else {
             members_.insert(peer->name);
             send_notice(peers_, *peer, origin_.offer);
@@ -65,7 +65,7 @@ bool KeyReplacement::tick(Instant now) {
     for (const std::shared_ptr<Peer>& peer : peers) {
         if (peer->exchange.key() == peers_.filter().keys().back().id)
             answers_.try_emplace(peer->daemon, Answer{peer->name});
-        if (!answers_.contains(peer->daemon)) peers_.end(peer, ipc::StreamError::key_mismatch);
+        if (!answers_.contains(peer->daemon)) peers_.end(peer, ipc::StreamError::key_mismatch, now);
     }
     peers_.replace_keys({origin_.offer.key});
     ended_ = true;

@@ -211,7 +211,7 @@ void Membership::adopt(Proposal proposal, Instant now) {
         return;
     }
     replacement_.reset();
-    for (const std::shared_ptr<Peer>& peer : peers_.peers()) peers_.end(peer, ipc::StreamError::key_mismatch);
+    for (const std::shared_ptr<Peer>& peer : peers_.peers()) peers_.end(peer, ipc::StreamError::key_mismatch, now);
     peers_.replace_keys({record_->key});
     if (!proposal.inviter.empty()) {
         listener_.on_membership_event(

@@ -14,7 +14,7 @@ HostLookup look_up(const PeerTable& peers, std::string_view host) {
     if (ours || same_host_name(host, peers.name()) || same_host_name(host, "localhost")) return {};
 
     const auto named = [&](const std::string& name) { return same_host_name(host, name); };
-    HostLookup found{.error = std::ranges::any_of(peers.departed(), named)
+    HostLookup found{.error = std::ranges::any_of(peers.departed(), named, &PeerTable::Departure::name)
                                   ? ipc::StreamError::host_unreachable
                                   : ipc::StreamError::unknown_host};
     for (const auto& [daemon, entry] : peers.entries()) {

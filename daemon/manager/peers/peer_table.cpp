@@ -282,7 +282,7 @@ AssociationId PeerTable::enrol(const std::shared_ptr<Peer>& peer) {
 }
 
 void PeerTable::establish(Entry& entry, Instant now) {
-    if (entry.established) end(std::shared_ptr(entry.established), ipc::StreamError::peer_stopped);
+    if (entry.established) end(std::shared_ptr(entry.established), ipc::StreamError::peer_stopped, now);
     entry.established = std::exchange(entry.candidate, nullptr);
     ++peer_count_;
     Peer& peer = *entry.established;
@@ -357,9 +357,9 @@ void PeerTable::tick(Instant now) {
             if (shares_a_key(*peer)) peer->reachable_at = now;
         } else if (now - peer->reachable_at >= peer_timeout_) {
             const bool other_key = !shares_a_key(*peer) || filter_.strangers().contains(peer->name);
-            end(peer, other_key ? ipc::StreamError::key_mismatch : ipc::StreamError::timed_out);
+            end(peer, other_key ? ipc::StreamError::key_mismatch : ipc::StreamError::timed_out, now);
         } else if (restarted(*peer)) {
-            end(peer, ipc::StreamError::peer_stopped);
+            end(peer, ipc::StreamError::peer_stopped, now);
         }
     }
     key_announcements_left_ = std::max(key_announcements_left_ - 1, 0);
@@ -392,7 +392,7 @@ bool PeerTable::restarted(const Peer& peer) const {
     });
 }
 
-void PeerTable::end(const std::shared_ptr<Peer>& peer, ipc::StreamError why) {
+void PeerTable::end(const std::shared_ptr<Peer>& peer, ipc::StreamError why, Instant now) {
     if (peer->phase != Phase::established) return;
     peer->phase = Phase::ended;
     associations_.erase(peer->our_association);
@@ -400,7 +400,7 @@ void PeerTable::end(const std::shared_ptr<Peer>& peer, ipc::StreamError why) {
         entry->second.established.reset();
         --peer_count_;
     }
-    departed_.push_back(peer->name);
+    departed_.push_back({peer->name, now, why});
     if (departed_.size() > most_departed) departed_.pop_front();
     listener_.on_ended(peer, why);
 }

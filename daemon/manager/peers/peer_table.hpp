@@ -56,6 +56,12 @@ public:
         std::map<wire::KeyId, ReplayFilter> replays;
     };
 
+    struct Departure {
+        std::string name;
+        Instant at{};
+        ipc::StreamError why{};
+    };
+
     PeerTable(Setup setup, Listener& listener);
 
     void describe_lane(LaneIndex lane, const wire::LaneDescription& description);
@@ -81,7 +87,7 @@ public:
 
     /// Repeats handshakes, and ends what has timed out or been replaced. About ten times a second.
     void tick(Instant now);
-    void end(const std::shared_ptr<Peer>& peer, ipc::StreamError why);
+    void end(const std::shared_ptr<Peer>& peer, ipc::StreamError why, Instant now);
 
     /// The two ends of an association of this daemon with itself, over one lane that is never announced.
     std::pair<std::shared_ptr<Peer>, std::shared_ptr<Peer>> associate_with_self(LaneIndex lane);
@@ -96,8 +102,8 @@ public:
     [[nodiscard]] std::shared_ptr<Peer> established(AssociationId association) const;
     [[nodiscard]] bool full() const { return peer_count_ >= max_peers; }
 
-    /// The names of the latest peers to have left.
-    [[nodiscard]] const std::deque<std::string>& departed() const { return departed_; }
+    /// The latest peers to have left, oldest first. Some have since come back.
+    [[nodiscard]] const std::deque<Departure>& departed() const { return departed_; }
 
 private:
     void note(const std::shared_ptr<Peer>& peer, LanePair lanes, const Neighbour& source,
@@ -130,7 +136,7 @@ private:
     Duration peer_timeout_;
     std::mt19937_64 random_;
     wire::Greeting self_;
-    std::deque<std::string> departed_;
+    std::deque<Departure> departed_;
     std::map<DaemonId, Entry> entries_;
     std::deque<DaemonId> newest_entries_;  ///< Oldest first. Some have since been confirmed, or have gone.
     std::size_t peer_count_ = 0;

@@ -56,7 +56,7 @@ TEST_CASE("a configuration needs only its ports") {
     const Config config = read("ports: eth0");
     CHECK(config.name == "gpu7");
     CHECK(config.run_dir == "/run/braid");
-    CHECK(config.peer_timeout == 30s);
+    CHECK(config.peer_timeout == 150s);
     CHECK(config.cores.cpus.empty());
     CHECK(config.cores.idle == Idle::sleep);
     REQUIRE(config.ports.size() == 1);
