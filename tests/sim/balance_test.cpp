@@ -10,13 +10,13 @@ namespace {
 
 std::vector<NicSetup> nics_of(std::initializer_list<double> megabits) {
     std::vector<NicSetup> nics;
-    for (const double rate : megabits) nics.push_back(shaped_nics(1, rate).front());
+    for (const double rate : megabits) nics.push_back(shaped_nics(1, rate, jumbo).front());
     return nics;
 }
 
 /// Two hosts, and an endless stream that has had time to reach its rate.
 struct Bond : Cluster {
-    explicit Bond(const std::vector<NicSetup>& nics = shaped_nics(4, 500), const ClientSetup& setup = {}) {
+    explicit Bond(const std::vector<NicSetup>& nics = shaped_nics(4, 500, jumbo), const ClientSetup& setup = {}) {
         add_cabled_pair(nics);
         start();
         flow = open_bulk(0, 1, setup);
@@ -57,7 +57,7 @@ Duration slowest_message(const std::vector<NicSetup>& nics, Bytes size, int warm
 
 TEST_CASE("one stream fills one to four equal cables") {
     const std::size_t cables = GENERATE(1, 2, 3, 4);
-    CHECK(Bond(shaped_nics(cables, 1000)).rate_over(200ms) > 0.98 * 1000 * static_cast<double>(cables));
+    CHECK(Bond(shaped_nics(cables, 1000, jumbo)).rate_over(200ms) > 0.98 * 1000 * static_cast<double>(cables));
 }
 
 TEST_CASE("one stream fills four cables at MTU 1500, less the headers") {
@@ -65,7 +65,7 @@ TEST_CASE("one stream fills four cables at MTU 1500, less the headers") {
 }
 
 TEST_CASE("one stream fills 8 x 25G") {
-    CHECK(Bond({8, {.rate = Rate::gigabits(25)}}, {.ring_size = 32 * mebibyte, .payload = false})
+    CHECK(Bond({8, {.rate = Rate::gigabits(25), .mtu = jumbo}}, {.ring_size = 32 * mebibyte, .payload = false})
               .rate_over(20ms) > 0.95 * 200'000);
 }
 
@@ -96,7 +96,7 @@ TEST_CASE("a message is never slower with more cables than on the best alone") {
 }
 
 TEST_CASE("skew of 0.05 to 5 ms is not taken for loss") {
-    std::vector<NicSetup> nics = shaped_nics(4, 500);
+    std::vector<NicSetup> nics = shaped_nics(4, 500, jumbo);
     nics[1].delay = GENERATE(50us, 500us, 5000us);
     nics[2].delay = nics[1].delay / 2;
     CAPTURE(nics[1].delay / 1us);
@@ -157,7 +157,7 @@ TEST_CASE_METHOD(Bond,
 
 TEST_CASE("the lost tail of a message is resent on another path within a few milliseconds") {
     Cluster cluster;
-    cluster.add_cabled_pair(shaped_nics(4, 500));
+    cluster.add_cabled_pair(shaped_nics(4, 500, jumbo));
     cluster.start();
     const Flow flow = cluster.open(0, 1);
     cluster.time_message(flow, 8 * mebibyte);
@@ -180,7 +180,7 @@ TEST_CASE_METHOD(Bond, "a stream goes on after every cable was down for five sec
 
 TEST_CASE_METHOD(Bond, "a stream times out when every cable stays down") {
     cut_all(true);
-    run_for(29s);
+    run_for(149s);
     CHECK(flow.from->error() == ipc::StreamError::none);
     run_for(3s);
     CHECK(flow.from->error() == ipc::StreamError::timed_out);
@@ -189,7 +189,7 @@ TEST_CASE_METHOD(Bond, "a stream times out when every cable stays down") {
 
 TEST_CASE("news of a drain gets through loss and reordering") {
     Cluster cluster(GENERATE(range(1, 9)));
-    cluster.add_cabled_pair(shaped_nics(2, 500));
+    cluster.add_cabled_pair(shaped_nics(2, 500, jumbo));
     cluster.start();
     cluster.open_bulk(0, 1);
     cluster[1].nic(0).out.faults = {.loss = 0.1, .reordering = 0.5};

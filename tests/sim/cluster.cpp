@@ -37,6 +37,13 @@ void Cluster::cable_to_a_switch_per_rail() {
     }
 }
 
+Wire& Cluster::cable_through_an_uplink(std::size_t behind, Rate rate) {
+    Switch& hub = cable_to_one_switch();
+    Wire& uplink = uplinks_.emplace_back(Wire{.rate = rate, .delay = 10us, .buffer = mebibyte});
+    for (std::size_t host = 0; host < behind; ++host) hosts_.at(host)->nic(0).plug_into(hub, uplink);
+    return uplink;
+}
+
 void Cluster::start() {
     for (const auto& host : hosts_) host->start();
     run_for(250ms);

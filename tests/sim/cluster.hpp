@@ -25,7 +25,7 @@ struct Fan {
 };
 
 /// `count` NICs that claim 10G whatever they carry, as the lab's do.
-std::vector<NicSetup> shaped_nics(std::size_t count, double megabits, std::size_t mtu = 9000);
+std::vector<NicSetup> shaped_nics(std::size_t count, double megabits, std::size_t mtu = 1500);
 
 class Cluster : public Timeline {
 public:
@@ -39,6 +39,8 @@ public:
     void add_cabled_pair(const std::vector<NicSetup>& nics);
     Switch& cable_to_one_switch();
     void cable_to_a_switch_per_rail();
+    /// What the first `behind` hosts send crosses one uplink, which this returns.
+    Wire& cable_through_an_uplink(std::size_t behind, Rate rate);
 
     /// Starts every daemon, and lets them find each other.
     void start();
@@ -61,6 +63,7 @@ public:
 private:
     std::vector<std::unique_ptr<Host>> hosts_;
     std::list<Switch> switches_;
+    std::list<Wire> uplinks_;
     Service services_used_ = 0;
 };
 

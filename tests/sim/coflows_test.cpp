@@ -21,7 +21,7 @@ struct Coflows : Cluster {
     explicit Coflows(const std::vector<double>& megabits, bool honest = false, std::uint64_t seed = 1)
         : Cluster(seed) {
         for (const double rate : megabits) {
-            std::vector<NicSetup> nics = shaped_nics(1, rate);
+            std::vector<NicSetup> nics = shaped_nics(1, rate, jumbo);
             if (honest) nics[0].reported.reset();
             add_host(nics);
         }

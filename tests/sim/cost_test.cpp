@@ -39,10 +39,10 @@ TEST_CASE_METHOD(FourCables, "a step with nothing to do takes no lock, even whil
     run_for(GENERATE(as<Duration>{}, 500us, 1s));
     engine::Engine& engine = (*this)[0].engine();
     engine.notice(flow.from->handle());
-    while (engine.worker(0).step(now())) {
+    while (engine.worker(0).step((*this)[0].now())) {
     }
     const std::uint64_t before = engine.lock_usage().acquisitions;
-    for (int step = 0; step < 100; ++step) CHECK_FALSE(engine.worker(0).step(now()));
+    for (int step = 0; step < 100; ++step) CHECK_FALSE(engine.worker(0).step((*this)[0].now()));
     CHECK(engine.lock_usage().acquisitions == before);
 }
 

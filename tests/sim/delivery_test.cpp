@@ -37,17 +37,20 @@ void run_in_chaos(std::uint64_t seed, WireCounts& faults_seen) {
         nic = {.rate = Rate::megabits(100 + 2000 * cluster.fraction()),
                .mtu = cluster.chance(0.5) ? 1500U : 9000U,
                .delay = cluster.up_to(cluster.chance(0.5) ? 5ms : 50us),
-               .reported = Rate::gigabits(10)};
+               .reported = Rate::gigabits(10),
+               .stamps_arrivals = cluster.chance(0.5)};
     }
     cluster.add_cabled_pair(nics);
     for (Host* host : {&cluster[0], &cluster[1]}) {
         host->settings.cores = {1 + cluster.below(4), 4};
-        host->cpu = {.per_step = cluster.up_to(100us) + 1us, .stall_chance = 0.01, .longest_stall = 20ms};
+        host->cpu = {.per_step = cluster.up_to(100us) + 1us, .stall_chance = 0.01, .longest_stall = 20ms, .late_chance = 0.2 * cluster.fraction(), .longest_lateness = 6ms};
         for (std::size_t nic = 0; nic < nics.size(); ++nic) {
             host->nic(nic).out.faults = {.loss = 0.15 * cluster.fraction(),
                                          .duplication = 0.1 * cluster.fraction(),
                                          .corruption = 0.05 * cluster.fraction(),
-                                         .reordering = 0.05 * cluster.fraction()};
+                                         .reordering = 0.05 * cluster.fraction(),
+.drops_runs = cluster.chance(0.2)};
+host->nic(nic).out.jitter = cluster.chance(0.3) ? 3ms : 0ms;
         }
     }
     cluster.start();
@@ -133,7 +136,7 @@ TEST_CASE_METHOD(FourCables, "sizes around a packet and around the ring arrive e
 
 TEST_CASE("a stream goes on past 4 GiB") {
     Cluster cluster;
-    cluster.add_cabled_pair({4, {.rate = Rate::gigabits(25)}});
+    cluster.add_cabled_pair({4, {.rate = Rate::gigabits(25), .mtu = jumbo}});
     cluster.start();
     CHECK(cluster.transfer(cluster.open(0, 1), (Bytes{1} << 32) + 12'345));
 }

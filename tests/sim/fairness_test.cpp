@@ -20,7 +20,7 @@ sched::Rules cap_on(const std::string& application, double megabits) {
 /// Hosts with 2 x 500M on a switch per rail, and endless streams that are grouped by application.
 struct Shared : Cluster {
     Shared() {
-        for (int host = 0; host < 4; ++host) add_host(shaped_nics(2, 500));
+        for (int host = 0; host < 4; ++host) add_host(shaped_nics(2, 500, jumbo));
         cable_to_a_switch_per_rail();
         start();
     }

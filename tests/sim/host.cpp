@@ -5,7 +5,9 @@
 namespace braid::sim {
 
 Host::Host(Timeline& time, std::string name, std::uint8_t number, const std::vector<NicSetup>& nics)
-    : settings{.name = std::move(name)}, time_(time) {
+    : settings{.name = std::move(name)},
+      time_(time),
+      clock_{.offset = time.up_to(1000s), .drift = (2 * time.fraction() - 1) * 50e-6} {
     for (const NicSetup& setup : nics) {
         const auto index = static_cast<std::uint32_t>(nics_.size());
         const Ipv4Address address{10U << 24 | index << 8 | number};
@@ -24,7 +26,7 @@ void Host::start() {
     settings.own_key = disk;
     const std::vector<engine::Port*> ports(lanes_.begin(), lanes_.end());
     engine_ =
-        std::make_unique<engine::Engine>(settings, ports, static_cast<Surroundings&>(*this), time_.now());
+        std::make_unique<engine::Engine>(settings, ports, static_cast<Surroundings&>(*this), now());
     for (std::size_t worker = 0; worker < engine_->worker_count(); ++worker) {
         schedule(worker, time_.now() + time_.up_to(1ms), &Host::begin_step);
     }
@@ -91,7 +93,7 @@ void Host::on_unsaved_membership() {
         if (generation != generation_) return;
         if (disk_error.empty()) disk = record;
         engine_->with_membership(
-            [&](membership::Membership& own) { own.on_saved(*record, disk_error, time_.now()); });
+            [&](membership::Membership& own) { own.on_saved(*record, disk_error, now()); });
         saving_ = false;
         on_unsaved_membership();
     });
@@ -134,7 +136,7 @@ void Host::schedule_manager(Instant time) {
         if (generation != generation_ || time != manager_due_at_) return;
         manager_due_at_ = never;
         schedule_manager(time_.now() < frozen_until_ ? frozen_until_
-                                                     : engine_->manage(time_.now()) + cpu.wake_latency);
+                                                     : clock_.when(engine_->manage(now())) + cpu.wake_latency);
     });
 }
 
@@ -153,8 +155,10 @@ void Host::on_arrival(LaneIndex lane) {
 }
 
 void Host::begin_step(std::size_t worker) {
+    if (std::exchange(threads_[worker].slept, false) && time_.chance(cpu.late_chance))
+        return schedule(worker, time_.now() + time_.up_to(cpu.longest_lateness), &Host::begin_step);
     ++steps_;
-    engine_->worker(worker).claim(time_.now());
+    engine_->worker(worker).claim(now());
     Duration cost = cpu.per_step + (time_.chance(cpu.stall_chance) ? time_.up_to(cpu.longest_stall) : 0us);
     for (const LaneIndex lane : nic_lanes_of(worker))
         cost += std::exchange(lanes_[lane]->packets_handled, 0) * cpu.per_packet;
@@ -169,10 +173,10 @@ void Host::end_step(std::size_t worker) {
         busy |= lanes_[lane]->has_arrivals();
         sending += std::exchange(lanes_[lane]->packets_handled, 0) * cpu.per_packet;
     }
-    const auto sleep = busy ? std::nullopt : steps.prepare_to_sleep(time_.now());
+    const auto sleep = busy ? std::nullopt : steps.prepare_to_sleep(now());
     if (!sleep || sleep->until != never)
-        schedule(worker, sleep ? sleep->until + cpu.wake_latency : time_.now() + sending, &Host::begin_step);
-    threads_[worker].asleep = sleep.has_value();
+        schedule(worker, sleep ? clock_.when(sleep->until) + cpu.wake_latency : time_.now() + sending, &Host::begin_step);
+    threads_[worker].asleep = threads_[worker].slept = sleep.has_value();
     threads_[worker].watches_ports = sleep && sleep->watches_ports;
 }
 

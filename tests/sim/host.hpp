@@ -16,6 +16,24 @@ struct CpuSetup {
     /// A step is held up between claim and commit this often, for up to `longest_stall`.
     double stall_chance = 0;
     Duration longest_stall{};
+    /// A worker that is woken finds its core taken this often, for up to `longest_lateness`.
+    double late_chance = 0.001;
+    Duration longest_lateness = 1ms;
+};
+
+/// A host's monotonic clock, which began at its boot and runs a little fast or slow.
+struct HostClock {
+    Duration offset{};
+    double drift = 0;
+
+    [[nodiscard]] Instant read(Instant true_time) const {
+        return true_time + offset + scaled(true_time.time_since_epoch(), drift);
+    }
+    /// When it will have reached `reading`.
+    [[nodiscard]] Instant when(Instant reading) const {
+        const Duration run = (reading - offset).time_since_epoch();
+        return Instant{run - scaled(run, drift / (1 + drift))} + 2ns;
+    }
 };
 
 /// The production engine, with its workers, its manager and its clients' daemon side run from the timeline.
@@ -35,6 +53,8 @@ public:
     /// The next stream that comes for the service goes to the client that this returns.
     std::shared_ptr<Client> expect(Service service, const ClientSetup& setup = {});
 
+    /// By its own clock, which is the one that its engine must be given.
+    [[nodiscard]] Instant now() const { return clock_.read(time_.now()); }
     engine::Engine& engine() { return *engine_; }
     [[nodiscard]] engine::HostStatus status() const { return engine_->status(); }
     Nic& nic(std::size_t index) { return *nics_.at(index); }
@@ -55,6 +75,7 @@ private:
         bool watches_ports = true;
         bool asleep = false;
         bool wake_pending = false;
+        bool slept = false;  ///< Since its last step.
         std::uint64_t epoch = 0;  ///< Outdates the events that were scheduled for it before.
     };
 
@@ -74,6 +95,7 @@ private:
     void on_arrival(LaneIndex lane);
 
     Timeline& time_;
+    HostClock clock_;
     std::vector<std::unique_ptr<Nic>> nics_;
     std::vector<NicLane*> lanes_;
     std::unique_ptr<engine::Engine> engine_;

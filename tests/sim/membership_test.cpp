@@ -44,7 +44,7 @@ struct FreshHosts : Cluster {
     std::string invite(std::size_t host) {
         std::string code;
         (*this)[host].engine().with_membership(
-            [&](Membership& own) { code = own.invite(now()).to_string(); });
+            [&](Membership& own) { code = own.invite((*this)[host].now()).to_string(); });
         return code;
     }
 
@@ -70,7 +70,7 @@ struct FreshHosts : Cluster {
     }
 
     std::string join(std::size_t host, const std::string& code) {
-        return failure_of(host, [&](Membership& own) { own.join(code, now()); });
+        return failure_of(host, [&](Membership& own) { own.join(code, (*this)[host].now()); });
     }
     std::string replace_key(std::size_t host, const std::vector<std::string>& evicted = {}) {
         return failure_of(host, [&](Membership& own) { own.replace_key(evicted); });

@@ -13,7 +13,7 @@ namespace {
 
 struct Cabling {
     std::size_t hosts = 5;
-    std::vector<NicSetup> nics = shaped_nics(2, 500);
+    std::vector<NicSetup> nics = shaped_nics(2, 500, jumbo);
     bool one_switch = false;
     bool keyed = false;
     std::uint64_t seed = 1;

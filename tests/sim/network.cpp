@@ -12,6 +12,12 @@ constexpr Bytes transmit_queue_bytes = 512 * kibibyte;
 
 }  // namespace
 
+bool Wire::loses(Timeline& time, const Frame& frame) {
+    if (frame.run == 0) return time.chance(faults.loss);
+    if (frame.run != latest_run.first) latest_run = {frame.run, time.chance(faults.loss / 2)};
+    return faults.drops_runs || latest_run.second || time.chance(faults.loss / 2);
+}
+
 void Wire::carry(Timeline& time, Frame frame, const std::function<void(Frame)>& arrive) {
     const auto happens = [](bool happened, std::uint64_t& count) {
         count += happened ? 1 : 0;
@@ -29,12 +35,13 @@ void Wire::carry(Timeline& time, Frame frame, const std::function<void(Frame)>& 
 
     const bool filtered = (faults.first_lane_only && frame.queue != 0) ||
                           (faults.drops_multicast && is_multicast(frame.destination));
-    if (happens(faults.cut || filtered || time.chance(faults.loss), counts.lost)) return;
+    if (happens(faults.cut || filtered || loses(time, frame), counts.lost)) return;
     if (happens(time.chance(faults.corruption), counts.corrupted)) {
         frame.payload[time.below(frame.payload.size())] ^= std::byte{1} << time.below(8);
     }
+    last_arrives_at = std::max(last_arrives_at, busy_until + delay + time.up_to(jitter));
     const auto deliver = [&](Frame copy, Duration extra) {
-        time.at(busy_until + delay + extra,
+        time.at(last_arrives_at + extra,
                 [&arrive, arriving = std::move(copy)]() mutable { arrive(std::move(arriving)); });
     };
     if (happens(time.chance(faults.duplication), counts.duplicated)) deliver(frame, time.up_to(20ms));
@@ -49,10 +56,12 @@ Nic::Nic(Timeline& time, std::string device, Ipv4Address address, const NicSetup
             .down_reason = "no carrier",
             .address = address,
             .mtu = setup.mtu,
-            .link_speed = setup.reported.value_or(setup.rate)},
+            .link_speed = setup.reported.value_or(setup.rate),
+            .sends_runs = true},
       out{.rate = setup.rate, .delay = setup.delay, .buffer = 2 * transmit_queue_bytes},
       in{.rate = setup.rate, .delay = setup.delay, .buffer = setup.switch_buffer},
       time_(time),
+      setup_(setup),
       far_end_([](const Frame& /*unplugged*/) {}),
       near_end_([this](Frame frame) { arrive(std::move(frame)); }) {
     for (std::uint8_t queue = 0; queue < setup.lanes; ++queue) lanes.emplace_back(*this, queue);
@@ -65,7 +74,12 @@ void Nic::plug_into(Nic& other) {
 
 void Nic::plug_into(Switch& hub) {
     hub.nics_[address()] = this;
-    far_end_ = [&hub](Frame frame) { hub.forward(std::move(frame)); };
+    far_end_ = hub.entrance_;
+}
+
+void Nic::plug_into(Switch& hub, Wire& uplink) {
+    plug_into(hub);
+    far_end_ = [this, &hub, &uplink](Frame frame) { uplink.carry(time_, std::move(frame), hub.entrance_); };
 }
 
 bool Nic::has_joined(Ipv4Address group) const {
@@ -88,16 +102,26 @@ engine::PortState NicLane::refresh(Instant /*now*/) {
 
 void NicLane::arrive(Frame frame) {
     if (waiting_.size() >= receive_ring_frames) return;
+    Timeline& time = nic_.time_;
+    const bool raised = interrupt_at_ > time.now();
+    if (!raised) interrupt_at_ = std::max(time.now(), interrupt_at_ + nic_.setup_.interrupt_interval);
+    frame.taken_in_at = interrupt_at_;
     waiting_.push_back(std::move(frame));
-    if (on_arrival) on_arrival();
+    if (raised || !on_arrival) return;
+    interrupt_at_ == time.now() ? on_arrival() : time.at(interrupt_at_, on_arrival);
+}
+
+bool NicLane::has_arrivals() const {
+    return !waiting_.empty() && waiting_.front().taken_in_at <= nic_.time_.now();
 }
 
 std::span<const engine::Datagram> NicLane::receive() {
     received_.clear();
     datagrams_.clear();
-    for (; !waiting_.empty() && received_.size() < engine::max_burst; waiting_.pop_front()) {
+    for (; has_arrivals() && received_.size() < engine::max_burst; waiting_.pop_front()) {
         const Frame& frame = received_.emplace_back(std::move(waiting_.front()));
-        datagrams_.push_back({frame.payload, frame.source, frame.congestion_marked});
+        const Duration waited = nic_.setup_.stamps_arrivals ? nic_.time_.now() - frame.taken_in_at : 0us;
+        datagrams_.push_back({frame.payload, frame.source, frame.congestion_marked, waited});
     }
     packets_handled += std::ssize(datagrams_);
     return datagrams_;
@@ -109,10 +133,20 @@ std::size_t NicLane::room() {
 
 std::span<std::byte> NicLane::append(const Neighbour& to, std::size_t size) {
     assert(appended_.size() < engine::max_burst && size + ip_udp_header_bytes <= nic_.state.mtu);
+    std::uint64_t run = 0;
+    if (runs_allowed_ && nic_.state.sends_runs && !appended_.empty()) {
+        Frame& before = appended_.back();
+        const bool fits = size == before.payload.size() || (size < before.payload.size() && before.run != 0);
+        if (fits && before.destination == to.address && before.queue == to.queue) {
+            if (before.run == 0) before.run = std::uint64_t{nic_.address().value} << 32 | ++nic_.runs_sent_;
+            run = before.run;
+        }
+    }
     appended_.push_back({.payload = std::vector<std::byte>(size),
                          .source = {nic_.address(), {2}, queue_},
                          .destination = to.address,
-                         .queue = to.queue});
+                         .queue = to.queue,
+                         .run = run});
     return appended_.back().payload;
 }
 

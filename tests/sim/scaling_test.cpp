@@ -10,7 +10,7 @@ namespace {
 /// 4 x 10G, of which one worker can fill about an eighth.
 struct CpuBound : Cluster {
     explicit CpuBound(sched::CoreRange cores = {1, 4}) {
-        add_cabled_pair({4, {.rate = Rate::gigabits(10)}});
+        add_cabled_pair({4, {.rate = Rate::gigabits(10), .mtu = jumbo}});
         for (const std::size_t host : {0, 1}) {
             (*this)[host].settings.cores = cores;
             (*this)[host].cpu.per_packet = 12us;
@@ -74,7 +74,7 @@ TEST_CASE_METHOD(CpuBound, "the rhythm of training steps causes no flapping") {
 
 TEST_CASE("a load that one worker carries easily adds none") {
     Cluster cluster;
-    cluster.add_cabled_pair(shaped_nics(4, 500));
+    cluster.add_cabled_pair(shaped_nics(4, 500, jumbo));
     cluster[0].settings.cores = {1, 4};
     cluster[0].cpu.per_packet = 5us;
     cluster.start();

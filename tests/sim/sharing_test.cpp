@@ -31,7 +31,7 @@ struct BigCluster : Cluster {
     explicit BigCluster(std::size_t count) : hosts(count) {
         for (std::size_t host = 0; host < hosts; ++host) {
             Host& added =
-                add_host({8, {.rate = Rate::gigabits(25), .delay = 2us, .switch_buffer = 512 * kibibyte}});
+                add_host({8, {.rate = Rate::gigabits(25), .mtu = jumbo, .delay = 2us, .switch_buffer = 512 * kibibyte}});
             added.settings.cores = {4, 4};
             added.cpu.per_step = 15us;
         }
@@ -58,7 +58,7 @@ struct BigCluster : Cluster {
 
 TEST_CASE("three senders share one receiver evenly through 64 kB switch buffers, and waste little") {
     Cluster cluster(GENERATE(1, 2, 3));
-    for (int host = 0; host < 4; ++host) cluster.add_host(with_buffer(shaped_nics(2, 500), 64'000));
+    for (int host = 0; host < 4; ++host) cluster.add_host(with_buffer(shaped_nics(2, 500, jumbo), 64'000));
     cluster.cable_to_a_switch_per_rail();
     cluster.start();
     std::vector<Flow> flows;
@@ -77,7 +77,7 @@ TEST_CASE("three senders share one receiver evenly through 64 kB switch buffers,
 
 TEST_CASE("a slow sender's unused share goes to the fast one") {
     Cluster cluster;
-    for (const double rate : {1000, 1000, 100}) cluster.add_host(shaped_nics(1, rate));
+    for (const double rate : {1000, 1000, 100}) cluster.add_host(shaped_nics(1, rate, jumbo));
     cluster.cable_to_one_switch();
     cluster.start();
     const std::vector flows{cluster.open_bulk(1, 0), cluster.open_bulk(2, 0)};
@@ -89,8 +89,8 @@ TEST_CASE("a slow sender's unused share goes to the fast one") {
 
 TEST_CASE("one fast port fills four slow ones, and they fill it") {
     Cluster cluster;
-    cluster.add_host(with_buffer(shaped_nics(1, 2000), 256'000));
-    cluster.add_host(with_buffer(shaped_nics(4, 500), 256'000));
+    cluster.add_host(with_buffer(shaped_nics(1, 2000, jumbo), 256'000));
+    cluster.add_host(with_buffer(shaped_nics(4, 500, jumbo), 256'000));
     cluster.cable_to_one_switch();
     cluster.start();
     const std::size_t from = GENERATE(0, 1);
@@ -101,8 +101,8 @@ TEST_CASE("one fast port fills four slow ones, and they fill it") {
 
 TEST_CASE("a fast port behind a shallow switch neither floods a slow one nor starves") {
     Cluster cluster;
-    cluster.add_host(shaped_nics(1, 10'000));
-    cluster.add_host(with_buffer(shaped_nics(1, 1000), GENERATE(32'000, 64'000)));
+    cluster.add_host(shaped_nics(1, 10'000, jumbo));
+    cluster.add_host(with_buffer(shaped_nics(1, 1000, jumbo), GENERATE(32'000, 64'000)));
     cluster.cable_to_one_switch();
     cluster.start();
     const Flow flow = cluster.open_bulk(0, 1);
@@ -145,7 +145,7 @@ TEST_CASE("a rival whose queue swings does not starve us at MTU 1500") {
 
 TEST_CASE("a flow that keeps the queue full does not starve us, nor we it") {
     Cluster cluster;
-    cluster.add_cabled_pair(shaped_nics(1, 1000));
+    cluster.add_cabled_pair(shaped_nics(1, 1000, jumbo));
     cluster.start();
     // As TCP with a fixed window does, it adds a segment whenever one has left.
     Wire& wire = cluster[0].nic(0).out;
@@ -169,7 +169,7 @@ TEST_CASE("a flow that keeps the queue full does not starve us, nor we it") {
 
 TEST_CASE("a stream that runs for a minute keeps its queue short") {
     Cluster cluster;
-    cluster.add_cabled_pair(shaped_nics(1, 250));
+    cluster.add_cabled_pair(shaped_nics(1, 250, jumbo));
     cluster.start();
     const Flow flow = cluster.open_bulk(0, 1, without_payload());
     CHECK(cluster.measure_sum({flow}, 60s) > 0.98 * 250);
