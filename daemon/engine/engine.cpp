@@ -15,7 +15,8 @@ struct Engine::Parts {
           pool(channels.size(), surroundings),
           multicast(~settings.seed, ports.size()),
           sets(channels.size(), surroundings, pool, settings.lock_clock),
-          manager(std::move(settings), {sets, pool, multicast, channels, surroundings}, now) {}
+          manager(std::move(settings), {sets, pool, multicast, channels, surroundings}, now),
+ cluster_clock(manager.peers().id()) {}
 
     /// Takes no lock but that of the stream's set, so a worker may call it.
     template <class Action>
@@ -34,6 +35,7 @@ struct Engine::Parts {
     Multicast multicast;
     StreamSets sets;
     Manager manager;
+    ClusterClock cluster_clock;
     std::vector<std::unique_ptr<Lane>> lanes;
     std::deque<Worker> workers;
 };
@@ -54,6 +56,7 @@ Engine::Engine(Settings settings, std::span<Port* const> ports, Surroundings& su
                                 .port = loopback ? own.loopback : *ports[index],
                                 .channel = own.channels[index],
                                 .sets = own.sets,
+.cluster_clock = own.cluster_clock,
                                 .surroundings = surroundings};
         own.lanes.push_back(std::make_unique<Lane>(setup, make_multicast, now));
     }

@@ -28,20 +28,20 @@ constexpr double random_loss = 0.05;
 constexpr double overflow_loss = 0.02;
 constexpr double loss_memory_packets = 256;
 
-constexpr Duration rest_interval = 100ms;
-constexpr int rounds_until_rest_shows = 3;
-/// Aiming at this multiple of another flow's queue takes 1 - 1/1.7, or 41%, of the link.
-constexpr double contest_factor = 1.7;
-constexpr Duration longest_others_queue = 12ms;
+/// A rival's queue is matched by as much of our own, for half of the link, up to this.
+constexpr Duration longest_contested_queue = 12ms;
+constexpr Duration base_trial = 2s;
+constexpr double share_kept_on_trial = 0.75;
 
 constexpr Duration mark_memory = 10s;
 /// With fewer packets in a nap, most would wait out much of one, and that would pass for a queue.
 constexpr Duration longest_packet_in_long_bursts = 80us;
 
-/// More than a bad cable would lose by chance: three standard deviations above its mean.
+/// More than a bad cable would lose by chance: three standard deviations above its mean. One mishap can take
+/// a whole burst.
 bool beyond_random_loss(const Round& round) {
     const double expected = random_loss * static_cast<double>(round.packets);
-    return static_cast<double>(round.lost) > expected + 3 * std::sqrt(expected) + 1;
+    return round.lossy_bursts > 1 && static_cast<double>(round.lost) > expected + 3 * std::sqrt(expected) + 1;
 }
 
 double ratio(Duration part, Duration whole) {
@@ -62,9 +62,9 @@ Rate blend(Rate old, Rate recent, double weight) {
 CongestionControl::CongestionControl(Rate link_speed)
     : rate_(link_speed > Rate{} ? link_speed : assumed_link_speed), capacity_(rate_), growth_(first_growth) {}
 
-void CongestionControl::set_path(Bytes packet_size, Duration base_round_trip) {
+void CongestionControl::set_path(Bytes packet_size, Duration round_trip) {
     packet_size_ = packet_size;
-    base_round_trip_ = base_round_trip;
+    round_trip_ = round_trip;
 }
 
 /// A path that only its ration held back takes up a much larger one at once. Growing into it would leave
@@ -96,10 +96,14 @@ Duration CongestionControl::own_queue_target() const {
     return scaled(std::clamp(target_queue_bytes / capacity_, shortest_target, longest_target), depth_);
 }
 
-/// Under a grant the others are Braid's own senders, and contesting would only raise everyone's queue.
+Duration CongestionControl::contested_queue() const {
+    return scaled(std::min(floor_.value(), longest_contested_queue), depth_);
+}
+
+/// Above the floor. As in Swift, a slower path aims higher, which evens out the shares of a bottleneck.
 Duration CongestionControl::queue_target() const {
     const Duration for_packets = std::max(packet_size_ / capacity_, rationed() ? 2 * packet_time_ : 0us);
-    return std::max(own_queue_target() + for_packets, grant_ ? 0us : scaled(others_queue_, contest_factor));
+    return std::max(own_queue_target() + for_packets, contested_queue());
 }
 
 Pacer::Pace CongestionControl::pace() const {
@@ -110,11 +114,6 @@ Pacer::Pace CongestionControl::pace() const {
     return {.rate = allowed_rate(), .burst = queue / 3, .catch_up = catch_up};
 }
 
-/// What stays in a rest may also be another path of Braid's, which holds no more than its own target.
-bool CongestionControl::shows_rival(Duration others_queue) const {
-    return !rationed() && others_queue > own_queue_target() + 2 * packet_time_;
-}
-
 bool CongestionControl::bears_long_bursts() const {
     return !starting_ && !rationed() && depth_ >= 1 && !meets_marks_ &&
            packet_size_ / capacity_ <= longest_packet_in_long_bursts;
@@ -122,7 +121,7 @@ bool CongestionControl::bears_long_bursts() const {
 
 Bytes CongestionControl::window() const {
     const Bytes least = start_packets * packet_size_;
-    const Bytes bound = least + allowed_rate() * (base_round_trip_ + queue_target() + tolerated_stall);
+    const Bytes bound = least + allowed_rate() * (round_trip_ + floor_.value() + queue_target() + tolerated_stall);
     return starting_ ? std::min(bound, least + start_growth_) : bound;
 }
 
@@ -141,7 +140,13 @@ void CongestionControl::on_delivered(Bytes size, Bytes in_flight) {
     start_growth_ += std::min(size, (2 * (in_flight + size) - window()) / 3 + packet_size_);
 }
 
-Duration CongestionControl::on_round(const Round& round, Instant now) {
+void CongestionControl::on_round(const Round& measured, Instant now) {
+    queue_ = measured.queue;
+    if (measured.held_back) held_back_until_ = now + QueueFloor::tick / 4 + 2 * measured.length;
+    floor_.set(std::min(floor_.value(), 2 * queue_ + own_queue_target()));
+    Round round = measured;
+    round.queue -= std::min(round.queue, floor_.value());
+
     adjust_depth(round);
     lowest_ration_ = lower(grant_, share_);
     const Rate delivered = std::clamp(round.delivered, lowest_rate, allowed_rate() * 1.5);
@@ -150,39 +155,49 @@ Duration CongestionControl::on_round(const Round& round, Instant now) {
     const bool overflowing = beyond_random_loss(round);
     if (round.marked > 0) marked_until_ = now + mark_memory;
     meets_marks_ = now < marked_until_;
-    // A queue that no rival would explain is our own, and must not wait for the outcome of a rest.
-    const bool own_queue =
-        round.queue > scaled(longest_others_queue, contest_factor) + 2 * own_queue_target();
-    if (own_queue) rounds_to_watch_ = 0;
-    congested_ = shows_queue(round) || overflowing || round.marked > 0;
+    const bool congested = shows_queue(round) || overflowing || round.marked > 0;
     // A path with a small share puts up with a long queue, so it must speak up sooner than it would yield.
     // Otherwise those with large shares yield first, and all end up alike.
-    shared_queue_ = rationed() && round.held_back && round.queue > own_queue_target() / 2 + 2 * packet_time_;
+    const bool shared_queue =
+        rationed() && round.held_back && round.queue > own_queue_target() / 2 + 2 * packet_time_;
+    crowded_ = overflowing || round.marked > 0 ||
+               ((congested || shared_queue) && round.queue > scaled(contested_queue(), 0.9));
 
-    if (congested_ && starting_) end_start(round, carried);
+    if (congested && starting_) end_start(round, carried);
     if (starting_) {
         revise_guess(round, carried);
         // The reported speed may be too low as well.
         if (round.held_back) rate_ = std::max(rate_, carried * 1.25);
     } else if (overflowing) {
-        rate_ = capacity_ = std::clamp(delivered, allowed_rate() * 0.5, allowed_rate()) * 0.95;
+        yield_to_loss(round, delivered);
     } else if (round.marked > 0) {
         const double marked =
             std::min(1.0, static_cast<double>(round.marked) / static_cast<double>(round.packets));
         rate_ = capacity_ = std::clamp(carried, allowed_rate() * 0.9, allowed_rate()) * (1 - marked / 8);
-    } else if (rounds_to_watch_ > 0) {
-        learn_from_rest(round);
-    } else if (congested_) {
+    } else if (floor_.measuring()) {
+        // The round has a rest in it, or shows a queue that the rest has since removed.
+    } else if (congested) {
         follow_queue(round, carried);
     } else if (round.held_back) {
         grow(round, carried);
     }
     if (!starting_ && !rationed()) rate_alone_ = capacity_;
     // What only short flights have shown is quickly undone if it proves wrong.
-    if (congested_) growth_ = round.held_back ? first_growth : fastest_growth / 2;
-    others_queue_ =
-        std::min(others_queue_, (shows_rival(others_queue_) ? 2 : 1) * round.queue + own_queue_target());
-    return congested_ && !own_queue && round.held_back && now >= next_rest_at_ ? begin_rest(round, now) : 0us;
+    if (congested) growth_ = round.held_back ? first_growth : fastest_growth / 2;
+}
+
+void CongestionControl::yield_to_loss(const Round& round, Rate delivered) {
+    slowdown_ = {.rate = rate_, .capacity = capacity_, .lost = round.lost};
+    rate_ = capacity_ = std::clamp(delivered, allowed_rate() * 0.5, allowed_rate()) * 0.95;
+}
+
+void CongestionControl::on_found(std::size_t packets) {
+    loss_ = std::max(0.0, loss_ - static_cast<double>(packets) / loss_memory_packets);
+    slowdown_.found += packets;
+    if (slowdown_.lost == 0 || 2 * slowdown_.found <= slowdown_.lost) return;
+    rate_ = std::max(rate_, slowdown_.rate);
+    capacity_ = std::max(capacity_, slowdown_.capacity);
+    slowdown_ = {};
 }
 
 /// Loss that persists may be a buffer that is shallower than the queue we aim for. Aiming lower costs a bad
@@ -193,7 +208,6 @@ void CongestionControl::adjust_depth(const Round& round) {
 
     if (round.lost > 0 && loss_ > overflow_loss) {
         depth_ = std::max(depth_ * 0.8, 0.1);
-        others_queue_ = scaled(others_queue_, 0.8);
     } else {
         depth_ = std::min(depth_ + 0.005, 1.0);
     }
@@ -221,26 +235,27 @@ void CongestionControl::revise_guess(const Round& round, Rate carried) {
 /// Most of the round may have passed under a smaller ration, and what that let through says nothing about
 /// the link. The window doubles, so only half of it is sure to have been tried.
 void CongestionControl::end_start(const Round& round, Rate carried) {
-    const Rate tried = std::min(allowed_rate(), Rate::of(window() / 2, base_round_trip_ + round.queue));
+    const Rate tried = std::min(allowed_rate(), Rate::of(window() / 2, round_trip_ + round.queue));
     const Rate least = rationed() && round.held_back ? least_credible(round, tried) : Rate{};
     rate_ = capacity_ = std::max(carried, least);
     starting_ = false;
 }
 
 void CongestionControl::follow_queue(const Round& round, Rate carried) {
-    // A shortfall that left no queue of ours was a stall. With a rival's queue taken for ours, noise would
-    // wear a small share down to nothing.
+    // A shortfall that left no queue of ours was a stall. After one, the burst that makes up for it is no sign
+    // of a slower link either.
     Round own = round;
-    if (shows_rival(others_queue_)) own.queue -= std::min(round.queue, others_queue_);
+    if (round.held_back && round.sent < allowed_rate() * 0.9) own.queue -= std::min(own.queue, queue_target());
     const Rate least = least_credible(own, allowed_rate());
     capacity_ = blend(capacity_, std::max(carried, least), ratio(round.length, capacity_memory));
-    const Duration horizon =
-        std::max({correction_time, 4 * (base_round_trip_ + round.queue), 2 * round.length});
+    const Duration horizon = std::max({correction_time, 4 * (round_trip_ + queue_), 2 * round.length});
     rate_ = capacity_ * (1 + std::clamp(ratio(queue_target() - round.queue, horizon), -0.25, 0.1));
 }
 
 void CongestionControl::grow(const Round& round, Rate carried) {
-    if (carried > capacity_) capacity_ = blend(capacity_, carried, ratio(round.length, capacity_memory / 2));
+    // As in BBR, packets that arrive faster than they left were only bunched on the way.
+    const Rate proven = carried * std::min(1.0, round.sent / std::max(round.delivered, lowest_rate));
+    if (proven > capacity_) capacity_ = blend(capacity_, proven, ratio(round.length, capacity_memory / 2));
     // A rate that is far ahead of what has been delivered, or of the grant, would be untested.
     const Rate ceiling = std::min(capacity_ * 2, lower(grant_, share_).value_or(capacity_ * 2) * 1.1);
     rate_ = std::max(std::min(rate_ * (1 + growth_), ceiling), lowest_rate);
@@ -248,28 +263,39 @@ void CongestionControl::grow(const Round& round, Rate carried) {
                        fastest_growth);
 }
 
-/// Resting for as long as the queue lasts costs nothing, and empties it unless someone else keeps it full,
-/// as TCP does. Then a share goes only to those who queue too. All of a host's paths rest at the same
-/// times, so they do not take each other for rivals.
-Duration CongestionControl::begin_rest(const Round& round, Instant now) {
-    const bool in_step = now.time_since_epoch() % rest_interval < rest_interval / 4;
-    // Long naps make a rest overshoot, so it is left out where the queue shows no sign of a rival.
-    const bool alone = std::max(round.queue, others_queue_ * 4) < own_queue_target() * 2;
-    if (!in_step || (steady_ && alone)) return 0us;
-    next_rest_at_ = now + rest_interval / 2;
-    rounds_to_watch_ = rounds_until_rest_shows;
-    lowest_since_rest_ = round.queue;
-    rate_ = std::min(rate_, capacity_);
-    return std::min(round.queue, scaled(longest_others_queue, contest_factor));
+Duration CongestionControl::take_rest(Bytes in_flight, Instant cluster_time, Instant now) {
+    if (!floor_.take_tick(cluster_time, round_trip_) || starting_ || now >= held_back_until_) return {};
+    // A queue that is growing is longer by now than the samples say.
+    const Duration drained_in = in_flight / capacity_ - round_trip_ - tolerated_stall / 2;
+    const Duration rest = std::clamp(std::max(queue_ - burst_queue_, drained_in), 0ns, QueueFloor::longest_rest);
+    floor_.begin_rest(rest, now);
+    return rest;
 }
 
-void CongestionControl::learn_from_rest(const Round& round) {
-    lowest_since_rest_ = std::min(lowest_since_rest_, round.queue);
-    if (--rounds_to_watch_ > 0) return;
-    // A rival's queue swings, so its lowest says that there is one, but not how long it is.
-    const bool rival = shows_rival(lowest_since_rest_);
-    others_queue_ =
-        std::min(rival ? scaled(lowest_since_rest_, 1.25) : lowest_since_rest_, longest_others_queue);
+bool CongestionControl::on_sample(Instant sent_at, Duration queue, Bytes burst) {
+    const Duration longest_burst = pace().burst + pace().catch_up;
+    burst_queue_ = packet_time_ + std::min((burst - std::min(burst, packet_size_)) / capacity_, longest_burst);
+    if (!floor_.on_sample(sent_at, queue - std::min(queue, burst_queue_))) return false;
+    // Until now the path has yielded to what it took for its own queue.
+    if (floor_.value() < own_queue_target()) {
+        capacity_without_floor_ = capacity_;
+    } else if (const Rate half = std::exchange(capacity_without_floor_, {}) / 2; half > capacity_) {
+        rate_ = capacity_ = half;
+    }
+    return true;
+}
+
+void CongestionControl::on_base_expired(Duration shift, Instant now) {
+    floor_.set(floor_.value() - std::min(floor_.value(), shift));
+    queue_ -= std::min(queue_, shift);
+    capacity_on_old_base_ = capacity_;
+    if (now < held_back_until_) base_on_trial_until_ = now + base_trial;
+}
+
+bool CongestionControl::take_base_regretted(Instant now) {
+    if (now >= base_on_trial_until_ || capacity_ >= capacity_on_old_base_ * share_kept_on_trial) return false;
+    base_on_trial_until_ = {};
+    return true;
 }
 
 }  // namespace braid::transport

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "daemon/transport/pacer.hpp"
+#include "daemon/transport/queue_floor.hpp"
 #include "daemon/transport/rounds.hpp"
 
 namespace braid::transport {
@@ -14,12 +15,11 @@ class CongestionControl {
 public:
     explicit CongestionControl(Rate link_speed = {});
 
-    void set_path(Bytes packet_size, Duration base_round_trip);
+    /// `round_trip` is without the queue on the way out.
+    void set_path(Bytes packet_size, Duration round_trip);
     /// The path's shares of the receiver's port and of our own, where other peers contend for them.
     void set_grant(std::optional<Rate> grant) { set_ration(grant_, grant); }
     void set_share(std::optional<Rate> share) { set_ration(share_, share); }
-    /// Its lane carries nothing but steady bulk, so the workers at both ends nap long.
-    void set_steady(bool steady) { steady_ = steady; }
 
     /// How much longer a lone large packet took than a small one: a first sign of a slow link.
     void on_large_probe(Bytes size, Duration delay);
@@ -27,8 +27,20 @@ public:
     void on_packet_delay(Bytes size, Duration delay);
     /// `in_flight` is without them.
     void on_delivered(Bytes size, Bytes in_flight);
-    /// Returns how long the path should now rest; mostly zero.
-    Duration on_round(const Round& round, Instant now);
+    /// Of a data packet that ended `burst` bytes. True if it shows the outcome of a rest.
+    bool on_sample(Instant sent_at, Duration queue, Bytes burst);
+    void on_round(const Round& round, Instant now);
+    /// Packets that earlier rounds took for lost have arrived.
+    void on_found(std::size_t packets);
+    /// How long the path should rest, counted from the latest tick of `cluster_time`. Mostly zero.
+    Duration take_rest(Bytes in_flight, Instant cluster_time, Instant now);
+
+    /// From now on the queue reads lower by `shift`. That is on trial: a rival's queue may have been taken for
+    /// the length of the path.
+    void on_base_expired(Duration shift, Instant now);
+    /// True, once, if it has cost the path its share.
+    bool take_base_regretted(Instant now);
+    void on_base_restored(Duration shift) { floor_.set(floor_.value() + shift); }
 
     [[nodiscard]] Pacer::Pace pace() const;
     [[nodiscard]] Bytes window() const;
@@ -43,14 +55,15 @@ public:
     /// As last measured with no other peer contending for its ports, or zero.
     [[nodiscard]] Rate rate_alone() const { return rate_alone_; }
     [[nodiscard]] double loss() const { return loss_; }
+    [[nodiscard]] Duration packet_time() const { return packet_time_; }
     /// What the path says to whoever shares out a port.
-    [[nodiscard]] bool congested() const { return congested_ || shared_queue_; }
+    [[nodiscard]] bool congested() const { return crowded_; }
 
 private:
     [[nodiscard]] bool rationed() const { return grant_ || share_; }
     [[nodiscard]] Rate allowed_rate() const;
     [[nodiscard]] Duration own_queue_target() const;
-    [[nodiscard]] bool shows_rival(Duration others_queue) const;
+    [[nodiscard]] Duration contested_queue() const;
     [[nodiscard]] Duration queue_target() const;
 
     void set_ration(std::optional<Rate>& ration, std::optional<Rate> rate);
@@ -61,8 +74,7 @@ private:
     void end_start(const Round& round, Rate carried);
     void follow_queue(const Round& round, Rate carried);
     void grow(const Round& round, Rate carried);
-    Duration begin_rest(const Round& round, Instant now);
-    void learn_from_rest(const Round& round);
+    void yield_to_loss(const Round& round, Rate delivered);
 
     Rate rate_;
     Rate capacity_;
@@ -72,12 +84,11 @@ private:
     std::optional<Rate> lowest_ration_;  ///< Since the last round, or the last leap that was taken up.
 
     Bytes packet_size_ = 1500;
-    Duration base_round_trip_{};
+    Duration round_trip_{};
     double growth_;
     Bytes timed_size_ = 0;
     Duration packet_time_{};  ///< What the largest packet takes with no queue, over all hops.
-    bool congested_ = false;
-    bool shared_queue_ = false;
+    bool crowded_ = false;
     int late_rounds_ = 0;
 
     bool starting_ = true;
@@ -86,14 +97,24 @@ private:
     double loss_ = 0;
     double depth_ = 1;  ///< Scales the queue that we aim for.
 
+    /// What to go back to if the losses behind a slowdown were only late packets.
+    struct Slowdown {
+        Rate rate;
+        Rate capacity;
+        std::size_t lost = 0;
+        std::size_t found = 0;
+    } slowdown_;
+
     Instant marked_until_{};
-    bool steady_ = false;
     bool meets_marks_ = false;
 
-    Instant next_rest_at_{};
-    int rounds_to_watch_ = 0;
-    Duration lowest_since_rest_{};
-    Duration others_queue_{};  ///< What stays when we rest.
+    QueueFloor floor_;
+    Duration queue_{};           ///< In the last round, with the floor.
+    Duration burst_queue_{};     ///< What the latest sample's own burst caused.
+    Instant held_back_until_{};  ///< As far as is known.
+    Rate capacity_without_floor_;
+    Rate capacity_on_old_base_;
+    Instant base_on_trial_until_{};
 };
 
 }  // namespace braid::transport

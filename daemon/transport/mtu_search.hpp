@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <optional>
 
+#include "base/ids.hpp"
 #include "base/time.hpp"
 
 namespace braid::transport {
@@ -26,8 +27,11 @@ public:
     std::size_t take_probe();
     void on_probe(std::size_t size, bool delivered, Instant now);
 
-    /// Ordinary packets show when a size that worked has stopped working.
-    void on_packet(std::size_t size, bool delivered);
+    [[nodiscard]] bool awaits_probe() const { return probed_ != 0; }
+
+    /// Ordinary packets suggest that a size has stopped working, and probes of that size then decide, as in
+    /// RFC 8899, section 4.3.
+    void on_packet(PacketNumber number, std::size_t size, bool delivered);
 
 private:
     [[nodiscard]] std::size_t next_size() const;
@@ -38,8 +42,11 @@ private:
     std::size_t probed_ = 0;
     Instant probe_due_at_ = never;
     int probes_lost_ = 0;
+    PacketNumber carried_below_;     ///< An earlier loss was not for its size, if that is within this:
+    std::size_t carried_size_ = 0;
     std::size_t smallest_lost_ = 0;  ///< Of the run of losses that no packet as large has ended.
     int large_lost_ = 0;
+    bool in_doubt_ = false;
     bool narrowed_ = false;
 };
 

@@ -32,7 +32,7 @@ public:
         if (paid_until_ > now) paid_until_ = now + scaled(paid_until_ - now, 1 / factor);
     }
 
-    void rest(Duration duration, Instant now) { paid_until_ = std::max(paid_until_, now) + duration; }
+    void rest(Duration duration, Instant from) { paid_until_ = std::max(paid_until_, from) + duration; }
 
 private:
     [[nodiscard]] Instant start(const Pace& pace, Instant now) const {

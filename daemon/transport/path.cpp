@@ -10,20 +10,9 @@ constexpr Bytes allowance = 32 * kibibyte;
 constexpr Duration overdue_margin = 1ms;
 constexpr Duration scheduling_margin = 2ms;
 constexpr std::size_t probes_remembered = 8;
-constexpr unsigned losses_until_unheard = 8;
 constexpr Duration multicast_backlog_memory = 20ms;
 
 using State = PathHealth::State;
-
-AckTracker::Urgency urgency_of(const wire::DataFrame& data) {
-    if (!data.ends_burst) return AckTracker::Urgency::soon;
-    return data.message ? AckTracker::Urgency::with_answer : AckTracker::Urgency::now;
-}
-
-AckTracker::Urgency urgency_of(const wire::Frames& frames) {
-    if (frames.ping || frames.stream) return AckTracker::Urgency::now;
-    return frames.data ? urgency_of(*frames.data) : AckTracker::Urgency::none;
-}
 
 }  // namespace
 
@@ -41,119 +30,41 @@ void Path::on_port_down() {
     health_.fail();
 }
 
-bool Path::receive(PacketNumber number, const wire::Frames& frames, Bytes size, bool congestion_marked,
-                   Instant now) {
+bool Path::receive(PacketNumber number, const wire::Frames& frames, const Arrival& arrival, Instant now) {
     if (frames.ack && frames.ack->newest() >= next_number_) return false;
-    if (!acks_.add(number, urgency_of(frames), congestion_marked, now)) return false;
-    rx_bytes_ += size;
+    AckTracker::Urgency urgency = frames.data ? urgency_of(*frames.data, now) : AckTracker::Urgency::none;
+    if (frames.ping || frames.stream) urgency = AckTracker::Urgency::now;
+    if (!acks_.add(number, urgency, arrival, now)) return false;
+    rx_bytes_ += arrival.size;
     if (frames.data) data_at_ = now;
     if (frames.data && frames.data->backlogged) backlogged_at_ = now;
-    if (frames.ack) on_ack(*frames.ack, now);
+    if (frames.ack) on_ack(*frames.ack, arrival.at, now);
     if (frames.ping && number >= newest_ping_) {
         newest_ping_ = number;
         drained_there_ = frames.ping->drained;
     }
     if (frames.grant && number == acks_.newest()) {
         congestion_.set_grant(frames.grant->rate);
-        grant_expires_at_ = now + frames.grant->lifetime;
+        grant_expires_at_ = now + frames.grant->lifetime + round_trip_.smoothed();
     }
     return true;
 }
 
-void Path::receive_more(std::size_t packets, Bytes size, const wire::DataFrame& last, Instant now) {
-    acks_.add_next(packets, urgency_of(last), now);
-    rx_bytes_ += size;
+void Path::receive_more(std::size_t packets, const wire::DataFrame& last, const Arrival& arrival, Instant now) {
+    acks_.add_next(packets, urgency_of(last, now), arrival, now);
+    rx_bytes_ += arrival.size;
     if (last.backlogged) backlogged_at_ = now;
 }
 
-void Path::on_ack(const wire::AckFrame& ack, Instant now) {
-    const bool was_down = health_.state() == State::down;
-    if (was_down) {
-        // What was lost while it was down says nothing about the path as it is now.
-        sent_.hand_back([&](const SentFrame& frame) { report_outcome(frame, false); });
-    }
-    std::optional<SentRun> newest;
-    Bytes probed = 0;
-    sent_.on_ack(ack, [&](const SentRun& run, bool delivered) {
-        settle(run, delivered, now);
-        newest = run;
-        if (run.frame.kind == SentFrame::Kind::mtu_probe) probed = run.size;
-    });
-    sent_.detect_losses(round_trip_.loss_delay(), now,
-                        [&](const SentRun& run, bool delivered) { settle(run, delivered, now); });
-    if (const auto marks = static_cast<std::int32_t>(ack.congestion_marks - congestion_marks_); marks > 0) {
-        congestion_marks_ = ack.congestion_marks;
-        rounds_.on_marks(static_cast<std::size_t>(marks));
-    }
-    if (!newest) return;
-
-    if (was_down) {
-        congestion_ = CongestionControl(link_speed_);
-        rounds_ = {};
-        round_trip_ = {};
-        gauge_ = {};
-        mtu_.restart(mtu_.limit());
-    }
-    // If the newest packet was itself only an acknowledgement, this errs on the long side.
-    const Duration elapsed = now - newest->sent_at;
-    const Duration sample = ack.delay < elapsed ? elapsed - ack.delay : elapsed;
-    round_trip_.add(sample);
-    const Duration queue = gauge_.measure(sample, ack.arrived_at - newest->sent_at);
-    if (newest->frame.kind == SentFrame::Kind::data)
-        new_queue_sample_ = std::min(queue, new_queue_sample_.value_or(queue));
-    congestion_.on_packet_delay(newest->part(newest->packets - 1, 1).size, queue);
-    if (probed > 0 && sent_.bytes() < probed) congestion_.on_large_probe(probed, queue);
-    health_.on_acknowledged(sent_.bytes() > 0, patience(), now);
-    flight_ends_at_ = now + sent_.bytes() / congestion_.capacity();
+AckTracker::Urgency Path::urgency_of(const wire::DataFrame& data, Instant now) const {
+    if (!data.ends_burst) return AckTracker::Urgency::soon;
+    if (data.message) return AckTracker::Urgency::with_answer;
+    // With bulk both ways, acknowledgements take their room from our own data.
+    return data.backlogged && backlogged(now) ? AckTracker::Urgency::once_worth_it : AckTracker::Urgency::now;
 }
 
-void Path::settle(const SentRun& run, bool delivered, Instant now) {
-    const SentFrame& frame = run.frame;
-    if (delivered || !run.handed_back) report_outcome(frame, delivered);
-    if (frame.kind == SentFrame::Kind::mtu_probe) {
-        mtu_.on_probe(run.size + ip_udp_header_bytes, delivered, now);
-        return;
-    }
-    if (frame.multicast) learn_of_multicast(frame, delivered);
-    if (frame.kind == SentFrame::Kind::multicast_probe) return;
-    if (!delivered) ++lost_packets_;
-    // The ping may have carried news of a drain.
-    if (!delivered && frame.kind == SentFrame::Kind::ping && !run.handed_back) ping_wanted_ = true;
-    if (frame.kind != SentFrame::Kind::data) return;
-    if (!frame.multicast) mtu_.on_packet(run.full_size + ip_udp_header_bytes, delivered);
-    // An outage is not congestion.
-    if (delivered || !run.handed_back) rounds_.on_packets(run.packets, run.size, delivered);
-    if (delivered) congestion_.on_delivered(run.size, sent_.bytes());
-}
-
-/// The outcome of a probe stands for both verdicts. A stall gives neither, since it settles no packet.
-void Path::learn_of_multicast(const SentFrame& frame, bool delivered) {
-    const bool probe = frame.kind == SentFrame::Kind::multicast_probe;
-    if (!probe) multicasts_lost_in_a_row_ = delivered ? 0 : multicasts_lost_in_a_row_ + 1;
-    const bool unheard = multicasts_lost_in_a_row_ == losses_until_unheard;
-    if (unheard) multicasts_lost_in_a_row_ = 0;
-    if (unheard || (probe && delivered))
-        outcomes_.push_back({{.kind = SentFrame::Kind::multicast_probe, .stream = frame.stream}, delivered});
-}
-
-void Path::report_outcome(const SentFrame& frame, bool delivered) {
-    if (frame.kind != SentFrame::Kind::data && frame.kind != SentFrame::Kind::stream_state) return;
-    if (frame.kind == SentFrame::Kind::data && !outcomes_.empty()) {
-        Outcome& last = outcomes_.back();
-        if (last.delivered == delivered && last.frame.kind == frame.kind &&
-            last.frame.stream == frame.stream && last.frame.range.end == frame.range.begin) {
-            last.frame.range.end = frame.range.end;
-            return;
-        }
-    }
-    outcomes_.push_back({frame, delivered});
-}
-
-void Path::advance(bool caught_up, Instant now) {
-    if (caught_up && now >= sent_.loss_due_at()) {
-        sent_.detect_losses(round_trip_.loss_delay(), now,
-                            [&](const SentRun& run, bool delivered) { settle(run, delivered, now); });
-    }
+void Path::advance(bool caught_up, Instant cluster_time, Instant now) {
+    if (caught_up && now >= sent_.loss_due_at()) detect_losses(now);
     if (caught_up && now >= health_.probe_due_at()) {
         health_.on_probe_due(patience(), now);
         ping_wanted_ = true;
@@ -165,20 +76,12 @@ void Path::advance(bool caught_up, Instant now) {
         ping_wanted_ = true;
         health_.on_sent(patience(), now);
     }
-    congestion_.set_path(mtu_.mtu() - ip_udp_header_bytes, gauge_.base_round_trip());
-    if (const auto queue = std::exchange(new_queue_sample_, std::nullopt)) {
-        const bool pausing = sent_.bytes() == 0 && !backlogged(now);
-        const auto round = rounds_.on_sample(*queue, gauge_.base_round_trip(), pausing, now);
-        if (const Duration rest = round ? congestion_.on_round(*round, now) : 0us; rest > 0us)
-            pacer_.rest(rest, now);
-    }
-    const Rate before = std::exchange(pace_, congestion_.pace()).rate;
-    if (pace_.rate > before * (2 * leap_factor) && before > Rate{}) pacer_.speed_up(pace_.rate / before, now);
+    control_congestion(cluster_time, now);
 }
 
 Instant Path::next_timer() const {
     return std::min({acks_.ack_due_at(), sent_.loss_due_at(), health_.probe_due_at(), ping_due_at(),
-                     mtu_probe_due_at(), overdue_at()});
+                     mtu_probe_due_at(), offload_probe_due_at(), overdue_at()});
 }
 
 Duration Path::patience() const {
@@ -197,10 +100,18 @@ Instant Path::mtu_probe_due_at() const {
     return chosen_ && health_.responsive() ? mtu_.probe_due_at() : never;
 }
 
+Instant Path::offload_probe_due_at() const {
+    if (!port_sends_runs_ || !chosen_ || !health_.responsive()) return never;
+    // The time that a lone MTU probe takes is the first sign of the link's speed.
+    const bool seeks_mtu = mtu_.awaits_probe() || mtu_.probe_due_at() == Instant{};
+    return offload_.is_first_probe() && seeks_mtu ? never : offload_.probe_due_at();
+}
+
 Instant Path::overdue_at() const {
     const Instant expected_at = sent_.oldest_expected_at();
     if (expected_at == never || !health_.responsive()) return never;
-    return std::max(expected_at + gauge_.base_round_trip() / 4, overdue_checked_at_) + overdue_margin;
+    const Duration unexplained = std::max(gauge_.base_round_trip() / 4, 2 * round_trip_.variation());
+    return std::max(expected_at + unexplained + reordering_.window(), overdue_checked_at_) + overdue_margin;
 }
 
 bool Path::take_overdue(Instant now) {
@@ -221,8 +132,7 @@ bool Path::has_signal(Instant now) const {
 PacketNumber Path::send_signal(wire::Frames& frames, const wire::GrantFrame& grant, Instant now) {
     if (now >= mtu_probe_due_at()) {
         const std::size_t size = mtu_.take_probe() - ip_udp_header_bytes;
-        frames.ping = {.drained = drained_here_,
-                       .padding = size - envelope_bytes_ - wire::frame_header_bytes};
+        frames.ping = padded_ping(size);
         // The answer to a small packet behind it shows at once whether the probe was lost.
         ping_wanted_ = true;
         return send({.kind = SentFrame::Kind::mtu_probe}, size, now);
@@ -235,6 +145,21 @@ PacketNumber Path::send_signal(wire::Frames& frames, const wire::GrantFrame& gra
     ping_wanted_ = false;
     const Bytes size = size_with(frames);
     return frames.ping ? send({}, size, now) : send_unreliably(size);
+}
+
+PacketNumber Path::send_offload_probe(wire::Frames& frames, Instant now) {
+    const std::size_t size = (offload_.is_first_probe() ? MtuSearch::safe_mtu : mtu_.mtu()) - ip_udp_header_bytes;
+    frames.ping = padded_ping(size);
+    offload_.on_probe_sent();
+    ping_wanted_ = true;
+    const PacketNumber first = next_number_;
+    for (std::size_t count = 0; count < OffloadCheck::probe_packets; ++count)
+        send({.kind = SentFrame::Kind::offload_probe}, size, now);
+    return first;
+}
+
+wire::PingFrame Path::padded_ping(std::size_t size) const {
+    return {.drained = drained_here_, .padding = size - envelope_bytes_ - wire::frame_header_bytes};
 }
 
 bool Path::add_waiting_ack(wire::Frames& frames, const wire::GrantFrame& grant, std::size_t room,
@@ -298,7 +223,7 @@ PacketNumber Path::send(const SentFrame& frame, Bytes size, Instant now) {
 
 void Path::begin_sending(Instant now) {
     const Instant earliest_ack = now + gauge_.base_round_trip();
-    if (sent_.bytes() == 0 && !backlogged(now)) rounds_.begin(earliest_ack);
+    if (sent_.bytes() == 0 && !backlogged(now)) rounds_.begin(now);
     if (health_.probe_due_at() == never) health_.on_sent(patience(), now);
     flight_ends_at_ = std::max(flight_ends_at_, earliest_ack);
 }
@@ -351,6 +276,7 @@ PathReport Path::report() const {
             .mtu = mtu_.mtu(),
             .packet_payload = packet_payload(),
             .mtu_narrowed = mtu_.narrowed(),
+            .runs_vanish = runs_vanish(),
             .loss = congestion_.loss(),
             .data_at = data_at_,
             .backlogged_at = backlogged_at_,

@@ -5,8 +5,10 @@
 #include "daemon/transport/ack_tracker.hpp"
 #include "daemon/transport/congestion.hpp"
 #include "daemon/transport/mtu_search.hpp"
+#include "daemon/transport/offload_check.hpp"
 #include "daemon/transport/path_health.hpp"
 #include "daemon/transport/queue_gauge.hpp"
+#include "daemon/transport/reordering.hpp"
 #include "daemon/transport/round_trip.hpp"
 #include "daemon/transport/sent_packets.hpp"
 
@@ -53,19 +55,20 @@ public:
     void set_envelope_bytes(std::size_t bytes) { envelope_bytes_ = bytes; }
     void set_drained(bool drained);
     void set_share(std::optional<Rate> share) { congestion_.set_share(share); }
-    void set_steady(bool steady) { congestion_.set_steady(steady); }
+    void set_port_sends_runs(bool sends_runs) { port_sends_runs_ = sends_runs; }
     void on_port_down();
 
     /// False if the packet must be ignored.
-    bool receive(PacketNumber number, const wire::Frames& frames, Bytes size, bool congestion_marked,
-                 Instant now);
+    bool receive(PacketNumber number, const wire::Frames& frames, const Arrival& arrival, Instant now);
     /// Packets of data alone, which follow on from the newest and came in the same burst as it.
-    void receive_more(std::size_t packets, Bytes size, const wire::DataFrame& last, Instant now);
+    void receive_more(std::size_t packets, const wire::DataFrame& last, const Arrival& arrival, Instant now);
     [[nodiscard]] PacketNumber newest_received() const { return acks_.newest(); }
 
     /// Draws conclusions from the packets since the last call. Silence counts only if `caught_up`, that is,
     /// if no acknowledgement can still be waiting in the port's queue.
-    void advance(bool caught_up, Instant now);
+    void advance(bool caught_up, Instant cluster_time, Instant now);
+    /// The peer's clock less ours, if an acknowledgement has come since the last call.
+    std::optional<Duration> take_clock_offset() { return std::exchange(clock_offset_, std::nullopt); }
     [[nodiscard]] Instant next_timer() const;
 
     /// True, at most once a millisecond, while a packet is later than the path's estimates explain.
@@ -82,6 +85,12 @@ public:
     void repeat_ack(Instant now) { acks_.repeat_ack(now); }
     /// Fills in the next such packet.
     PacketNumber send_signal(wire::Frames& frames, const wire::GrantFrame& grant, Instant now);
+    /// Whether send_offload_probe() should be called, for packets that the port then joins.
+    [[nodiscard]] bool wants_offload_probe(Instant now) const { return now >= offload_probe_due_at(); }
+    /// Each of OffloadCheck::probe_packets gets these frames. Returns the first one's number.
+    PacketNumber send_offload_probe(wire::Frames& frames, Instant now);
+    [[nodiscard]] bool carries_runs() const { return offload_.trusted(); }
+    [[nodiscard]] bool runs_vanish() const { return port_sends_runs_ && offload_.broken(); }
     /// For a data packet with `room` to spare. False if none waits, or it does not fit.
     bool add_waiting_ack(wire::Frames& frames, const wire::GrantFrame& grant, std::size_t room, Instant now);
 
@@ -129,12 +138,21 @@ private:
     [[nodiscard]] Duration patience() const;
     [[nodiscard]] Instant ping_due_at() const;
     [[nodiscard]] Instant mtu_probe_due_at() const;
+    [[nodiscard]] Instant offload_probe_due_at() const;
     [[nodiscard]] Instant overdue_at() const;
+    [[nodiscard]] AckTracker::Urgency urgency_of(const wire::DataFrame& data, Instant now) const;
+    [[nodiscard]] wire::PingFrame padded_ping(std::size_t size) const;
 
     void begin_sending(Instant now);
     PacketNumber add_to_flight(const SentFrame& frame, std::size_t packets, Bytes full_size, Bytes size,
                                Instant now);
-    void on_ack(const wire::AckFrame& ack, Instant now);
+
+    // What acknowledgements tell, in path_acks.cpp.
+    void on_ack(const wire::AckFrame& ack, Instant arrived_at, Instant now);
+    void start_afresh();
+    Duration measure(const wire::AckFrame& ack, const SentRun& newest, Instant arrived_at, Instant now);
+    void control_congestion(Instant cluster_time, Instant now);
+    void detect_losses(Instant now);
     void settle(const SentRun& run, bool delivered, Instant now);
     void learn_of_multicast(const SentFrame& frame, bool delivered);
     void report_outcome(const SentFrame& frame, bool delivered);
@@ -143,6 +161,7 @@ private:
     bool drained_here_ = false;
     bool drained_there_ = false;
     bool ping_wanted_ = false;
+    bool port_sends_runs_ = false;
     Rate link_speed_;
     std::size_t envelope_bytes_ = wire::envelope_bytes;
 
@@ -153,15 +172,20 @@ private:
     std::vector<Outcome> outcomes_;
     PathHealth health_;
     MtuSearch mtu_;
-    RoundTrip round_trip_;
+    OffloadCheck offload_;
+    Reordering reordering_;
+    RoundTrip round_trip_;  ///< With the peer's lateness, which timers must allow for.
+    RoundTrip unqueued_round_trip_;  ///< Without that, and without the queue on the way out.
     QueueGauge gauge_;
+    PacketNumber measured_below_;
+    std::optional<Duration> clock_offset_;
+    std::pair<Instant, Bytes> delivered_burst_;  ///< When the latest left, and how much of it has arrived.
     Instant overdue_checked_at_{};
 
     CongestionControl congestion_;
     Rounds rounds_;
     Pacer pacer_;
     Pacer::Pace pace_;
-    std::optional<Duration> new_queue_sample_;
     Instant grant_expires_at_{};
     Instant flight_ends_at_{};  ///< By the estimates, when the last packet in flight is acknowledged.
     std::uint32_t congestion_marks_ = 0;

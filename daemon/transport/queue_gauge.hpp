@@ -1,6 +1,6 @@
 #pragma once
 
-#include <algorithm>
+#include <optional>
 
 #include "base/time.hpp"
 
@@ -11,20 +11,28 @@ namespace braid::transport {
 class QueueGauge {
 public:
     /// `one_way` is arrival by the peer's clock less departure by ours.
-    Duration measure(Duration round_trip, Duration one_way) {
-        base_round_trip_ = measured_ ? std::min(base_round_trip_, round_trip) : round_trip;
-        measured_ = true;
-        // Neither direction's queue can be negative, which pins down the clocks' offset as they drift.
-        base_one_way_ = std::clamp(base_one_way_, one_way - (round_trip - base_round_trip_), one_way);
-        return one_way - base_one_way_;
-    }
+    Duration measure(Duration round_trip, Duration one_way, Instant now);
 
-    [[nodiscard]] Duration base_round_trip() const { return base_round_trip_; }
+    /// If no round trip has come within `margin` of the base for seconds, the shortest of them becomes the
+    /// base. Returns how much lower the queue then reads.
+    std::optional<Duration> expire_base(Duration margin, Instant now);
+    /// Undoes that, and puts off the next expiry. Returns how much higher the queue then reads.
+    Duration restore_base(Instant now);
+
+    [[nodiscard]] Duration base_round_trip() const { return base_.round_trip; }
+    /// The peer's clock less ours, if both directions are equally long.
+    [[nodiscard]] Duration clock_offset() const { return base_.one_way - base_.round_trip / 2; }
 
 private:
-    Duration base_round_trip_{};
-    Duration base_one_way_{};
-    bool measured_ = false;
+    struct Delays {
+        Duration round_trip{};
+        Duration one_way{};
+    };
+
+    Delays base_;
+    Delays raised_by_;
+    std::optional<Delays> shortest_;  ///< Since the base was last confirmed.
+    Instant expires_at_ = never;
 };
 
 }  // namespace braid::transport

@@ -18,6 +18,7 @@ public:
 
     [[nodiscard]] bool measured() const { return measured_; }
     [[nodiscard]] Duration smoothed() const { return smoothed_; }
+    [[nodiscard]] Duration variation() const { return variation_; }
 
     /// How long after it was sent a packet that a later one overtook counts as lost.
     [[nodiscard]] Duration loss_delay() const {

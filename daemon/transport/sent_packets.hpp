@@ -12,7 +12,7 @@ namespace braid::transport {
 
 /// What a packet carried. The stream is named by its id, and may have gone by the time the answer comes.
 struct SentFrame {
-    enum class Kind : std::uint8_t { ping, mtu_probe, data, stream_state, multicast_probe };
+    enum class Kind : std::uint8_t { ping, mtu_probe, offload_probe, data, stream_state, multicast_probe };
 
     Kind kind = Kind::ping;
     bool multicast = false;
@@ -80,9 +80,10 @@ public:
         acked_below_ = std::max(acked_below_, ack.newest() + 1);
     }
 
-    /// By RFC 9002's packet and time thresholds. Lost packets are settled one by one.
+    /// By RFC 9002's packet and time thresholds. On a path with a `reordering_window`, by time alone, and that
+    /// much later. Lost packets are settled one by one.
     template <class Settle>
-    void detect_losses(Duration loss_delay, Instant now, Settle&& settle) {
+    void detect_losses(Duration loss_delay, Duration reordering_window, Instant now, Settle&& settle) {
         loss_due_at_ = never;
         while (!records_.empty()) {
             Record& record = records_[0];
@@ -92,8 +93,9 @@ public:
             }
             const PacketNumber number = record.run.first + record.oldest();
             if (number >= acked_below_) return;
-            if (acked_below_ - number <= reordering_allowed && now < record.run.sent_at + loss_delay) {
-                loss_due_at_ = record.run.sent_at + loss_delay;
+            const Instant due_at = record.run.sent_at + loss_delay + reordering_window;
+            if ((acked_below_ - number <= reordering_allowed || reordering_window > 0ns) && now < due_at) {
+                loss_due_at_ = due_at;
                 return;
             }
             conclude(record, record.run.part(record.oldest(), 1), false, settle);

@@ -80,8 +80,9 @@ struct StreamFrame {
 struct AckFrame {
     static constexpr std::size_t max_ranges = 16;
 
-    Instant arrived_at{};                ///< Of the newest packet, by the clock of the sender of this frame.
-    Duration delay{};                    ///< Since the newest packet arrived. Carried in microseconds.
+    /// Of the newest packet that asked for an acknowledgement, by the clock of the sender of this frame.
+    Instant arrived_at{};
+    Duration delay{};                    ///< Since then. Carried in microseconds.
     std::uint32_t congestion_marks = 0;  ///< ECN marks seen on the path so far, wrapping.
     std::size_t range_count = 0;
     std::array<Range, max_ranges> range_storage{};

@@ -8,6 +8,8 @@ using Health = transport::PathHealth::State;
 
 /// Loss timers wait for the receive queue to empty, but a queue that never does must not stop them.
 constexpr unsigned most_bursts_before_timers = 64;
+/// Longer than a worker takes to come round its lanes, so it has lost its core in between.
+constexpr Duration longest_step = 1ms;
 constexpr Duration second_look = 250us;
 constexpr Duration shortest_port_backoff = 10us;
 constexpr Duration longest_port_backoff = 2ms;
@@ -46,6 +48,7 @@ Lane::Lane(const Setup& setup, const MakeLaneMulticast& make_multicast, Instant 
       port_(setup.port),
       channel_(setup.channel),
       sets_(setup.sets),
+      cluster_clock_(setup.cluster_clock),
       surroundings_(setup.surroundings),
       multicast_(make_multicast({index_, keyed_, state_, routes_, tx_, outward_shares_,
                                  std::bind_front(&Lane::prepare, this),
@@ -59,9 +62,10 @@ void Lane::claim(Instant now, ReadClock read_clock) {
     const bool ordered = channel_.has_orders && channel_.has_orders.exchange(false);
     if (ordered) follow_orders(now);
     const std::span<const Datagram> burst = port_.receive();
-    // A packet must not seem to arrive before it did: the shortest round trip is remembered for good.
-    now = latest_ = std::max(latest_, read_clock && !burst.empty() ? read_clock() : now);
-    receiver_.receive(burst, now);
+    // A packet must not seem to arrive before it did: the shortest round trip is remembered.
+    now = std::max(latest_, read_clock && !burst.empty() ? read_clock() : now);
+    if (now - std::exchange(latest_, now) > longest_step || full_bursts_ == 0) catching_up_since_ = now;
+    receiver_.receive(burst, catching_up_since_, now);
     if (receiver_.take_manager_wanted()) surroundings_.wake_manager();
     moved_ = !burst.empty() || port_.relayed();
     // A port drops frames that are not ours, so a burst may be short although more are waiting.
@@ -107,6 +111,9 @@ Instant Lane::next_timer() const {
 void Lane::refresh(Instant now) {
     next_refresh_ = next_tick_after(now);
     channel_.publish(counters_);
+    bool runs_vanish = false;
+    routes_.for_each([&](const Route& route) { runs_vanish |= route.path.runs_vanish(); });
+    tx_.set_multicasts_join(!runs_vanish);
     const PortState before = std::exchange(state_, port_.refresh(now));
     if (state_ == before) return;
     tx_.set_costly_packets(state_.costly_packets);
@@ -224,8 +231,10 @@ void Lane::advance(Route& route, bool caught_up, Instant now) {
     route.inward.wanted_weight = route.association->receive_weight;
     route.outward.wanted_weight = route.association->send_weight;
     path.set_share(outward_shares_.grant(route.outward));
-    path.set_steady(tempo_.steady(now));
-    path.advance(caught_up, now);
+    path.set_port_sends_runs(state_.sends_runs);
+    if (const auto offset = path.take_clock_offset())
+        cluster_clock_.hear(route.association->peer.daemon, *offset, now);
+    path.advance(caught_up, cluster_clock_.read(now), now);
     if (caught_up && path.take_overdue(now) && worth_rescuing(route, now)) path.hand_back();
     for (const transport::Outcome& outcome : path.outcomes())
         route.association->set.on_outcome(*route.association, route.shared->lanes, outcome);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "daemon/worker/cluster_clock.hpp"
 #include "daemon/worker/lane_receiver.hpp"
 
 namespace braid::engine {
@@ -21,6 +22,7 @@ public:
         Port& port;
         LaneChannel& channel;
         StreamSets& sets;
+        ClusterClock& cluster_clock;
         Surroundings& surroundings;
     };
 
@@ -66,6 +68,7 @@ private:
     Port& port_;
     LaneChannel& channel_;
     StreamSets& sets_;
+    ClusterClock& cluster_clock_;
     Surroundings& surroundings_;
     Effects effects_;
 
@@ -81,6 +84,7 @@ private:
     Duration port_backoff_{};
     Instant port_retry_at_{};
     unsigned full_bursts_ = 0;
+    Instant catching_up_since_{};
     bool moved_ = false;
     Tempo tempo_;
 

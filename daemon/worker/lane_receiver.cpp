@@ -11,7 +11,8 @@ bool LaneReceiver::fetch_admitted() {
     return !admitted_.empty();
 }
 
-void LaneReceiver::receive(std::span<const Datagram> burst, Instant now) {
+void LaneReceiver::receive(std::span<const Datagram> burst, Instant catching_up_since, Instant now) {
+    catching_up_since_ = catching_up_since;
     Bytes bytes = 0;
     for (const Datagram& datagram : burst) bytes += datagram.payload.size();
     lane_.counters.rx_packets += burst.size();
@@ -52,10 +53,10 @@ Fate LaneReceiver::take_in(const Datagram& datagram, bool admitted, Instant now)
     if (!route) return admitted ? Fate::ignored : pass_on(datagram, PacketQueue::capacity / 2);
     const auto opens = [&](const RouteCipher& own) { return own.cipher->open(header.number, bytes, room); };
     if (sealed && std::ranges::none_of(route->ciphers, opens)) return Fate::corrupt;
-    return extend_train(packet, datagram) ? Fate::taken : take_in_frames(*route, packet, datagram, now);
+    return extend_train(packet, datagram, now) ? Fate::taken : take_in_frames(*route, packet, datagram, now);
 }
 
-bool LaneReceiver::extend_train(const wire::Packet& packet, const Datagram& datagram) {
+bool LaneReceiver::extend_train(const wire::Packet& packet, const Datagram& datagram, Instant now) {
     // The end of a burst decides when the train is acknowledged, so nothing may follow it.
     if (!train_.route || packet.header != train_.next || datagram.congestion_marked ||
         train_.last.ends_burst || packet.header.number.value >= wire::max_ordinal ||
@@ -64,15 +65,16 @@ bool LaneReceiver::extend_train(const wire::Packet& packet, const Datagram& data
     batch_.add(*train_.route->association, train_.last, false);
     ++train_.next.number.value;
     ++train_.packets;
-    train_.size += datagram.payload.size();
+    train_.arrival.size += datagram.payload.size();
+    train_.arrival.at = arrival_of(datagram, now);
     return true;
 }
 
 void LaneReceiver::end_train(Instant now) {
     Route* route = std::exchange(train_.route, nullptr);
     if (!route || train_.packets == 0) return;
-    route->path.receive_more(train_.packets, train_.size, train_.last, now);
-    note_data(*route, train_.last, train_.size, now);
+    route->path.receive_more(train_.packets, train_.last, train_.arrival, now);
+    note_data(*route, train_.last, train_.arrival.size, now);
 }
 
 void LaneReceiver::note_data(Route& route, const wire::DataFrame& data, Bytes size, Instant now) {
@@ -106,7 +108,7 @@ bool LaneReceiver::deliver(Route& route, PacketNumber number, const wire::Frames
     end_train(now);
     const Bytes size = datagram.payload.size();
     const bool after_gap = number > route.path.newest_received() + 1;
-    if (!route.path.receive(number, frames, size, datagram.congestion_marked, now)) return false;
+    if (!route.path.receive(number, frames, {size, arrival_of(datagram, now), datagram.congestion_marked}, now)) return false;
     if (after_gap) lane_.grants.on_gap();
     if (after_gap || frames.audience) lane_.tempo.on_gap_or_multicast(now);
 

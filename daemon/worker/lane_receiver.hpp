@@ -27,8 +27,9 @@ public:
     /// Takes the packets that the manager has given back, for the next receive(). If there are any, the lane
     /// must read its mail first, which has their paths.
     bool fetch_admitted();
-    /// The datagrams must last until their payloads are placed.
-    void receive(std::span<const Datagram> burst, Instant now);
+    /// The datagrams must last until their payloads are placed. What they waited before the worker began
+    /// `catching_up` was its own lateness. Since then they have queued for a worker that is too slow.
+    void receive(std::span<const Datagram> burst, Instant catching_up_since, Instant now);
     /// False if the path has seen that number.
     bool deliver(Route& route, PacketNumber number, const wire::Frames& frames, const Datagram& datagram,
                  Instant now);
@@ -51,11 +52,14 @@ private:
         Route* route = nullptr;
         wire::Header next;
         std::size_t packets = 0;
-        Bytes size = 0;
+        transport::Arrival arrival;
         wire::DataFrame last;
     };
 
-    bool extend_train(const wire::Packet& packet, const Datagram& datagram);
+    [[nodiscard]] Instant arrival_of(const Datagram& datagram, Instant now) const {
+        return now - std::max(datagram.waited - (now - catching_up_since_), 0ns);
+    }
+    bool extend_train(const wire::Packet& packet, const Datagram& datagram, Instant now);
     void end_train(Instant now);
     void note_data(Route& route, const wire::DataFrame& data, Bytes size, Instant now);
     Fate take_in(const Datagram& datagram, bool admitted, Instant now);
@@ -72,6 +76,7 @@ private:
     RxBatch batch_;
     bool manager_wanted_ = false;
     Train train_;
+    Instant catching_up_since_{};
 };
 
 }  // namespace braid::engine

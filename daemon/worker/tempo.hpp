@@ -38,11 +38,6 @@ public:
     [[nodiscard]] Instant message_at() const { return message_at_; }
     [[nodiscard]] bool in_bulk(Instant now) const { return now < std::max(sending_until_, receiving_until_); }
 
-    [[nodiscard]] bool steady(Instant now) const {
-        return now - std::max({message_at_, urgent_at_, unsteady_at_}) >= memory &&
-               now - sending_until_ < memory;
-    }
-
     /// How long to sleep without watching the ports, where data has lately moved at `rate`. Zero: watch them.
     [[nodiscard]] Duration gathering_time(Rate rate, Instant now) const {
         if (!in_bulk(now) || now - std::max(message_at_, urgent_at_) < memory) return {};

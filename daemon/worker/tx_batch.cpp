@@ -43,6 +43,7 @@ std::size_t envelope_bytes(const Addressing& addressing) {
 }
 
 void send_greeting(Port& port, const wire::OutgoingGreeting& greeting, PortCounters& counters) {
+    port.allow_runs(false);
     const auto datagram = append(port, greeting.to, wire::envelope_bytes + greeting.body.size(), counters);
     std::ranges::copy(greeting.body, wire::body_of(datagram).begin());
     wire::seal(greeting.header, datagram);
@@ -65,6 +66,17 @@ void TxBatch::add_greeting(wire::OutgoingGreeting greeting) {
 }
 
 void TxBatch::add_signals(Route& route, const wire::GrantFrame& grant, Instant now) {
+    constexpr std::size_t probe_packets = transport::OffloadCheck::probe_packets;
+    if (room_ > probe_packets && route.path.wants_offload_probe(now)) {
+        wire::Frames frames;
+        const PacketNumber first = route.path.send_offload_probe(frames, now);
+        for (std::size_t index = 0; index < probe_packets; ++index) {
+            Packet& packet = add_packet(route);
+            packet.frames = frames;
+            packet.addressing.header.number = first + index;
+            packet.joins = index > 0;
+        }
+    }
     while (room_ > 0 && route.path.has_signal(now)) {
         Packet& packet = add_packet(route);
         packet.addressing.header.number = route.path.send_signal(packet.frames, grant, now);
@@ -86,6 +98,7 @@ wire::Frames& TxBatch::add_multicast(Addressing addressing, FanId fan,
     seats_.insert(seats_.end(), seats.begin(), seats.end());
     Packet& packet = multicasts_.emplace_back();
     packet.addressing = std::move(addressing);
+    packet.joins = multicasts_join_;
     packet.frames.audience = {fan, std::as_bytes(std::span(seats_).last(seats.size()))};
     return packet.frames;
 }
@@ -150,6 +163,7 @@ void TxBatch::add_news(Route& route, Instant now) {
     while (room_ > 0 && route.path.window_open(now) && news.any()) {
         StreamEntry& entry = news.take();
         Packet& packet = add_packet(route);
+        packet.joins = route.path.carries_runs();
         const std::uint64_t revision = entry.stream.announce(packet.frames.stream.emplace(
             wire::StreamFrame{.stream = entry.id,
                               .terms = FlowTable::terms_for(entry),
@@ -202,12 +216,14 @@ void TxBatch::add_data(Route& route, StreamEntry& entry, Range range, bool was_l
                               .steady = !costly_packets_ && route.path.bears_long_bursts() &&
                                         entry.stream.written() - entry.stream.taken() >= steady_backlog,
                               .message = !was_lost && is_message(entry, range, now)},
-                     .packet_payload = route.path.packet_payload()});
+                     .packet_payload = route.path.packet_payload(),
+.joins = route.path.carries_runs()});
     runs_.back().addressing.header.number = route.path.send_data(entry.id, range, now);
 }
 
 void TxBatch::send_packet(Port& port, const Packet& packet, PortCounters& counters) {
     const auto& [to, header, cipher] = packet.addressing;
+    port.allow_runs(packet.joins);
     const auto datagram =
         append(port, to, envelope_bytes(packet.addressing) + wire::size_of(packet.frames), counters);
     if (cipher) {
@@ -222,6 +238,7 @@ void TxBatch::send_run(Port& port, const Run& run, PortCounters& counters) {
     const std::size_t overhead = envelope_bytes(run.addressing) + wire::data_heading_bytes;
     wire::Header header = run.addressing.header;
     wire::DataFrame frame = run.data;
+    port.allow_runs(run.joins);
     for (std::span<const std::byte> rest = run.data.payload; !rest.empty(); ++header.number.value) {
         frame.payload = rest.first(std::min(rest.size(), run.packet_payload));
         rest = rest.subspan(frame.payload.size());
@@ -231,6 +248,7 @@ void TxBatch::send_run(Port& port, const Run& run, PortCounters& counters) {
             Packet& packet = riders_[*run.rider];
             packet.addressing = {run.addressing.to, header, run.addressing.cipher};
             packet.frames.data = frame;
+            packet.joins = run.joins;
             return send_packet(port, packet, counters);
         }
         prefetch(rest.first(std::min(rest.size(), run.packet_payload)));

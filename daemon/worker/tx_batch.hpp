@@ -23,12 +23,14 @@ public:
     struct Packet {
         Addressing addressing;
         wire::Frames frames;
+        bool joins = false;  ///< The port may join it to the one before it.
     };
 
     explicit TxBatch(Tempo& tempo) : tempo_(tempo) {}
 
     /// Long naps would save such a port nothing, and its long steps would cost the pacers time.
     void set_costly_packets(bool costly) { costly_packets_ = costly; }
+    void set_multicasts_join(bool join) { multicasts_join_ = join; }
     void set_room(std::size_t room) { room_ = room; }
     [[nodiscard]] std::size_t room() const { return room_; }
 
@@ -54,6 +56,7 @@ private:
         Addressing addressing;
         wire::DataFrame data;  ///< `push` and `ends_burst` are the last packet's.
         std::size_t packet_payload = 0;
+        bool joins = false;
         std::optional<std::size_t> rider;  ///< Among `riders_`: what its last packet carries too.
     };
 
@@ -77,6 +80,7 @@ private:
     Tempo& tempo_;
     std::size_t room_ = 0;
     bool costly_packets_ = false;
+    bool multicasts_join_ = true;
     std::vector<Packet> packets_;
     std::vector<Run> runs_;           ///< They leave after those, as they were numbered,
     std::vector<Packet> multicasts_;  ///< and these last.

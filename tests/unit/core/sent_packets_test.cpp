@@ -52,7 +52,7 @@ TEST_CASE("runs of packets are settled as if each packet had a record of its own
             next = range.end + random() % 6;
         }
         sent.on_ack(ack, settle);
-        if (random() % 2 == 0) sent.detect_losses(1s, Instant{}, settle);
+        if (random() % 2 == 0) sent.detect_losses(1s, 0s, Instant{}, settle);
 
         Bytes in_flight = 0;
         for (const auto& [each, range] : unsettled) {

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/time.hpp"
+
+namespace braid::transport {
+
+/// The part of a path's queue that is not Braid's: a rival such as TCP, jitter, or a route that got longer.
+///
+/// It is what remains after a *rest*, a pause for as long as the queue lasts, which costs nothing where the
+/// queue is our own. BBR's ProbeRTT has the same purpose. All paths of all hosts rest on the same ticks of
+/// the cluster's clock, so they do not take each other for rivals.
+class QueueFloor {
+public:
+    static constexpr Duration tick = 100ms;
+    static constexpr Duration longest_rest = 100ms;
+
+    /// True once for each tick on which a path with this round trip should rest.
+    bool take_tick(Instant cluster_time, Duration round_trip);
+    void begin_rest(Duration length, Instant now);
+
+    /// From the start of a rest until its outcome is known.
+    [[nodiscard]] bool measuring() const { return rest_began_at_ != never; }
+    /// `others` is a packet's queueing less what its own burst caused. True if it completes a measurement.
+    bool on_sample(Instant sent_at, Duration others);
+
+    [[nodiscard]] Duration value() const { return value_; }
+    void set(Duration value) { value_ = value; }
+
+private:
+    Duration value_{};
+    std::int64_t last_tick_ = 0;
+    Duration last_rest_{};
+    int high_readings_ = 0;  ///< In a row.
+
+    Instant rest_began_at_ = never;
+    Instant first_sent_at_{};
+    Duration total_{};
+    int samples_ = 0;
+};
+
+}  // namespace braid::transport
