@@ -13,6 +13,7 @@ constexpr Duration sender_memory = 50ms;
 constexpr double full_within = 0.05;
 constexpr double sink = 0.97;
 constexpr double first_rise = 0.005;
+constexpr int periods_until_queue_returns = 5;
 constexpr double unhindered_rise = 0.01;
 constexpr double fastest_rise = 0.25;
 constexpr Rate trickle = Rate::megabits(2);
@@ -108,6 +109,7 @@ void PortGrants::move_level(Rate level, bool lossy) {
     // Many senders can overflow a buffer that is too shallow for any of them to see a queue.
     const bool overflowing = lossy && is_near(total_rate(), link_speed_);
     const bool shared_queue = std::ranges::count(senders_, true, &Sender::congested) > 1;
+    calm_periods_ = overflowing || shared_queue ? 0 : std::min(calm_periods_ + 1, periods_until_queue_returns);
     if (overflowing || (fastest->congested && shared_queue)) {
         // The queue may be at the paths' other ends, or left from a change of weights. So one low reading
         // must not make the port seem much slower than it has been.
@@ -124,8 +126,9 @@ void PortGrants::move_level(Rate level, bool lossy) {
 }
 
 void PortGrants::raise_level(Rate level, bool holds_one_back) {
-    // At a full port, what one sender gains is taken from another.
-    const bool full = is_near(total_rate(), rate_when_full_);
+    // At a full port, what one sender gains is taken from another. If no queue comes back, it was not this port
+    // that was full, but one at the paths' other ends.
+    const bool full = is_near(total_rate(), rate_when_full_) && calm_periods_ < periods_until_queue_returns;
     // A large grant to a slow sender lies mostly unused, and small steps would leave the port idle for long.
     if (holds_one_back && rise_ > unhindered_rise && total_rate() < level * total_weight() / 2)
         rise_ = fastest_rise;

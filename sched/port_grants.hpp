@@ -62,6 +62,7 @@ private:
     bool level_is_guess_ = false;  ///< From the reported speed, and no queue has corrected it yet.
     bool any_leapt_ = false;
     double rise_ = 0;
+    int calm_periods_ = 0;  ///< In a row, with no queue that senders share.
     std::size_t gaps_ = 0;  ///< In this period.
     Rate link_speed_;
     Rate carried_;         ///< Lately, with what senders brought that have since paused or left.

@@ -5,7 +5,7 @@ runtime_dep = declare_dependency(
     'runtime',
     'affinity.cpp', 'cluster_keeper.cpp', 'data_plane.cpp', 'live_settings.cpp', 'manager_thread.cpp',
     'placement.cpp',
-    'shutdown.cpp', 'state_directory.cpp', 'wake_signal.cpp', 'worker_thread.cpp',
+    'shutdown.cpp', 'state_directory.cpp', 'thread_priority.cpp', 'wake_signal.cpp', 'worker_thread.cpp',
     dependencies: [runtime_deps, numa_dep],
   ),
   dependencies: runtime_deps,

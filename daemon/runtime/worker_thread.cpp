@@ -1,11 +1,10 @@
 #include "daemon/runtime/worker_thread.hpp"
 
-#include <sys/prctl.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "daemon/runtime/clock.hpp"
+#include "daemon/runtime/thread_priority.hpp"
 #include "ipc/spin_wait.hpp"
 
 namespace braid::runtime {
@@ -23,9 +22,6 @@ constexpr Duration shortest_nap = 20us;
 constexpr Duration longest_nap = 1ms;
 
 constexpr Duration longest_sleep_of_all = 1s;
-
-/// The default of 50 us is several packets' time, and would make pacing bursty.
-constexpr Duration timer_slack = 1us;
 
 // Places in the poll set. The held ports follow.
 constexpr std::size_t wake_entry = 0;
@@ -47,18 +43,21 @@ bool WorkerThread::call_roll() {
 }
 
 void WorkerThread::run(const std::stop_token& stop) {
-    ::prctl(PR_SET_TIMERSLACK, timer_slack.count());
+    ThreadPriority priority(duties_.idle != config::Idle::sleep, read_clock());
     const std::stop_callback wake_to_stop{stop, [this] { duties_.wake_signal.raise(); }};
 
     worked_at_ = doorbells_due_ = read_clock();
     while (!stop.stop_requested()) {
         roll_call_.answer();
-        if (!step() && (parked() || (duties_.idle == config::Idle::sleep && !stay_awake()))) rest();
+        const bool worked = step();
+        priority.review(stepped_at_);
+        if (worked) continue;
+        if (parked() || (duties_.idle == config::Idle::sleep && (priority.core_is_wanted() || !stay_awake()))) rest();
     }
 }
 
 bool WorkerThread::step() {
-    const Instant now = read_clock();
+    const Instant now = stepped_at_ = read_clock();
     bool rang = false;
     if (duties_.doorbells && now >= doorbells_due_) {
         rang = duties_.doorbells->poll_doorbells();

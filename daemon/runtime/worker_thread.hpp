@@ -54,6 +54,7 @@ private:
     Duties duties_;
     std::vector<ports::DevicePort*> held_ports_;  ///< Valid until the worker's next step.
     std::vector<pollfd> watched_;
+    Instant stepped_at_{};
     Instant worked_at_{};
     Instant doorbells_due_{};
     SpinPolicy spin_policy_;

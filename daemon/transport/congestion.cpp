@@ -102,7 +102,7 @@ Duration CongestionControl::contested_queue() const {
 
 /// Above the floor. As in Swift, a slower path aims higher, which evens out the shares of a bottleneck.
 Duration CongestionControl::queue_target() const {
-    const Duration for_packets = std::max(packet_size_ / capacity_, rationed() ? 2 * packet_time_ : 0us);
+    const Duration for_packets = std::max(packet_size_ / capacity_ + packet_time_ / 2, rationed() ? 2 * packet_time_ : 0us);
     return std::max(own_queue_target() + for_packets, contested_queue());
 }
 
@@ -163,7 +163,8 @@ void CongestionControl::on_round(const Round& measured, Instant now) {
     crowded_ = overflowing || round.marked > 0 ||
                ((congested || shared_queue) && round.queue > scaled(contested_queue(), 0.9));
 
-    if (congested && starting_) end_start(round, carried);
+    const bool ends_start = congested && starting_;
+    if (ends_start) end_start(round, carried);
     if (starting_) {
         revise_guess(round, carried);
         // The reported speed may be too low as well.
@@ -175,15 +176,16 @@ void CongestionControl::on_round(const Round& measured, Instant now) {
             std::min(1.0, static_cast<double>(round.marked) / static_cast<double>(round.packets));
         rate_ = capacity_ = std::clamp(carried, allowed_rate() * 0.9, allowed_rate()) * (1 - marked / 8);
     } else if (floor_.measuring()) {
-        // The round has a rest in it, or shows a queue that the rest has since removed.
+        // The round has a rest in it.
     } else if (congested) {
         follow_queue(round, carried);
     } else if (round.held_back) {
         grow(round, carried);
     }
     if (!starting_ && !rationed()) rate_alone_ = capacity_;
-    // What only short flights have shown is quickly undone if it proves wrong.
-    if (congested) growth_ = round.held_back ? first_growth : fastest_growth / 2;
+    // What only short flights have shown is quickly undone if it proves wrong. So is a start that others' starts
+    // may have ended.
+    if (congested) growth_ = round.held_back && !(ends_start && rationed()) ? first_growth : fastest_growth / 2;
 }
 
 void CongestionControl::yield_to_loss(const Round& round, Rate delivered) {
@@ -244,9 +246,11 @@ void CongestionControl::end_start(const Round& round, Rate carried) {
 void CongestionControl::follow_queue(const Round& round, Rate carried) {
     // A shortfall that left no queue of ours was a stall. After one, the burst that makes up for it is no sign
     // of a slower link either.
+    const Duration catch_up_queue = own_queue_target() + packet_size_ / capacity_;
+    const bool stalled = round.held_back && round.sent < allowed_rate() * 0.9 && round.queue < 2 * catch_up_queue;
     Round own = round;
-    if (round.held_back && round.sent < allowed_rate() * 0.9) own.queue -= std::min(own.queue, queue_target());
-    const Rate least = least_credible(own, allowed_rate());
+    if (stalled) own.queue -= std::min(own.queue, catch_up_queue);
+    const Rate least = std::min(least_credible(own, allowed_rate()), stalled ? capacity_ : allowed_rate());
     capacity_ = blend(capacity_, std::max(carried, least), ratio(round.length, capacity_memory));
     const Duration horizon = std::max({correction_time, 4 * (round_trip_ + queue_), 2 * round.length});
     rate_ = capacity_ * (1 + std::clamp(ratio(queue_target() - round.queue, horizon), -0.25, 0.1));
@@ -259,15 +263,13 @@ void CongestionControl::grow(const Round& round, Rate carried) {
     // A rate that is far ahead of what has been delivered, or of the grant, would be untested.
     const Rate ceiling = std::min(capacity_ * 2, lower(grant_, share_).value_or(capacity_ * 2) * 1.1);
     rate_ = std::max(std::min(rate_ * (1 + growth_), ceiling), lowest_rate);
-    growth_ = std::min(growth_ * std::pow(1.5, std::clamp(ratio(round.length, usual_round), 1.0, 4.0)),
-                       fastest_growth);
+    const double steps = ratio(round.length, std::max(usual_round, round_trip_ + floor_.value()));
+    growth_ = std::min(growth_ * std::pow(1.5, std::clamp(steps, 1.0, 4.0)), fastest_growth);
 }
 
-Duration CongestionControl::take_rest(Bytes in_flight, Instant cluster_time, Instant now) {
+Duration CongestionControl::take_rest(Instant cluster_time, Instant now) {
     if (!floor_.take_tick(cluster_time, round_trip_) || starting_ || now >= held_back_until_) return {};
-    // A queue that is growing is longer by now than the samples say.
-    const Duration drained_in = in_flight / capacity_ - round_trip_ - tolerated_stall / 2;
-    const Duration rest = std::clamp(std::max(queue_ - burst_queue_, drained_in), 0ns, QueueFloor::longest_rest);
+    const Duration rest = std::clamp(queue_ - burst_queue_, 0ns, QueueFloor::longest_rest);
     floor_.begin_rest(rest, now);
     return rest;
 }
@@ -275,7 +277,9 @@ Duration CongestionControl::take_rest(Bytes in_flight, Instant cluster_time, Ins
 bool CongestionControl::on_sample(Instant sent_at, Duration queue, Bytes burst) {
     const Duration longest_burst = pace().burst + pace().catch_up;
     burst_queue_ = packet_time_ + std::min((burst - std::min(burst, packet_size_)) / capacity_, longest_burst);
-    if (!floor_.on_sample(sent_at, queue - std::min(queue, burst_queue_))) return false;
+    // Other paths' bursts are not a floor either.
+    const Duration explained = burst_queue_ + own_queue_target() / 2;
+    if (!floor_.on_sample(sent_at, queue, explained)) return false;
     // Until now the path has yielded to what it took for its own queue.
     if (floor_.value() < own_queue_target()) {
         capacity_without_floor_ = capacity_;

@@ -33,7 +33,7 @@ public:
     /// Packets that earlier rounds took for lost have arrived.
     void on_found(std::size_t packets);
     /// How long the path should rest, counted from the latest tick of `cluster_time`. Mostly zero.
-    Duration take_rest(Bytes in_flight, Instant cluster_time, Instant now);
+    Duration take_rest(Instant cluster_time, Instant now);
 
     /// From now on the queue reads lower by `shift`. That is on trial: a rival's queue may have been taken for
     /// the length of the path.

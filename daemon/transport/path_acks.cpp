@@ -88,7 +88,7 @@ void Path::control_congestion(Instant cluster_time, Instant now) {
         congestion_.on_base_restored(back);
         rounds_.shift_queue(back);
     }
-    if (const Duration rest = congestion_.take_rest(sent_.bytes(), cluster_time, now); rest > 0ns)
+    if (const Duration rest = congestion_.take_rest(cluster_time, now); rest > 0ns)
         pacer_.rest(rest, now - cluster_time.time_since_epoch() % QueueFloor::tick);
 
     const Rate before = std::exchange(pace_, congestion_.pace()).rate;

@@ -20,10 +20,10 @@ public:
     bool take_tick(Instant cluster_time, Duration round_trip);
     void begin_rest(Duration length, Instant now);
 
-    /// From the start of a rest until its outcome is known.
-    [[nodiscard]] bool measuring() const { return rest_began_at_ != never; }
-    /// `others` is a packet's queueing less what its own burst caused. True if it completes a measurement.
-    bool on_sample(Instant sent_at, Duration others);
+    /// From the first packet after a rest until the outcome is known.
+    [[nodiscard]] bool measuring() const { return rest_began_at_ != never && samples_ > 0; }
+    /// `explained` is the part of `queue` that bursts cause. True if it completes a measurement.
+    bool on_sample(Instant sent_at, Duration queue, Duration explained);
 
     [[nodiscard]] Duration value() const { return value_; }
     void set(Duration value) { value_ = value; }
@@ -35,6 +35,8 @@ private:
     int high_readings_ = 0;  ///< In a row.
 
     Instant rest_began_at_ = never;
+    Instant passed_at_{};  ///< When the last packet before the rest left the queue.
+    Duration gap_{};       ///< From then until the next one did.
     Instant first_sent_at_{};
     Duration total_{};
     int samples_ = 0;

@@ -32,6 +32,7 @@ private:
     Delays base_;
     Delays raised_by_;
     std::optional<Delays> shortest_;  ///< Since the base was last confirmed.
+    Instant measured_at_{};
     Instant expires_at_ = never;
 };
 

@@ -42,6 +42,7 @@ struct Bond : Cluster {
 Duration slowest_message(const std::vector<NicSetup>& nics, Bytes size, int warm_up) {
     Cluster cluster;
     cluster.add_cabled_pair(nics);
+    cluster.make_hosts_punctual();
     cluster.start();
     const Flow flow = cluster.open(0, 1);
     Duration slowest{};

@@ -44,6 +44,10 @@ Wire& Cluster::cable_through_an_uplink(std::size_t behind, Rate rate) {
     return uplink;
 }
 
+void Cluster::make_hosts_punctual() {
+    for (const auto& host : hosts_) host->cpu.late_chance = 0;
+}
+
 void Cluster::start() {
     for (const auto& host : hosts_) host->start();
     run_for(250ms);

@@ -42,6 +42,9 @@ public:
     /// What the first `behind` hosts send crosses one uplink, which this returns.
     Wire& cable_through_an_uplink(std::size_t behind, Rate rate);
 
+    /// For a test of something finer than a late wake-up.
+    void make_hosts_punctual();
+
     /// Starts every daemon, and lets them find each other.
     void start();
 

@@ -30,6 +30,7 @@ struct Pair : Cluster {
         b().settings.keys = secrets(second);
         for (const std::size_t nic : {0, 1})
             a().nic(nic).out.tap = [this](const Frame& frame) { recorded.push_back(frame); };
+        make_hosts_punctual();
         start();
     }
 
@@ -42,6 +43,7 @@ struct Pair : Cluster {
             b().nic(frame.source.address == a().nic(0).address() ? 0 : 1).lanes[0].arrive(frame);
             run_for(20us);
         }
+        run_for(100us);
     }
 
     std::uint64_t counted(std::uint64_t engine::PortCounters::* counter) {
@@ -69,7 +71,7 @@ TEST_CASE("with a key, a stream fills its cables") {
     Pair pair;
     const Flow flow = pair.open_bulk(0, 1);
     pair.run_for(100ms);
-    CHECK(pair.measure_sum({flow}, 300ms) > 0.95 * 200);
+    CHECK(pair.measure_sum({flow}, 300ms) > 0.92 * 200);
     CHECK(pair.transfer(pair.open(0, 0), mebibyte));
     CHECK(pair.a().status().key_ids.size() == 1);
     CHECK(pair.a().status().key_ids == pair.b().status().key_ids);

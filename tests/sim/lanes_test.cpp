@@ -10,8 +10,8 @@ namespace {
 /// Two hosts with one NIC each.
 struct OneCable : Cluster {
     OneCable(std::uint8_t our_lanes, std::uint8_t their_lanes, Rate rate = Rate::gigabits(2.5)) {
-        Host& a = add_host({{.rate = rate, .lanes = our_lanes}});
-        Host& b = add_host({{.rate = rate, .lanes = their_lanes}});
+        Host& a = add_host({{.rate = rate, .mtu = jumbo, .lanes = our_lanes}});
+        Host& b = add_host({{.rate = rate, .mtu = jumbo, .lanes = their_lanes}});
         a.nic(0).plug_into(b.nic(0));
     }
 

@@ -1,0 +1,48 @@
+#include "sched/priority_policy.hpp"
+
+#include "tests/catch.hpp"
+
+using namespace braid;
+using sched::PriorityPolicy;
+
+namespace {
+
+/// A worker that wants `demand` of its core.
+struct Core {
+    /// Returns the share of the core that it took while it was ahead, and the share of the time that it was.
+    std::pair<double, double> run(Duration duration, double demand, Duration wait_per_turn) {
+        Duration taken{};
+        Duration ahead_for{};
+        for (const Instant end = now + duration; now < end;) {
+            const Duration ran = scaled(PriorityPolicy::interval, demand);
+            taken += ahead ? ran : 0ns;
+            ahead_for += ahead ? PriorityPolicy::interval : 0ns;
+            const Duration waited = ahead ? 0ns : 5ms;
+            const std::uint64_t turns = 5ms / wait_per_turn;
+            ahead = policy.observe({PriorityPolicy::interval, ran, waited, turns}, now += PriorityPolicy::interval);
+        }
+        return {to_seconds(taken) / to_seconds(duration), to_seconds(ahead_for) / to_seconds(duration)};
+    }
+
+    PriorityPolicy policy;
+    Instant now{100s};
+    bool ahead = false;
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Core, "a worker that only takes turns with its clients stays an ordinary thread") {
+    CHECK(run(10s, 0.5, 20us).second == 0);
+}
+
+TEST_CASE_METHOD(Core, "a worker beside busy processes is ahead nearly always, and steps back once they have gone") {
+    CHECK(run(60s, 0.4, 2ms).second > 0.995);
+    run(17s, 0.4, 20us);
+    CHECK_FALSE(ahead);
+}
+
+TEST_CASE_METHOD(Core, "a worker that never sleeps leaves a quarter of its core to the others") {
+    const double share = run(10s, 1, 2ms).first;
+    CHECK(share < 0.76);
+    CHECK(share > 0.7);
+}
