@@ -14,6 +14,7 @@ _PROGRAMS = {
     "braid": "cli",
     "braid-example": "examples",
     "braid-bare-loop": "tests/lab",
+    "braid-delay-line": "tests/lab",
     "braid-gpu-check": "tests/cuda",
     "braid-load": "tests/lab",
     "braid-engine-load": "tests/lab",

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import signal
 from collections.abc import Sequence
@@ -9,13 +10,16 @@ from ipaddress import IPv4Interface
 from pathlib import Path
 from typing import Any
 
-from braidlab import build
+from braidlab import build, clock, system
 from braidlab.cable import Cable, CableEnd, Nic
 from braidlab.node import Node
 from braidlab.process import Process
 from braidlab.system import LabError, wait_until
 
 Json = dict[str, Any]
+
+# As if the hosts had been started on different days of one month.
+_MOST_CLOCK_AHEAD_NS = 30 * 24 * 3600 * 10**9
 
 
 def af_packet_ports(nics: Sequence[Nic]) -> list[Json]:
@@ -46,6 +50,14 @@ class Host(Node):
         self.config_path = directory / "braid.yaml"
         self.state_dir = directory / "state"
         self.daemons: list[Process] = []
+        self.clock_ahead_s = 0.0  # Of this script's monotonic clock.
+
+    def create(self) -> None:
+        super().create()
+        ahead_ns = secrets.randbelow(_MOST_CLOCK_AHEAD_NS)
+        with system.signals_deferred():
+            clock.create(self.clock_path, ahead_ns)
+        self.clock_ahead_s = ahead_ns / 1e9
 
     @property
     def kernel_nic(self) -> Nic | None:
@@ -86,7 +98,7 @@ class Host(Node):
 
     def give_folders_to(self, uid: int, gid: int) -> None:
         """For a daemon that runs as that user, as systemd's RuntimeDirectory= and StateDirectory= do."""
-        self.run_dir.mkdir()
+        self.run_dir.mkdir(exist_ok=True)
         for path in (self.run_dir, self.state_dir, *self.state_dir.iterdir()):
             os.chown(path, uid, gid)
 

@@ -10,6 +10,7 @@ from typing import Self
 
 from braidlab import keys, system
 from braidlab.cable import Cable, Nic, lay
+from braidlab.delay_line import DelayLine
 from braidlab.host import Host
 from braidlab.node import Node
 from braidlab.process import ProcessRecord
@@ -54,6 +55,7 @@ class Lab:
         self.name = _checked(f"lab-{secrets.token_hex(3)}" if name is None else name)
         self.directory = LABS_DIR / self.name
         self.hosts: list[Host] = []
+        self._delay_lines: list[DelayLine] = []
         self._keep = keep
         self._key_line = keys.random_key_line()
 
@@ -72,8 +74,8 @@ class Lab:
     ) -> None:
         if error is not None or not self._keep:
             remove_lab(self.name)
-            for host in self.hosts:
-                for process in host.processes:
+            for node in (*self.hosts, *self._delay_lines):
+                for process in node.processes:
                     process.wait()
 
     def add_host(self, name: str) -> Host:
@@ -88,6 +90,12 @@ class Lab:
         switch = Switch(self.directory / _checked(name))
         switch.create()
         return switch
+
+    def add_delay_line(self, name: str) -> DelayLine:
+        line = DelayLine(self.directory / _checked(name))
+        line.create()
+        self._delay_lines.append(line)
+        return line
 
 
 def connect(one: Host, other: Host, cable: Cable, addresses: tuple[str | None, str | None]) -> None:

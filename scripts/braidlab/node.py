@@ -1,13 +1,18 @@
 """A network namespace of a lab: what hosts and switches have in common."""
 
+import ctypes
 import os
+import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from braidlab import build, system
+from braidlab import build, clock, system
 from braidlab.process import Process, ProcessRecord
 from braidlab.system import Argument
+
+_CLONE_NEWNET = 0x40000000
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Node:
         self.name = directory.name
         self.directory = directory
         self.run_dir = directory / "run"
+        self.clock_path = directory / "clock"  # Only a host has one.
         self.namespace = f"braid.{directory.parent.name}.{self.name}"
         self.record = ProcessRecord(directory.parent / "processes")
         self.processes: list[Process] = []
@@ -54,6 +60,7 @@ class Node:
         self.ip("link set lo up")
 
     def delete(self) -> None:
+        clock.delete(self.clock_path)
         if (Path("/run/netns") / self.namespace).exists():
             system.run(["ip", "netns", "delete", self.namespace])
 
@@ -61,7 +68,8 @@ class Node:
         """The command line that runs `words` here, with Braid's programs on the path."""
         path = os.pathsep.join([*map(str, build.program_dirs()), os.environ.get("PATH", os.defpath)])
         environment = ["env", f"BRAID_RUN_DIR={self.run_dir}", f"PATH={path}"]
-        return ["ip", "netns", "exec", self.namespace, *environment, *map(str, words)]
+        own_clock = ["nsenter", f"--time={self.clock_path}"] if self.clock_path.exists() else []
+        return [*own_clock, "ip", "netns", "exec", self.namespace, *environment, *map(str, words)]
 
     def run(self, *words: Argument, stdin: str = "", check: bool = True) -> subprocess.CompletedProcess[str]:
         result = system.run(self.command(*words), stdin=stdin, check=False)
@@ -85,6 +93,17 @@ class Node:
             self.record.add(process.pid)
             self.processes.append(process)
         return process
+
+    def open_socket(self, family: int, kind: int, protocol: int = 0) -> socket.socket:
+        def open_inside() -> socket.socket:
+            with (Path("/run/netns") / self.namespace).open() as namespace:
+                if ctypes.CDLL(None).setns(namespace.fileno(), _CLONE_NEWNET) != 0:
+                    raise system.LabError(f"cannot enter the namespace {self.namespace}")
+            return socket.socket(family, kind, protocol)
+
+        # The thread that entered the namespace ends here. The socket stays inside.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(open_inside).result()
 
     def ip(self, *lines: str) -> None:
         system.run(["ip", "-netns", self.namespace, "-batch", "-"], stdin="\n".join(lines) + "\n")

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from braidlab.cable import Cable, CableEnd, Nic
+from braidlab.cable import Cable, CableEnd, Nic, lay
 from braidlab.node import Node
 
 
 class Switch(Node):
     def __init__(self, directory: Path) -> None:
         super().__init__(directory)
+        self.uplink: CableEnd | None = None  # Its port towards another switch.
         self._ports = 0
         self._bridges = 0
 
@@ -22,6 +23,12 @@ class Switch(Node):
 
     def forward(self, port: CableEnd) -> None:
         self.ip(f"link set {port.device} master bridge0")
+
+    def link_to(self, other: "Switch", cable: Cable) -> None:
+        self.uplink, other.uplink = self.next_port(cable), other.next_port(cable)
+        lay(self.uplink, other.uplink)
+        self.forward(self.uplink)
+        other.forward(other.uplink)
 
     def patch(self, one: Nic, other: Nic) -> None:
         """Joins two of its NICs to each other alone, as a patch panel does.

@@ -8,7 +8,7 @@ import string
 from collections.abc import Iterable, Sequence
 
 from braidlab import build
-from braidlab.cable import Cable
+from braidlab.cable import Cable, lay
 from braidlab.host import Host
 from braidlab.lab import Lab, connect, plug
 from braidlab.system import LabError
@@ -78,6 +78,29 @@ def flat(lab: Lab, cables_of_hosts: Sequence[Sequence[Cable]]) -> list[Host]:
     for number, cables in enumerate(cables_of_hosts):
         for index, cable in enumerate(cables):
             plug(hosts[number], switch, cable, _address(index, number, prefix=16))
+    return hosts
+
+
+def distant(lab: Lab, cables: Sequence[Cable]) -> list[Host]:
+    """Lays `cables` between two hosts through one delay line, which `delay_line.line_of` finds."""
+    hosts = _add_hosts(lab, 2)
+    line = lab.add_delay_line("line")
+    for subnet, cable in enumerate(cables):
+        for number, port in enumerate(line.next_ports(cable)):
+            end = hosts[number].next_cable_end(cable)
+            lay(end, port)
+            hosts[number].add_nic(end, port, _address(subnet, number))
+    line.switch_on()
+    return hosts
+
+
+def dumbbell(lab: Lab, cable: Cable, uplink: Cable, pairs: int) -> list[Host]:
+    """Plugs half the hosts into each of two switches, in one subnet. `uplink` joins the switches."""
+    hosts = _add_hosts(lab, 2 * pairs)
+    switches = [lab.add_switch(name) for name in ("left", "right")]
+    switches[0].link_to(switches[1], uplink)
+    for number, host in enumerate(hosts):
+        plug(host, switches[number // pairs], cable, _address(0, number))
     return hosts
 
 

@@ -4,6 +4,7 @@ executable(
   'programs/connection.cpp', 'programs/load.cpp', 'programs/tls_connection.cpp',
   dependencies: [libbraid_dep, dependency('openssl', include_type: 'system')],
 )
+executable('braid-delay-line', 'programs/delay_line.cpp')
 executable('braid-engine-load', 'programs/engine_load.cpp', dependencies: runtime_dep)
 executable('braid-bare-loop', 'programs/bare_loop.cpp', dependencies: dpdk_dep)
 executable('braid-nccl-load', 'programs/nccl_load.cpp', dependencies: [nccl_abi_dep, dependency('dl')])

@@ -99,6 +99,27 @@ def test_every_case_for_plans_and_training_helpers_gives_both_sides_figures(case
 
 
 @pytest.mark.full
+@pytest.mark.usefixtures("root")
+@pytest.mark.parametrize(
+    "case", ["busy-cpus", "jitter", "long-rtt", "route-change", "shared-uplink", "both-ways", "beside-tcp"]
+)
+def test_every_case_for_real_hosts_and_networks_gives_both_sides_figures(case):
+    rows = rows_by_case(run([BENCH, case, *QUICKLY], timeout_s=300).stdout)
+    assert rows[case]["met"] is not None
+    assert rows[case]["braid"] > 0
+    assert all(row["baseline"] is not None for row in rows.values() if row["baseline_name"] != "none")
+
+
+@pytest.mark.usefixtures("root")
+def test_braid_runs_alone_in_the_one_experiment_whose_row_is_named():
+    rows = rows_by_case(run([BENCH, "route-change/after", *QUICKLY, "--no-baseline"], timeout_s=120).stdout)
+    assert list(rows) == ["route-change", "route-change/after"]
+    # Bytes fall within a window only if the receiver's own clock has been allowed for.
+    assert rows["route-change/after"]["braid"] > 0
+    assert rows["route-change/after"]["baseline"] is None
+
+
+@pytest.mark.full
 def test_streams_come_and_go_while_memory_is_measured(lab):
     hosts = topology.direct(lab, [Cable(200 * MBIT)] * 2)
     with Braid().ready(hosts):

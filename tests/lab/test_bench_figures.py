@@ -7,13 +7,14 @@ import pytest
 
 from braidlab import build
 from braidlab.bench.balancing import jain_index
+from braidlab.bench.busy_cpus import proportional_share
 from braidlab.bench.cli import CASES
 from braidlab.bench.experiment import Metric
 from braidlab.bench.fairness import worst_error
 from braidlab.bench.machine import busy_seconds
 from braidlab.bench.messages import percentile_99
 from braidlab.bench.results import Row, table
-from braidlab.bench.runner import contestants, rows_of, sharing_runs
+from braidlab.bench.runner import contestants, experiments_named, rows_of, sharing_runs
 from braidlab.bench.timeline import Rate, Timeline, Window
 from braidlab.system import LabError, run
 from braidlab.units import KIB, MBIT
@@ -25,6 +26,21 @@ TIMELINE = Timeline.parse("".join(f"{s}000000000 {n}000\n" for n, s in enumerate
 
 def test_a_share_counts_only_the_bytes_within_its_window():
     assert TIMELINE.share(Window(1, 3), line_rate=16_000).value == 0.5
+
+
+def test_a_receivers_times_are_put_on_the_scripts_clock():
+    assert Timeline.parse("7500000000 1\n", clock_ahead_s=5.25).times == [2.25]
+
+
+def test_a_daemon_is_owed_the_rate_that_a_quarter_of_a_core_carries():
+    assert proportional_share(0.9, quiet_cores=0.75) == pytest.approx(0.3)
+    assert proportional_share(0.9, quiet_cores=0.1) == 0.9
+
+
+def test_a_name_picks_a_case_or_else_the_experiment_with_that_row():
+    assert experiments_named("beside-tcp", CASES) == CASES["beside-tcp"]
+    assert experiments_named("beside-tcp/granted", CASES) == [CASES["beside-tcp"][1]]
+    assert experiments_named("beside-tcp/", CASES) == []
 
 
 def test_a_rate_above_the_shaped_one_is_a_broken_lab():

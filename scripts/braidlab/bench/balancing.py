@@ -8,8 +8,8 @@ from functools import partial
 from braidlab import faults, topology
 from braidlab.bench.experiment import Experiment, Metric
 from braidlab.bench.flows import Flow, let_run, line_rate, message_times, one_stream, warm_up
-from braidlab.bench.timeline import Figure, Rate, Window, share_of
-from braidlab.bench.transports import Braid, Tcp, Transport
+from braidlab.bench.timeline import Figure, Window, share_of
+from braidlab.bench.transports import Braid, Transport
 from braidlab.cable import Cable, Nic, standard_cable
 from braidlab.host import Host
 from braidlab.lab import Lab
@@ -115,18 +115,6 @@ def _incast(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
     return [share, jain_index(delivered), sent / max(sum(delivered), 1)]
 
 
-def _beside_tcp(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
-    sender, receiver = hosts
-    flows = [Flow(contestant, sender, receiver) for contestant in (transport, Tcp())]
-    warm_up()
-    window = let_run()
-    timelines = [flow.finish() for flow in flows]
-    own, tcp = (timeline.share(window, line_rate(receiver)).value for timeline in timelines)
-    # The machine's time cannot be split between the two flows, so each row has the cost of both.
-    both = share_of(sum(timeline.bytes_in(window) for timeline in timelines), window, line_rate(receiver))
-    return [Rate(share, both.cpu_s_per_gb) for share in (min(own, tcp), own, tcp)]
-
-
 CASES = {
     "unequal": [
         Experiment(
@@ -181,16 +169,5 @@ CASES = {
             _one_against_four,
             partial(one_stream, reverse=True),
         ),
-    ],
-    "beside-tcp": [
-        Experiment(
-            [
-                Metric("beside-tcp", "share", target=0.25),
-                Metric("beside-tcp/own", "share", target=0.25),
-                Metric("beside-tcp/tcp", "share", target=0.25),
-            ],
-            lambda lab: topology.direct(lab, [standard_cable(_CABLE_RATE, offloads=False)]),
-            _beside_tcp,
-        )
     ],
 }

@@ -9,13 +9,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from braidlab import build, system
+from braidlab import build, delay_line, system
 from braidlab.bench import (
     balancing,
     bonding,
+    busy_cpus,
     coflows,
     compression,
     cpu,
+    distance,
     engine,
     fairness,
     gssp,
@@ -29,6 +31,7 @@ from braidlab.bench import (
     pytorch,
     remote,
     runner,
+    sharing,
     streams,
     uneven,
     unmodified,
@@ -47,6 +50,9 @@ _CASES_WITH_COLLECTIVES = (
 CASES = (
     bonding.CASES
     | balancing.CASES
+    | sharing.CASES
+    | distance.CASES
+    | busy_cpus.CASES
     | fairness.CASES
     | cpu.CASES
     | engine.CASES
@@ -70,7 +76,12 @@ _WITHOUT_AVX512 = {
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     add = parser.add_argument
-    add("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)} (default: all but memory)")
+    add(
+        "cases",
+        nargs="*",
+        metavar="CASE",
+        help=f"{', '.join(CASES)} or a row's name (default: all but memory)",
+    )
     add("--runs", type=int, default=5, help="of each side (default: %(default)s)")
     add("--no-build", action="store_true", help="skip scripts/setup and scripts/build")
     add("--no-baseline", action="store_true", help="run Braid alone")
@@ -106,12 +117,12 @@ def _parser() -> argparse.ArgumentParser:
 def _options() -> argparse.Namespace:
     parser = _parser()
     options = parser.parse_intermixed_args()
-    known = _REMOTE_CASES if options.remote else list(CASES)
+    cases = remote.cases([]) if options.remote else CASES
     if options.saved and (options.cases or options.remote):
         parser.error("--from runs nothing, so it takes no case and no --remote")
-    if unknown := [case for case in options.cases if case not in known]:
+    if unknown := [case for case in options.cases if not runner.experiments_named(case, cases)]:
         where = " between real hosts" if options.remote else ""
-        parser.error(f'there is no case "{unknown[0]}"{where}: choose from {", ".join(known)}')
+        parser.error(f'there is no case "{unknown[0]}"{where}: choose from {", ".join(cases)}')
     if options.runs < 1:
         parser.error("--runs must be at least 1")
     if not options.remote and (options.remote_shell or options.tcp_address):
@@ -128,9 +139,13 @@ def _measure(
 ) -> tuple[list[Json], list[str]]:
     """Returns the rows, and the names of those that failed: one failure does not cost the other figures."""
     names = options.cases or [name for name in cases if not cases[name][0].long]
-    chosen = [
-        each for name in dict.fromkeys(names) for each in cases[name][: 1 if options.no_variants else None]
-    ]
+    # By identity, since a case and one of its rows may both be named.
+    unique = {
+        id(each): each
+        for name in names
+        for each in runner.experiments_named(name, cases)[: 1 if options.no_variants else None]
+    }
+    chosen = list(unique.values())
     rows: dict[str, Json] = {}
     for group in runner.sharing_runs(chosen):
         try:
@@ -155,9 +170,15 @@ def _measure_in_labs(options: argparse.Namespace) -> tuple[list[Json], list[str]
         os.environ.update(_WITHOUT_AVX512)
     if not options.no_build:
         build.set_up_and_build(
-            "braidd", "braid", "braid-load", "braid-bare-loop", engine.PROGRAM, *nccl.PROGRAMS
+            "braidd",
+            "braid",
+            "braid-load",
+            "braid-bare-loop",
+            delay_line.PROGRAM,
+            engine.PROGRAM,
+            *nccl.PROGRAMS,
         )
-        if any(case in _CASES_WITH_COLLECTIVES for case in options.cases or CASES):
+        if any(runner.experiments_named(case, _CASES_WITH_COLLECTIVES) for case in options.cases or CASES):
             build.build_collectives()
     return _measure(options, CASES, cabled)
 

@@ -57,6 +57,7 @@ class Flow:
     ) -> None:
         self._transport = transport
         self._server = server
+        self._receiver = client if reverse else server
         self._before = server.traffic()
         size: list[Argument] = [] if message_bytes is None else ["--bytes", message_bytes]
         size += ["--streams", streams] if streams > 1 else []
@@ -86,13 +87,26 @@ class Flow:
             raise LabError(f"{process.label} ended early:\n{process.log()}")
         return parse_traffic(Path(f"/proc/{process.pid}/net/dev").read_text())
 
-    def finish(self) -> Timeline:
+    def stop_sending(self) -> None:
         if not self._source.running():
             raise LabError(f"{self._source.label} ended early:\n{self._source.log()}")
         self._source.stop()
+
+    def finish(self) -> Timeline:
+        self.stop_sending()
+        return self.await_rest()
+
+    def await_rest(self) -> Timeline:
         self._sink.finish()
         check_cables_used(self._transport, self._server, self._before)
-        return Timeline.parse(self._sink.output())
+        return Timeline.parse(self._sink.output(), self._receiver.clock_ahead_s)
+
+
+def finish_together(flows: Sequence[Flow]) -> list[Timeline]:
+    """All stop sending first, since one that the others starve would take long to deliver the rest."""
+    for flow in flows:
+        flow.stop_sending()
+    return [flow.await_rest() for flow in flows]
 
 
 def check_cables_used(transport: Transport, server: Host, before: dict[str, Traffic]) -> None:

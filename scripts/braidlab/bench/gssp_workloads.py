@@ -16,6 +16,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from braid.torch import gssp
 from braidlab import build
+from braidlab.clock import machine_time
 from braidlab.host import Json
 
 _FLOAT_BYTES = 4
@@ -48,12 +49,12 @@ def _transfer_s(model: nn.Module) -> float:
 def _work(model: nn.Module, loss: Callable[[], Tensor], steps: int, computing_s: float) -> list[float]:
     """Returns when the first step began, and when each ended."""
     with gssp.Worker(model) as worker:
-        times = [time.monotonic()]
+        times = [machine_time()]
         for _ in range(steps):
             loss().backward()
-            time.sleep(max(times[-1] + computing_s - time.monotonic(), 0))
+            time.sleep(max(times[-1] + computing_s - machine_time(), 0))
             worker.step()
-            times.append(time.monotonic())
+            times.append(machine_time())
     return times
 
 
@@ -86,7 +87,7 @@ def time_to_accuracy(accuracy: float, adam: Json, seed: int, steps: int, mode: J
 
     def record(*_: object) -> None:
         """Judging the weights now would hold up the workers."""
-        history.append((time.monotonic(), parameters_to_vector(model.parameters()).detach()))
+        history.append((machine_time(), parameters_to_vector(model.parameters()).detach()))
 
     def loss() -> Tensor:
         images, labels = training[torch.randperm(len(training))[:_BATCH]]
@@ -99,7 +100,7 @@ def time_to_accuracy(accuracy: float, adam: Json, seed: int, steps: int, mode: J
     else:
         torch.manual_seed(seed * dist.get_world_size() + dist.get_rank())
         began.fill_(_work(model, loss, steps, computing_s)[0])
-    dist.all_reduce(began, dist.ReduceOp.MIN)  # A lab's hosts share a clock.
+    dist.all_reduce(began, dist.ReduceOp.MIN)
     if dist.get_rank() != 0:
         return {}
 

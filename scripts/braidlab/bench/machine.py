@@ -1,10 +1,11 @@
 """How busy a whole machine is. A process's own time would miss what the kernel does for it in interrupts."""
 
 import os
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+from braidlab.clock import machine_time
 
 
 def busy_seconds(proc_stat: str, now: float) -> float:
@@ -22,7 +23,7 @@ class Machine:
     read_proc_stat: Callable[[], str]
 
     def busy_seconds(self) -> float:
-        return busy_seconds(self.read_proc_stat(), time.monotonic())
+        return busy_seconds(self.read_proc_stat(), machine_time())
 
 
 THIS_MACHINE = Machine(Path("/proc/stat").read_text)

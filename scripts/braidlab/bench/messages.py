@@ -51,7 +51,7 @@ class _Watched(Braid):
                 raise LabError(f'"braid {self.command}" did not keep running:\n{operator.log()}')
 
 
-def _round_trips_us(
+def round_trips_us(
     hosts: Sequence[Host], transport: Transport, count: int, pause_us: int, size: int = _SMALL_BYTES
 ) -> list[float]:
     """Of at most `count` messages in at most 2 s. The first tenth only warm up."""
@@ -72,7 +72,7 @@ def _loaded(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
     flow = Flow(transport, sender, receiver)
     warm_up()
     stopwatch = Stopwatch(hosts)
-    times = _round_trips_us(hosts, transport, 1000, _PAUSE_US)
+    times = round_trips_us(hosts, transport, 1000, _PAUSE_US)
     window = stopwatch.stop()
     timeline, shaped = flow.finish(), line_rate(receiver)
     bulk = timeline.share(window, shaped) if shaped else timeline.rate(window, unit_bits=GBIT)
@@ -82,9 +82,9 @@ def _loaded(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
 def _idle(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
     figures: list[Figure] = []
     for size in (_SMALL_BYTES, 16 * KIB):
-        times = _round_trips_us(hosts, transport, 10_000, 0, size)
+        times = round_trips_us(hosts, transport, 10_000, 0, size)
         figures += [statistics.median(times), percentile_99(times)]
-    return [*figures, statistics.median(_round_trips_us(hosts, transport, 100, _SILENCE_US))]
+    return [*figures, statistics.median(round_trips_us(hosts, transport, 100, _SILENCE_US))]
 
 
 def _messages_per_second(hosts: Sequence[Host], transport: Transport) -> list[Figure]:

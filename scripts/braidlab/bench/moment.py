@@ -1,10 +1,10 @@
-"""When something happened in one of a lab's programs. They all share this machine's clock."""
+"""When something happened in one of a lab's programs, by the machine's clock and not its host's."""
 
-import time
 from typing import NamedTuple, Self
 
 from braidlab.bench.machine import THIS_MACHINE
 from braidlab.bench.timeline import Window
+from braidlab.clock import machine_time
 
 
 class Moment(NamedTuple):
@@ -13,7 +13,7 @@ class Moment(NamedTuple):
 
     @classmethod
     def now(cls) -> Self:
-        return cls(time.monotonic(), THIS_MACHINE.busy_seconds())
+        return cls(machine_time(), THIS_MACHINE.busy_seconds())
 
     def until(self, end: "Moment") -> Window:
         return Window(self.seconds, end.seconds, max(end.busy_seconds - self.busy_seconds, 0))

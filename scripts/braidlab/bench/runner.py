@@ -16,6 +16,12 @@ from braidlab.host import Host
 Runs = Mapping[str, Sequence[Sequence[Figure]]]
 
 
+def experiments_named(name: str, cases: Mapping[str, Sequence[Experiment]]) -> Sequence[Experiment]:
+    """Those of a case, or else the one that has a row of this name."""
+    experiments = (experiment for case in cases.values() for experiment in case)
+    return cases.get(name) or [each for each in experiments if any(row.name == name for row in each.metrics)]
+
+
 def sharing_runs(experiments: Sequence[Experiment]) -> list[list[Experiment]]:
     groups = defaultdict(list)
     for experiment in experiments:

@@ -1,4 +1,4 @@
-"""When a receiver got its bytes. Times are seconds on the monotonic clock."""
+"""When a receiver got its bytes. Times are seconds on this script's monotonic clock."""
 
 import bisect
 import itertools
@@ -59,9 +59,10 @@ class Timeline:
     totals: list[int]
 
     @classmethod
-    def parse(cls, sink_output: str) -> Self:
+    def parse(cls, sink_output: str, clock_ahead_s: float = 0) -> Self:
         samples = [line.split() for line in sink_output.splitlines()]
-        return cls([int(time) / 1e9 for time, _ in samples], [int(total) for _, total in samples])
+        times = [int(time) / 1e9 - clock_ahead_s for time, _ in samples]
+        return cls(times, [int(total) for _, total in samples])
 
     def _total_at(self, time: float) -> int:
         count = bisect.bisect_right(self.times, time)

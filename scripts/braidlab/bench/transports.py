@@ -67,7 +67,10 @@ class Braid:
         ports = [self._port(host, nic, serves=serves) for nic in host.nics[: self.nic_count]]
         key = {} if self.keyed else {"key_file": "none"}
         host.write_config(ports=ports, **key | self.settings | (self.last_host_settings if serves else {}))
-        host.daemons.append(host.start(build.program("braidd"), "--config", host.config_path))
+        host.daemons.append(host.start(*self._daemon_command(host), "--config", host.config_path))
+
+    def _daemon_command(self, host: Host) -> list[Argument]:
+        return [build.program("braidd")]
 
     def _check_driver(self, host: Host) -> None:
         wanted = "vdev" if self.driver == "memif" else self.driver
@@ -151,15 +154,17 @@ class BareLoop:
 class Tcp:
     name = "TCP"
     protocol = "tcp"
+    options: Sequence[str] = ()  # For braid-load.
 
     def address(self, server: Host) -> str:
         return server.nics[0].ip
 
     def listen(self, server: Host, service: int) -> list[Argument]:
-        return [build.program("braid-load"), self.protocol, "listen", service]
+        return [build.program("braid-load"), *self.options, self.protocol, "listen", service]
 
     def connect(self, server: Host, service: int) -> list[Argument]:
-        return [build.program("braid-load"), self.protocol, "connect", self.address(server), service]
+        endpoint: list[Argument] = ["connect", self.address(server), service]
+        return [build.program("braid-load"), *self.options, self.protocol, *endpoint]
 
     def ready(self, hosts: Sequence[Host]) -> AbstractContextManager[None]:
         return nullcontext()

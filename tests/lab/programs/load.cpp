@@ -17,7 +17,10 @@
 //     serve --bytes B           reads those, until one is empty, and prints how many came each second
 //     hold --streams N          opens N streams, passes a byte each way on each, says "holding" and waits
 //
-// PROTOCOL is braid, braid-zero-copy (for source and sink), tcp, mptcp or tls.
+// PROTOCOL is braid, braid-zero-copy (for source and sink), tcp, mptcp or tls. For the last three,
+// --bbr or --cubic takes that congestion control in place of the kernel's default.
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -25,6 +28,7 @@
 #include <array>
 #include <chrono>
 #include <iostream>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -214,7 +218,20 @@ void hold(const Opener& open, std::uint64_t streams) {
     connections.back()->receive(greeting, 0);
 }
 
+Opener with_congestion_control(Opener open, std::string_view name) {
+    if (name.empty()) return open;
+    return [open = std::move(open), name] {
+        auto connection = open();
+        if (setsockopt(connection->descriptor(), IPPROTO_TCP, TCP_CONGESTION, name.data(), name.size()) < 0)
+            throw std::system_error(errno, std::generic_category(), "choosing " + std::string(name));
+        return connection;
+    };
+}
+
 void run(Arguments& arguments) {
+    const char* congestion_control = arguments.flag("--bbr")     ? "bbr"
+                                     : arguments.flag("--cubic") ? "cubic"
+                                                                 : "";
     const std::string protocol = arguments.next();
     const Endpoint endpoint = arguments.endpoint();
     const std::string role = arguments.next();
@@ -229,7 +246,7 @@ void run(Arguments& arguments) {
     descriptors.rlim_cur = descriptors.rlim_max;
     setrlimit(RLIMIT_NOFILE, &descriptors);
 
-    const Opener open = make_opener(protocol, endpoint);
+    const Opener open = with_congestion_control(make_opener(protocol, endpoint), congestion_control);
     if (role == "source" && options.streams > 1) {
         source_of_many(open, options);
     } else if (role == "sink" && options.streams > 1) {

@@ -8,7 +8,7 @@
 
 namespace braid::lab {
 
-/// CLOCK_MONOTONIC, which all of a lab's hosts share with the script that reads the times.
+/// CLOCK_MONOTONIC, which is the host's own. The script that reads the times knows how far ahead that is.
 using Clock = std::chrono::steady_clock;
 
 class Progress {
