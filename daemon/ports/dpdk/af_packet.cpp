@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <stdexcept>
 
 #include "daemon/ports/dpdk/datagram_queue.hpp"
@@ -13,6 +14,7 @@
 #include "daemon/ports/kernel/interface_check.hpp"
 #include "daemon/ports/kernel/numa.hpp"
 #include "daemon/ports/kernel/privileges.hpp"
+#include "daemon/ports/kernel/stamp_clock.hpp"
 
 namespace braid::ports::af_packet {
 namespace {
@@ -32,7 +34,8 @@ public:
         : slot_bytes_(shape.slot_bytes),
           device_({.device = device, .mtu = nominal_mtu}, pool, device_mutex),
           socket_(interface.index),
-          ring_(socket_.transmit_ring(), slot_bytes_, [this] { socket_.kick(); }),
+          arrivals_(socket_.rings().receive, slot_bytes_),
+          ring_(socket_.rings().transmit, slot_bytes_, [this] { socket_.kick(); }),
           queue_(device_, 0, pool) {
         // Starting sets the real NIC's flag to what DPDK believes.
         if (interface.promiscuous) device_.enable_promiscuous();
@@ -40,7 +43,7 @@ public:
         socket_.dedicate();
         // Until the driver bound its socket, the ring took in every interface's frames.
         for (std::size_t burst = 0; burst <= shape.slots / engine::max_burst; ++burst)
-            queue_.receive(engine::max_burst);
+            arrivals_.on_taken(queue_.receive(engine::max_burst).size());
     }
 
     [[nodiscard]] bool suits(const Interface& /*interface*/, std::size_t mtu) const override {
@@ -48,7 +51,19 @@ public:
     }
 
     void set_groups(std::span<const Ipv4Address> groups) override { socket_.admit(groups); }
-    std::span<const Frame> receive(std::size_t most) override { return queue_.receive(most); }
+
+    std::span<const Frame> receive(std::size_t most) override {
+        stamped_ = arrivals_.read_stamps(std::span{waits_}.first(most));
+        const std::span<const Frame> frames = queue_.receive(most);
+        arrivals_.on_taken(frames.size());
+        if (stamped_ > 0) clock_.read();
+        for (Duration& stamp : std::span{waits_}.first(stamped_)) stamp = clock_.waited_since(stamp);
+        return frames;
+    }
+
+    [[nodiscard]] std::span<const Duration> waits() const override {
+        return std::span{waits_}.first(stamped_);
+    }
     void advance() override { ring_.advance(); }
 
     std::size_t room() override {
@@ -73,8 +88,12 @@ private:
     std::size_t slot_bytes_;
     Ethdev device_;
     PacketSocket socket_;
+    ReceiveRing arrivals_;
     TransmitRing ring_;
     DatagramQueue queue_;
+    StampClock clock_;
+    std::array<Duration, engine::max_burst> waits_{};
+    std::size_t stamped_ = 0;
 };
 
 }  // namespace

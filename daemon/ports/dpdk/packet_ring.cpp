@@ -47,6 +47,18 @@ RingShape ring_shape_for(std::size_t mtu, Rate link_speed, std::size_t page_byte
     return {slot_bytes, block_bytes, divide_up(wanted_slots, slots_per_block) * slots_per_block};
 }
 
+std::size_t ReceiveRing::read_stamps(std::span<Duration> stamps) const {
+    std::size_t count = 0;
+    for (std::size_t offset = next_offset_; count < stamps.size(); ++count) {
+        auto& frame = *reinterpret_cast<tpacket2_hdr*>(&memory_[offset]);
+        if ((std::atomic_ref{frame.tp_status}.load(std::memory_order_acquire) & TP_STATUS_USER) == 0) break;
+        stamps[count] = std::chrono::seconds{frame.tp_sec} + Duration{frame.tp_nsec};
+        offset += slot_bytes_;
+        if (offset == memory_.size()) offset = 0;
+    }
+    return count;
+}
+
 TransmitRing::TransmitRing(std::span<std::byte> memory, std::size_t slot_bytes, std::function<void()> kick)
     : memory_(memory), slot_bytes_(slot_bytes), slots_(memory.size() / slot_bytes), kick_(std::move(kick)) {}
 

@@ -27,6 +27,27 @@ std::size_t slot_bytes_for(std::size_t mtu);
 /// Deep enough to receive through a stall of 10 ms. A `link_speed` of zero is unknown.
 RingShape ring_shape_for(std::size_t mtu, Rate link_speed, std::size_t page_bytes);
 
+/// Follows DPDK's af_packet driver through the receive ring, for the timestamps, which it leaves behind.
+class ReceiveRing {
+public:
+    ReceiveRing(std::span<std::byte> memory, std::size_t slot_bytes)
+        : memory_(memory), slot_bytes_(slot_bytes) {}
+
+    /// When the frames that the driver will take next arrived, by the wall clock. Returns how many it wrote.
+    /// To be called first, since the kernel may reuse a slot as soon as the driver has read it.
+    std::size_t read_stamps(std::span<Duration> stamps) const;
+
+    /// The driver has taken this many more frames.
+    void on_taken(std::size_t count) {
+        if (count > 0) next_offset_ = (next_offset_ + count * slot_bytes_) % memory_.size();
+    }
+
+private:
+    std::span<std::byte> memory_;
+    std::size_t slot_bytes_;
+    std::size_t next_offset_ = 0;
+};
+
 /// Follows the frames that DPDK's af_packet driver puts in the transmit ring. Left alone, the driver blocks
 /// when the ring is full, and a frame that the kernel refuses holds up all later ones, perhaps for ever.
 class TransmitRing {

@@ -91,7 +91,7 @@ void PacketSocket::admit(std::span<const Ipv4Address> groups) const {
     ::setsockopt(descriptor_, SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter);
 }
 
-std::span<std::byte> PacketSocket::transmit_ring() const {
+PacketSocket::Rings PacketSocket::rings() const {
     struct stat status{};
     checked(::fstat(descriptor_, &status), "cannot inspect the packet socket");
     const std::string name = fmt::format("socket:[{}]", status.st_ino);
@@ -103,8 +103,8 @@ std::span<std::byte> PacketSocket::transmit_ring() const {
         char dash = 0;
         if (!line.ends_with(name) || !(std::istringstream{line} >> std::hex >> begin >> dash >> end))
             continue;
-        // The receive ring comes first, and is of the same size.
-        return std::span{reinterpret_cast<std::byte*>(begin), end - begin}.last((end - begin) / 2);
+        const std::span both{reinterpret_cast<std::byte*>(begin), end - begin};
+        return {.receive = both.first(both.size() / 2), .transmit = both.last(both.size() / 2)};
     }
     throw std::runtime_error{"cannot find the rings of DPDK's af_packet driver"};
 }

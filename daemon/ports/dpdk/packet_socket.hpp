@@ -20,8 +20,13 @@ public:
     /// Of Braid's multicast, lets just these groups' into the ring. If that fails, the earlier ones stay.
     void admit(std::span<const Ipv4Address> groups) const;
 
-    /// The driver's own mapping of it. Throws std::runtime_error.
-    [[nodiscard]] std::span<std::byte> transmit_ring() const;
+    struct Rings {
+        std::span<std::byte> receive;
+        std::span<std::byte> transmit;
+    };
+
+    /// The driver's own mapping of them. Throws std::runtime_error.
+    [[nodiscard]] Rings rings() const;
 
     /// Has the kernel send what the transmit ring holds.
     void kick() const;

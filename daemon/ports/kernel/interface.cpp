@@ -84,6 +84,10 @@ std::optional<Interface> InterfaceWatch::query() const {
         interface.speed = Rate::megabits(ethtool_cmd_speed(&settings));
     }
 
+    ethtool_value checksums{.cmd = ETHTOOL_GTXCSUM};
+    request.ifr_data = reinterpret_cast<char*>(&checksums);
+    interface.computes_checksums = ask(SIOCETHTOOL) && checksums.data != 0;
+
     ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS};
     request.ifr_data = reinterpret_cast<char*>(&channels);
     if (ask(SIOCETHTOOL)) {

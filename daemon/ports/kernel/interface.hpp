@@ -18,6 +18,7 @@ struct Interface {
     bool enabled = false;
     bool carrier = false;
     bool promiscuous = false;
+    bool computes_checksums = false;  ///< Of what it sends.
     MacAddress mac{};
     std::optional<Ipv4Address> address;
     std::size_t mtu = 0;

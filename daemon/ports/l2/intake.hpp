@@ -50,8 +50,9 @@ public:
     [[nodiscard]] std::size_t room() const { return engine::max_burst - count_; }
 
     /// False if the frame holds no datagram for this port.
-    bool add(const Framer& framer, std::span<const std::byte> frame) {
+    bool add(const Framer& framer, std::span<const std::byte> frame, Duration waited = {}) {
         if (!framer.read(frame, datagrams_[count_])) return false;
+        datagrams_[count_].waited = waited;
         if (const std::size_t lane = destination_lane(frame); lane == lane_) {
             ++count_;
         } else if ((*inboxes_)[lane].put(datagrams_[count_])) {

@@ -107,7 +107,9 @@ std::span<const engine::Datagram> InterfacePort::receive() {
     return intake_.gather([&] {
         if (!attachment_) return false;
         const std::span<const Frame> frames = attachment_->receive(intake_.room());
-        for (const Frame frame : frames) intake_.add(framer_, frame);
+        const std::span<const Duration> waits = attachment_->waits();
+        for (std::size_t index = 0; index < frames.size(); ++index)
+            intake_.add(framer_, frames[index], index < waits.size() ? waits[index] : Duration{});
         return !frames.empty();
     });
 }

@@ -30,6 +30,8 @@ public:
 
     /// Up to `most` frames, valid until the next call.
     virtual std::span<const Frame> receive(std::size_t most) = 0;
+    /// How long the first so many of those had waited. Empty where the kernel does not tell.
+    [[nodiscard]] virtual std::span<const Duration> waits() const { return {}; }
     /// Moves on the frames that wait to leave.
     virtual void advance() = 0;
     virtual std::size_t room() = 0;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <system_error>
 
 #include "daemon/ports/kernel/interface_check.hpp"
 #include "daemon/ports/udp/arp_notice.hpp"
@@ -16,12 +17,24 @@ namespace braid::ports {
 struct UdpPort::Attachment {
     Attachment(const std::string& name, const Interface& interface, std::uint8_t queue)
         : interface_index(interface.index),
+          mtu(interface.mtu),
+          computes_checksums(interface.computes_checksums),
           socket(open_udp_socket(name, queue)),
           sender(socket.get()),
           receiver(socket.get()),
           arp_notice(name) {}
 
+    /// Whether a NIC takes runs depends on these. Realtek's, for one, compute no checksums above MTU 1500.
+    void follow_offloads(const Interface& interface) {
+        if (interface.mtu != mtu || interface.computes_checksums != computes_checksums)
+            sender.forget_refusal();
+        mtu = interface.mtu;
+        computes_checksums = interface.computes_checksums;
+    }
+
     int interface_index;
+    std::size_t mtu;
+    bool computes_checksums;
     ipc::Descriptor socket;
     UdpSender sender;
     UdpReceiver receiver;
@@ -45,7 +58,20 @@ engine::PortState UdpPort::refresh(Instant now) {
     }
     state_.up = state_.down_reason.empty();
     groups_.follow(state_.up ? std::optional{attachment_->interface_index} : std::nullopt);
+    report_runs();
     return state_;
+}
+
+void UdpPort::report_runs() {
+    const int refusal = attachment_ ? attachment_->sender.refusal() : 0;
+    state_.sends_runs = refusal == 0;
+    state_.costly_packets = !state_.sends_runs;
+    state_.runs_refused = refusal == 0 ? "" : std::generic_category().message(refusal);
+}
+
+void UdpPort::allow_runs(bool allowed) {
+    runs_allowed_ = allowed;
+    if (attachment_) attachment_->sender.allow_runs(allowed);
 }
 
 std::string UdpPort::follow(const Interface& interface, Instant now) {
@@ -62,6 +88,8 @@ std::string UdpPort::follow(const Interface& interface, Instant now) {
             return error.what();
         }
     }
+    attachment_->follow_offloads(interface);
+    allow_runs(runs_allowed_);
     if (!interface.enabled) return fmt::format("the interface is down: run \"ip link set {} up\"", name);
     if (state_.mtu < config::min_mtu) return fmt::format("the interface's MTU is below {}", config::min_mtu);
     if (!interface.carrier) return "no carrier";

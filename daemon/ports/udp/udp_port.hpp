@@ -20,6 +20,7 @@ public:
     void set_groups(std::span<const Ipv4Address> groups) override { groups_.set(groups); }
     std::span<const engine::Datagram> receive() override;
     std::size_t room() override;
+    void allow_runs(bool allowed) override;
     std::span<std::byte> append(const Neighbour& to, std::size_t size) override;
     void flush() override;
 
@@ -32,12 +33,14 @@ private:
 
     /// Returns why the port is down, or nothing.
     std::string follow(const Interface& interface, Instant now);
+    void report_runs();
 
     config::Port settings_;
     InterfaceWatch watch_;
     engine::PortState state_;
     std::unique_ptr<Attachment> attachment_;
     KernelGroups groups_;
+    bool runs_allowed_ = true;
 };
 
 }  // namespace braid::ports

@@ -36,7 +36,8 @@ void UdpReceiver::prepare(std::size_t index) {
 std::span<const engine::Datagram> UdpReceiver::receive(Ipv4Address own) {
     datagrams_.clear();
     std::size_t bytes = 0;
-    for (std::size_t used = 0; used < most_messages && bytes + longest_lately_ <= burst_bytes;) {
+    std::size_t used = 0;
+    while (used < most_messages && bytes + longest_lately_ <= burst_bytes) {
         const std::size_t wanted = std::min((burst_bytes - bytes) / longest_lately_, most_messages - used);
         const int count = ::recvmmsg(socket_, &messages_[used], static_cast<unsigned>(wanted), 0, nullptr);
         if (count <= 0) break;
@@ -44,10 +45,13 @@ std::span<const engine::Datagram> UdpReceiver::receive(Ipv4Address own) {
         for (const std::size_t end = used + count; used < end; ++used) {
             bytes += messages_[used].msg_len;
             longest_lately_ = std::max<std::size_t>(longest_lately_, messages_[used].msg_len);
-            unpack(used, own);
-            prepare(used);
         }
         if (std::cmp_less(count, wanted)) break;
+    }
+    if (used > 0) clock_.read();
+    for (std::size_t index = 0; index < used; ++index) {
+        unpack(index, own);
+        prepare(index);
     }
     return datagrams_;
 }
@@ -67,6 +71,10 @@ void UdpReceiver::unpack(std::size_t index, Ipv4Address own) {
             std::memcpy(&datagram_bytes, CMSG_DATA(header), sizeof datagram_bytes);
         } else if (header->cmsg_level == IPPROTO_IP && header->cmsg_type == IP_TOS) {
             datagram.congestion_marked = IPTOS_ECN(*CMSG_DATA(header)) == IPTOS_ECN_CE;
+        } else if (header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_TIMESTAMPNS) {
+            timespec stamp{};
+            std::memcpy(&stamp, CMSG_DATA(header), sizeof stamp);
+            datagram.waited = clock_.waited_since(StampClock::since_epoch(stamp));
         }
     }
     // Filled in afterwards, since copying a value whose parts were just stored stalls the processor.

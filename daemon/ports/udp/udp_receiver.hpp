@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "daemon/ports/kernel/stamp_clock.hpp"
 #include "daemon/worker/port.hpp"
 
 namespace braid::ports {
@@ -26,13 +27,15 @@ private:
     struct Envelope {
         sockaddr_in source;
         iovec payload;
-        alignas(cmsghdr) std::array<std::byte, 2 * CMSG_SPACE(sizeof(int))> control;
+        alignas(cmsghdr)
+            std::array<std::byte, 2 * CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(timespec))> control;
     };
 
     void prepare(std::size_t index);
     void unpack(std::size_t index, Ipv4Address own);
 
     int socket_;
+    StampClock clock_;
     std::unique_ptr<std::byte[]> buffers_;  // NOLINT(*-avoid-c-arrays): a vector would touch every page
     std::size_t longest_lately_ = 1;
     std::array<Envelope, most_messages> envelopes_{};

@@ -2,6 +2,7 @@
 
 #include <netinet/udp.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "config/config.hpp"
@@ -18,6 +19,12 @@ constexpr std::size_t most_run_datagrams = 64;
 std::size_t burst_of_whole_runs(std::size_t datagram_bytes) {
     const std::size_t in_run = std::min(most_run_datagrams, most_run_bytes / datagram_bytes);
     return std::min(engine::max_joined_burst, in_run * (engine::cached_burst_bytes / most_run_bytes));
+}
+
+/// Before Linux 6.11, EIO is for a NIC that computes no checksums. Some devices answer EINVAL, which like
+/// EMSGSIZE may also mean that the datagrams are too large by themselves.
+bool may_concern_only_runs(int error) {
+    return error == EIO || error == EINVAL || error == EMSGSIZE;
 }
 
 }  // namespace
@@ -38,7 +45,7 @@ bool UdpSender::extends(const Run& run, const Neighbour& to, std::size_t size) c
     // An MTU probe has a ping behind it. Joined, the two would pass a virtual hop whose MTU is too small.
     const bool fits =
         size == run.datagram_bytes || (size < run.datagram_bytes && run.bytes > run.datagram_bytes);
-    return can_segment_ && run.to == to && fits && run.bytes % run.datagram_bytes == 0 &&
+    return runs_allowed_ && refusal_ == 0 && run.to == to && fits && run.bytes % run.datagram_bytes == 0 &&
            run.bytes + size <= std::min(most_run_bytes, most_run_datagrams * run.datagram_bytes);
 }
 
@@ -66,6 +73,21 @@ msghdr UdpSender::message_for(const Run& run, Envelope& envelope) {
     return message;
 }
 
+// There is room for them all in `runs_`, which could hold a whole burst of single datagrams.
+void UdpSender::take_first_run_apart(int error) {
+    const Run whole = runs_.front();
+    const std::size_t count = (whole.bytes + whole.datagram_bytes - 1) / whole.datagram_bytes;
+    runs_.insert(runs_.begin(), count - 1, whole);
+    for (std::size_t index = 0; index < count; ++index) {
+        const std::size_t skipped = index * whole.datagram_bytes;
+        const std::size_t size = std::min(whole.datagram_bytes, whole.bytes - skipped);
+        runs_[index] = {
+            .to = whole.to, .offset = whole.offset + skipped, .bytes = size, .datagram_bytes = size};
+    }
+    // The last may be shorter, and pass where the others are too large.
+    runs_.front().refused_with = error;
+}
+
 void UdpSender::flush() {
     for (const Run& run : runs_) {
         if (run.bytes > run.datagram_bytes && run.datagram_bytes >= config::min_mtu - ip_udp_header_bytes)
@@ -76,9 +98,13 @@ void UdpSender::flush() {
             messages_[index].msg_hdr = message_for(runs_[index], envelopes_[index]);
         const int sent = ::sendmmsg(socket_, messages_.data(), static_cast<unsigned>(runs_.size()), 0);
         if (sent < 0 && errno == EAGAIN) return;
-        // Before Linux 6.11, only for a NIC that computes checksums.
-        if (sent < 0 && errno == EIO) can_segment_ = false;
-        // A run that is refused is lost, and must not hold up those to other neighbours.
+        const Run& first = runs_.front();
+        if (sent < 0 && first.bytes > first.datagram_bytes && may_concern_only_runs(errno)) {
+            take_first_run_apart(errno);
+            continue;
+        }
+        if (sent > 0 && first.refused_with != 0) refusal_ = first.refused_with;
+        // What is refused otherwise is lost, and must not hold up those to other neighbours.
         runs_.erase(runs_.begin(), runs_.begin() + std::max(sent, 1));
     }
 }

@@ -13,12 +13,18 @@
 namespace braid::ports {
 
 /// Sends a burst in one system call, and each run of equal datagrams as one packet that the kernel or the
-/// NIC cuts up.
+/// NIC cuts up. A run that they refuse is sent again at once, as single datagrams.
 class UdpSender {
 public:
     explicit UdpSender(int socket);
 
     void set_source(Ipv4Address address) { source_ = address; }
+    void allow_runs(bool allowed) { runs_allowed_ = allowed; }
+
+    /// The error with which the kernel refused a run whose datagrams it then took one by one, or zero. No
+    /// more runs are made until forget_refusal().
+    [[nodiscard]] int refusal() const { return refusal_; }
+    void forget_refusal() { refusal_ = 0; }
 
     /// First sends what the socket had no room for. Zero while some of that is left.
     std::size_t room();
@@ -33,6 +39,7 @@ private:
         std::size_t offset = 0;
         std::size_t bytes = 0;
         std::size_t datagram_bytes = 0;
+        int refused_with = 0;  ///< On the first datagram of a run that was taken apart: the run's error.
     };
 
     struct Envelope {
@@ -44,10 +51,12 @@ private:
 
     [[nodiscard]] bool extends(const Run& run, const Neighbour& to, std::size_t size) const;
     msghdr message_for(const Run& run, Envelope& envelope);
+    void take_first_run_apart(int error);
 
     int socket_;
     Ipv4Address source_;
-    bool can_segment_ = true;
+    bool runs_allowed_ = true;
+    int refusal_ = 0;
     std::size_t burst_ = engine::max_burst;
     std::unique_ptr<std::byte[]> buffer_;  // NOLINT(*-avoid-c-arrays): a vector would touch every page
     std::vector<Run> runs_;

@@ -42,6 +42,7 @@ ipc::Descriptor open_udp_socket(const std::string& interface, std::uint8_t queue
     set_option(socket, IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0, "cannot enable ECN");
     set_option(socket, IPPROTO_IP, IP_RECVTOS, 1, "cannot enable ECN");
     set_option(socket, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE, "cannot forbid fragments");
+    set_option(socket, SOL_SOCKET, SO_TIMESTAMPNS, 1, "cannot have packets stamped with their arrival");
     // A kernel that cannot join datagrams hands them over one by one.
     const int on = 1;
     ::setsockopt(socket, SOL_UDP, UDP_GRO, &on, sizeof on);

@@ -71,6 +71,20 @@ private:
     std::deque<tpacket2_hdr*> queue_;
 };
 
+TEST_CASE("the stamps of the frames that wait are read in order, around the ring's end") {
+    std::vector<tpacket2_hdr> slots(4);
+    ReceiveRing ring{std::as_writable_bytes(std::span{slots}), sizeof(tpacket2_hdr)};
+    std::vector<Duration> stamps(3);
+    CHECK(ring.read_stamps(stamps) == 0);
+
+    ring.on_taken(7);
+    slots[3] = {.tp_status = TP_STATUS_USER, .tp_sec = 5, .tp_nsec = 1};
+    slots[0] = {.tp_status = TP_STATUS_USER | TP_STATUS_LOSING, .tp_sec = 6, .tp_nsec = 2};
+    CHECK(ring.read_stamps(std::span{stamps}.first(1)) == 1);
+    REQUIRE(ring.read_stamps(stamps) == 2);
+    CHECK(stamps == std::vector<Duration>{5s + 1ns, 6s + 2ns, 0s});
+}
+
 using Lengths = std::vector<std::uint32_t>;
 
 std::size_t fill(Link& link, std::uint32_t length) {
