@@ -12,6 +12,7 @@ ports:
     gateway: 10.1.0.254     # pci and vdev only: the way to peers in other subnets
     mtu: 9000               # default: the interface's own, else 1500
     lanes: 2                # how many cores this NIC may use; default: 1
+    offload: on             # off: use none of the NIC's offloads
 
 peers: [10.2.0.7]           # only where broadcast does not reach
 peer_timeout: 150s          # streams fail after this long with no path to their peer

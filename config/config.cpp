@@ -138,10 +138,22 @@ std::size_t read_lanes(const Field& field, const Port& port) {
     return lanes;
 }
 
+std::size_t read_mtu(const Field& field, const Port& port) {
+    const bool may_be_udp = port.driver == Driver::udp || port.driver == Driver::automatic;
+    return field.count(min_mtu, may_be_udp ? max_udp_mtu : max_mtu);
+}
+
+/// Tools that rewrite YAML turn "off" into "false".
+bool read_switch(const Field& field) {
+    const std::string word = field.choice({"on", "off", "true", "false"});
+    return word == "on" || word == "true";
+}
+
 Port read_port(const Field& field) {
-    const Section section = field.is_section()
-                                ? field.entries({"device", "driver", "address", "gateway", "mtu", "lanes"})
-                                : Section{{"device", field}};
+    const Section section =
+        field.is_section()
+            ? field.entries({"device", "driver", "address", "gateway", "mtu", "lanes", "offload"})
+            : Section{{"device", field}};
     const Field* device = find(section, "device");
     if (!device) field.refuse("this port has no \"device\"");
 
@@ -154,8 +166,9 @@ Port read_port(const Field& field) {
         port.prefix_length = prefix_length_of(address->text());
     }
     if (const Field* gateway = find(section, "gateway")) port.gateway = read_gateway(*gateway, port);
-    if (const Field* mtu = find(section, "mtu")) port.mtu = mtu->count(min_mtu, max_mtu);
+    if (const Field* mtu = find(section, "mtu")) port.mtu = read_mtu(*mtu, port);
     if (const Field* lanes = find(section, "lanes")) port.lanes = read_lanes(*lanes, port);
+    if (const Field* offload = find(section, "offload")) port.offload = read_switch(*offload);
     return port;
 }
 

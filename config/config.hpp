@@ -26,6 +26,8 @@ inline constexpr std::size_t max_lanes = 32;  ///< Of all ports together.
 inline constexpr std::size_t max_lanes_per_port = 8;
 inline constexpr std::size_t min_mtu = 576;
 inline constexpr std::size_t max_mtu = 9216;
+/// For Thunderbolt, whose links carry more. A larger packet would be a burst by itself.
+inline constexpr std::size_t max_udp_mtu = 16384;
 
 /// `automatic` is left only for an interface, whose driver depends on how the daemon finds it.
 enum class Driver : std::uint8_t { automatic, pci, af_xdp, af_packet, vdev, udp };
@@ -39,6 +41,7 @@ struct Port {
     std::optional<Ipv4Address> gateway;  ///< Only for `pci` and `vdev`: the kernel routes for others.
     std::optional<std::size_t> mtu;
     std::size_t lanes = 1;
+    bool offload = true;  ///< Segmentation and merging under `udp`; checksums under `pci` and `vdev`.
 
     /// The device without its arguments: what logs, status and commands call this port.
     [[nodiscard]] std::string name() const { return device.substr(0, device.find(',')); }

@@ -113,6 +113,13 @@ def test_a_device_with_checksum_offload_sends_checksums_that_the_kernel_accepts(
     ping(host, "10.77.1.1")
 
 
+def test_a_device_with_offload_turned_off_sends_no_checksums(lab):
+    host = lab.add_host("a")
+    start_tap(host, offload="off")
+    host.ip("address add 10.77.1.2/24 dev tap0")
+    assert int(host.run(sys.executable, "-c", PRINT_CHECKSUM).stdout) == 0
+
+
 def test_an_absent_pci_device_stops_the_daemon_by_name(lab):
     log = refusal(lab.add_host("a"), [{"device": "fffe:fe:1f.7"}])
     assert "port fffe:fe:1f.7: no such PCI device" in log
@@ -123,7 +130,11 @@ def assert_every_lane_carries(host: Host, peer: Host) -> None:
     rules = ["add table ip lanes"]
     for hook, field in (("input", "sport"), ("output", "dport")):
         rules.append(f"add chain ip lanes {hook} {{ type filter hook {hook} priority 0; }}")
-        rules += [f"add rule ip lanes {hook} udp {field} {FIRST_UDP_PORT + n} counter" for n in range(LANES)]
+        for lane in range(LANES):
+            spare = FIRST_UDP_PORT + (8 + lane if lane else 7)
+            rules.append(
+                f"add rule ip lanes {hook} udp {field} {{ {FIRST_UDP_PORT + lane}, {spare} }} counter"
+            )
     peer.run("nft", "--file", "-", stdin="\n".join(rules) + "\n")
     peer.start_daemon(ports=eth0("udp", lanes=LANES))
     host.wait_for_paths(peer, 1)

@@ -66,6 +66,13 @@ def test_the_mtu_of_a_virtual_hop_is_found_although_it_would_pass_whole_runs(lab
     assert_delivers(a, b, 5000, back=MIB)
 
 
+def test_an_interface_with_thunderbolts_mtu_carries_packets_of_16_kib(lab):
+    a, b = hosts = UDP.give_to(topology.direct(lab, [Cable(1000 * MBIT, mtu=65520)]))
+    topology.start_daemons(hosts, paths=1)
+    wait_until(lambda: [path["mtu"] for path in a.working_paths(b)] == [16384], "the path's MTU")
+    assert_delivers(a, b, 16 * MIB, back=16 * MIB)
+
+
 def test_nics_in_one_subnet_each_carry_their_own_traffic_whatever_arp_first_said(lab):
     a, b = hosts = UDP.give_to(topology.flat(lab, [[CABLE] * 3] * 2))
     for host, peer in (hosts, reversed(hosts)):
@@ -130,7 +137,10 @@ def test_the_lanes_of_a_port_each_carry_part_of_a_stream(lab, theirs):
     b.start_daemon(ports=[{"device": "eth0", **theirs}])
     a.wait_for_paths(b, 1)
     assert len(a.status()["ports"]) == len(a.working_paths(b)) == 1
-    third_lane = ["udp sport 27245 udp length > 1000 counter", "udp dport 27245 udp length > 1000 counter"]
+    third_lane = [
+        "udp sport {{ 27245, 27253 }} udp length > 1000 counter",
+        "udp dport 27245 udp length > 1000 counter",
+    ]
     with faults.Fault("counting", a.nics, third_lane) as counted:
         assert_delivers(a, b, 16 * MIB, back=16 * MIB)
         assert counted.packets() > 200

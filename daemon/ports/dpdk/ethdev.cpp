@@ -7,10 +7,12 @@
 #include <algorithm>
 #include <stdexcept>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "daemon/ports/dpdk/dpdk_log.hpp"
+#include "daemon/ports/dpdk/quirks.hpp"
 
 namespace braid::ports {
 namespace {
@@ -37,11 +39,6 @@ void check_fit(const Ethdev::Settings& settings, const rte_eth_dev_info& abiliti
         throw std::runtime_error{fmt::format("mtu {} is above what the device carries, which is {}: lower it",
                                              settings.mtu, largest_mtu)};
     }
-}
-
-/// This driver lets one interrupt through in 17 ms, so polling answers sooner.
-bool has_slow_interrupts(const rte_eth_dev_info& abilities) {
-    return std::string_view{abilities.driver_name} == "net_e1000_em";
 }
 
 }  // namespace
@@ -112,12 +109,14 @@ void Ethdev::configure() {
     rte_eth_dev_info abilities{};
     attempt("cannot query the device", [&] { return rte_eth_dev_info_get(id_, &abilities); });
     check_fit(settings_, abilities);
-    if (has_slow_interrupts(abilities)) settings_.wants_interrupts = false;
+    driver_ = abilities.driver_name;
+    if (quirks::must_be_polled(driver_)) settings_.wants_interrupts = false;
 
     rte_eth_conf wishes{};
     wishes.rxmode.mtu = static_cast<std::uint32_t>(settings_.mtu);
     wishes.intr_conf.rxq = settings_.wants_interrupts ? 1 : 0;
-    wishes.txmode.offloads = abilities.tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
+    if (settings_.wants_offloads)
+        wishes.txmode.offloads = abilities.tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
     fills_in_checksums_ = wishes.txmode.offloads != 0;
 
     // Where frames cannot be steered, the lanes then at least share the work of passing them on.
@@ -158,15 +157,14 @@ void Ethdev::start() {
     if_need_be_without_interrupts(
         [&] { attempt("cannot start the device", [&] { return rte_eth_dev_start(id_); }); });
     started_ = true;
-    turn_off_pause_frames();
 }
 
-// With them, one stalled daemon would hold up the switch, and hide congestion from its peers.
-void Ethdev::turn_off_pause_frames() {
+// Whatever mode it reports: igb and igc tell of their registers now, not of what negotiation will set.
+int Ethdev::turn_off_pause_frames() {
     rte_eth_fc_conf pausing{};
-    if (rte_eth_dev_flow_ctrl_get(id_, &pausing) != 0 || pausing.mode == RTE_ETH_FC_NONE) return;
+    if (const int result = rte_eth_dev_flow_ctrl_get(id_, &pausing); result != 0) return -result;
     pausing.mode = RTE_ETH_FC_NONE;
-    rte_eth_dev_flow_ctrl_set(id_, &pausing);
+    return -rte_eth_dev_flow_ctrl_set(id_, &pausing);
 }
 
 void Ethdev::stop() {
@@ -175,6 +173,10 @@ void Ethdev::stop() {
 }
 
 void Ethdev::admit_groups(std::span<const Ipv4Address> groups) {
+    if (quirks::hears_groups_only_if_promiscuous(driver_)) {
+        std::ignore = groups.empty() ? rte_eth_promiscuous_disable(id_) : rte_eth_promiscuous_enable(id_);
+        return;
+    }
     std::vector<rte_ether_addr> macs(groups.size());
     for (std::size_t index = 0; index < groups.size(); ++index)
         std::ranges::copy(group_at(groups[index]).next_hop, std::begin(macs[index].addr_bytes));

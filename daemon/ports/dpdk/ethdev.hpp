@@ -31,6 +31,7 @@ public:
         std::size_t queues = 1;  ///< Each way.
         Rings rings;
         bool wants_interrupts = false;
+        bool wants_offloads = true;
     };
 
     struct Link {
@@ -47,6 +48,10 @@ public:
     void enable_promiscuous();
     void start();
     void stop();
+
+    /// With them, one stalled daemon would hold up the switch, and hide congestion from its peers. To be
+    /// called after each start. Returns zero or the error's number.
+    int turn_off_pause_frames();
 
     /// Lets these groups' frames through a started device's filter: by their MACs where it can, and else with
     /// all other multicast. It never fails, since a device that can do neither may well have no filter.
@@ -68,7 +73,6 @@ private:
     void remove();
     void configure();
     void make_queues(const rte_eth_dev_info& abilities);
-    void turn_off_pause_frames();
 
     /// Some drivers refuse interrupts that they cannot set up, rather than go without.
     template <class Step>
@@ -79,6 +83,7 @@ private:
     std::mutex& device_mutex_;
     std::mutex interrupt_mutex_;  ///< The queues' switches may share a register.
     std::string name_;
+    std::string driver_;
     std::uint16_t id_ = 0;
     bool fills_in_checksums_ = false;
     bool started_ = false;

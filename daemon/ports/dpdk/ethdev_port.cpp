@@ -8,7 +8,8 @@ namespace braid::ports {
 
 EthdevPort::EthdevPort(std::shared_ptr<Nic> nic, std::uint8_t lane)
     : nic_(std::move(nic)),
-      framer_({nic_->self().address, nic_->self().next_hop, lane}, nic_->lanes(), &nic_->joined_groups()),
+      framer_({nic_->self().address, nic_->self().next_hop, lane}, nic_->lanes(), &nic_->joined_groups(),
+              own_frame_mark()),
       queue_(nic_->device(), lane, nic_->pool()),
       intake_(nic_->inboxes(), lane) {
     if (const Inbox* inbox = intake_.inbox()) wakers_.add(inbox->descriptor());
@@ -16,7 +17,7 @@ EthdevPort::EthdevPort(std::shared_ptr<Nic> nic, std::uint8_t lane)
 
 engine::PortState EthdevPort::refresh(Instant now) {
     refreshed_at_ = now;
-    engine::PortState state = nic_->check_in(framer_.self().queue, now);
+    engine::PortState state = nic_->check_in(framer_.self().queue);
     scratch_.resize(ethernet_header_bytes + state.mtu);
     if (state.up && !up_) on_link_up();
     if (!state.up && up_) on_link_down();

@@ -3,10 +3,12 @@
 #include <array>
 #include <atomic>
 #include <bitset>
+#include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "config/config.hpp"
@@ -19,6 +21,9 @@
 namespace braid::ports {
 
 /// What the lanes of a `pci` or `vdev` port share: a DPDK device that the kernel knows nothing of.
+///
+/// Asking for the link, starting the device and setting its filter all wait for the hardware, some NICs for
+/// seconds. A thread of its own does those, and the lanes only read what it found.
 class Nic {
 public:
     /// Which buffers the port needs, and how many it can hold at once.
@@ -28,9 +33,8 @@ public:
     /// Throws std::runtime_error.
     Nic(const config::Port& settings, int node, Dpdk& dpdk);
 
-    /// Any thread may call it, and it starts the device if that is due. A lane may use its queues only while
-    /// its last answer said "up".
-    engine::PortState check_in(std::uint8_t lane, Instant now);
+    /// Any thread may call it. A lane may use its queues only while its last answer said "up".
+    engine::PortState check_in(std::uint8_t lane);
 
     /// The device is a member of every group that some lane has. Each lane calls these on its own thread, and
     /// whichever takes a message sends it.
@@ -50,11 +54,14 @@ public:
     [[nodiscard]] const std::shared_ptr<Inboxes>& inboxes() const { return inboxes_; }
 
 private:
-    void look_at_link(Instant now);
-    void restart(Instant now);
+    void attend(const std::stop_token& stop);
+    void look_at_link();
+    [[nodiscard]] bool out_of_use();
+    void restart();
     void apply_groups();
-    void log_abilities(bool steers) const;
+    void log_abilities(bool steers, int pause_error) const;
 
+    std::string name_;
     std::size_t lanes_;
     bool is_pci_;
     bool reconnects_by_restart_;
@@ -66,16 +73,21 @@ private:
     JoinedGroups joined_groups_;
     std::atomic<bool> has_interrupted_ = false;
 
-    std::mutex mutex_;  ///< For what follows, and for starting and stopping the device.
+    std::mutex mutex_;  ///< For what follows. Never held during a call to the device.
     engine::PortState state_;
     std::bitset<engine::max_queues> lanes_in_use_;
     std::array<std::vector<Ipv4Address>, engine::max_queues> groups_by_lane_;
+    std::vector<Ipv4Address> groups_;  ///< Of all lanes.
+    bool filter_outdated_ = false;
+    std::condition_variable_any filter_wanted_;
     IgmpHost igmp_;
+
+    // The thread's own.
     bool admits_groups_ = false;
-    Instant next_look_{};
-    Instant restart_due_{};
+    std::chrono::steady_clock::time_point restart_due_;
     std::string start_failure_;
     bool has_run_ = false;
+    std::jthread thread_;
 };
 
 }  // namespace braid::ports

@@ -15,6 +15,7 @@
 #include <memory>
 #include <utility>
 
+#include "daemon/ports/kernel/listed_queues.hpp"
 #include "daemon/ports/kernel/system_error.hpp"
 
 namespace braid::ports {
@@ -93,6 +94,9 @@ std::optional<Interface> InterfaceWatch::query() const {
     if (ask(SIOCETHTOOL)) {
         interface.receive_queues = std::max(channels.combined_count + channels.rx_count, 1U);
         interface.transmit_queues = std::max(channels.combined_count + channels.tx_count, 1U);
+    } else if (const std::optional<QueueCounts> queues = listed_queues(request.ifr_name, interface)) {
+        interface.receive_queues = queues->receive;
+        interface.transmit_queues = queues->transmit;
     }
     return interface;
 }

@@ -40,6 +40,9 @@ public:
     const std::optional<Interface>& current();
     void ask_again() { interface_ = query(); }
 
+    /// Readable from an announcement until the next current().
+    [[nodiscard]] int descriptor() const { return announcements_.get(); }
+
 private:
     bool change_announced();
     [[nodiscard]] std::optional<Interface> query() const;

@@ -8,22 +8,19 @@
 #include <cstring>
 
 #include "daemon/ports/kernel/socket_options.hpp"
-#include "daemon/worker/port.hpp"
+#include "daemon/ports/source_port.hpp"
 
 namespace braid::ports {
 namespace {
 
-sockaddr_in socket_address(const Neighbour& lane) {
-    return {.sin_family = AF_INET,
-            .sin_port = htons(engine::udp_port + lane.queue),
-            .sin_addr = {htonl(lane.address.value)}};
+sockaddr_in socket_address(Ipv4Address address, std::uint16_t port) {
+    return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(address.value)}};
 }
 
-}  // namespace
-
-KernelRoute::KernelRoute(const std::string& interface, std::uint8_t lane)
-    : socket_(checked(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot open a UDP socket")) {
-    const int socket = socket_.get();
+ipc::Descriptor open_deaf_socket(const std::string& interface, std::uint16_t port) {
+    ipc::Descriptor owner{
+        checked(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot open a UDP socket")};
+    const int socket = owner.get();
     // The port has each incoming datagram already, from its own ring.
     std::array<sock_filter, 1> drop_all{{{BPF_RET | BPF_K, 0, 0, 0}}};
     attach_filter(socket, drop_all);
@@ -36,16 +33,24 @@ KernelRoute::KernelRoute(const std::string& interface, std::uint8_t lane)
                          static_cast<socklen_t>(interface.size())),
             "cannot bind a UDP socket to the interface");
 
-    const sockaddr_in any = socket_address({.queue = lane});
+    const sockaddr_in any = socket_address({}, port);
     const int result = ::bind(socket, reinterpret_cast<const sockaddr*>(&any), sizeof any);
     if (result < 0 && errno == EADDRINUSE) {
         throw std::runtime_error{
             fmt::format("UDP port {} is taken on this interface, probably by another "
                         "braidd: stop that one, or name another NIC",
-                        engine::udp_port + lane)};
+                        port)};
     }
     checked(result, "cannot bind Braid's UDP port");
+    return owner;
 }
+
+}  // namespace
+
+KernelRoute::KernelRoute(const std::string& interface, std::uint8_t lane, std::size_t lanes)
+    : lane_(lane),
+      socket_(open_deaf_socket(interface, own_udp_port(lane))),
+      spare_socket_(open_deaf_socket(interface, spare_udp_port(lane, lanes))) {}
 
 std::span<std::byte> KernelRoute::append(const Neighbour& to, std::size_t size) {
     waiting_.push_back({to, std::vector<std::byte>(size)});
@@ -58,7 +63,7 @@ void KernelRoute::flush(Ipv4Address from) {
 }
 
 void KernelRoute::send(Ipv4Address from, Waiting& datagram) const {
-    sockaddr_in destination = socket_address(datagram.to);
+    sockaddr_in destination = socket_address(datagram.to.address, own_udp_port(datagram.to.queue));
     iovec payload{datagram.payload.data(), datagram.payload.size()};
     alignas(cmsghdr) std::array<std::byte, CMSG_SPACE(sizeof(in_pktinfo))> control{};
     const msghdr message{.msg_name = &destination,
@@ -76,7 +81,8 @@ void KernelRoute::send(Ipv4Address from, Waiting& datagram) const {
     header->cmsg_type = IP_PKTINFO;
     std::memcpy(CMSG_DATA(header), &source, sizeof source);
 
-    ::sendmsg(socket_.get(), &message, MSG_DONTWAIT);
+    const ipc::Descriptor& socket = sends_from_spare(lane_, datagram.to.queue) ? spare_socket_ : socket_;
+    ::sendmsg(socket.get(), &message, MSG_DONTWAIT);
 }
 
 }  // namespace braid::ports

@@ -11,13 +11,13 @@
 
 namespace braid::ports {
 
-/// A lane's UDP port in the kernel's stack, on one interface. It carries the few datagrams whose next hop
-/// only the kernel can find. Holding it also keeps the kernel from answering our peers with
+/// A lane's UDP ports in the kernel's stack, on one interface. They carry the few datagrams whose next hop
+/// only the kernel can find. Holding them also keeps the kernel from answering our peers with
 /// "port unreachable", and a second daemon off the interface.
 class KernelRoute {
 public:
     /// Throws std::runtime_error.
-    explicit KernelRoute(const std::string& interface, std::uint8_t lane = 0);
+    KernelRoute(const std::string& interface, std::uint8_t lane, std::size_t lanes);
 
     /// The payload stays valid until flush().
     std::span<std::byte> append(const Neighbour& to, std::size_t size);
@@ -33,7 +33,9 @@ private:
 
     void send(Ipv4Address from, Waiting& datagram) const;
 
+    std::uint8_t lane_;
     ipc::Descriptor socket_;
+    ipc::Descriptor spare_socket_;
     std::vector<Waiting> waiting_;
 };
 

@@ -63,8 +63,9 @@ ArpFrame arp_request(const Neighbour& self, Ipv4Address target) {
 }
 
 std::optional<ArpFrame> arp_reply(const Neighbour& self, const ArpMessage& message) {
-    if (!message.is_request || message.target != self.address || message.sender.next_hop == self.next_hop)
-        return std::nullopt;
+    // The MAC alone may be a cloned machine's.
+    const bool own = message.sender.next_hop == self.next_hop && message.sender.address == self.address;
+    if (!message.is_request || message.target != self.address || own) return std::nullopt;
     return write(ARPOP_REPLY, self, message.sender);
 }
 

@@ -1,6 +1,9 @@
 #include "daemon/ports/l2/frame.hpp"
 
 #include <cstring>
+#include <random>
+
+#include "daemon/ports/source_port.hpp"
 
 namespace braid::ports {
 namespace {
@@ -9,12 +12,6 @@ using layout::load;
 using layout::store;
 
 constexpr std::size_t ip_header_bytes = layout::udp_header - layout::ip_header;
-
-/// A source port that is no lane's, as after address translation, stands for the first.
-std::uint8_t source_lane(const std::byte* frame) {
-    const std::size_t lane = load<std::uint16_t>(frame + layout::udp_source) - std::size_t{engine::udp_port};
-    return static_cast<std::uint8_t>(lane < engine::max_queues ? lane : 0);
-}
 
 /// No router is to pass on multicast, or a packet for a link-local address (RFC 3927, section 2.7). Linux
 /// would: under af_packet it has a copy of each frame, for an address that it does not know as its own.
@@ -26,17 +23,17 @@ std::uint8_t time_to_live_for(Ipv4Address to) {
 }  // namespace
 
 // The UDP checksum is zero, "none", unless the NIC fills it in: each Braid packet has a stronger check.
-Framer::Framer(const Neighbour& self, std::size_t lanes, const JoinedGroups* groups)
-    : self_(self), lanes_(lanes), groups_(groups) {
+Framer::Framer(const Neighbour& self, std::size_t lanes, const JoinedGroups* groups, std::uint16_t mark)
+    : self_(self), lanes_(lanes), groups_(groups), mark_(mark) {
     std::byte* frame = template_.data();
     layout::store_mac(frame + layout::source_mac, self.next_hop);
     store<std::uint16_t>(frame + layout::ether_type, ETHERTYPE_IP);
     store<std::uint8_t>(frame + layout::ip_header, layout::ipv4_without_options);
     store<std::uint8_t>(frame + layout::ip_type_of_service, IPTOS_ECN_ECT0);
+    store<std::uint16_t>(frame + layout::ip_identification, mark);
     store<std::uint16_t>(frame + layout::ip_fragment, IP_DF);
     store<std::uint8_t>(frame + layout::ip_protocol, IPPROTO_UDP);
     store<std::uint32_t>(frame + layout::ip_source, self.address.value);
-    store<std::uint16_t>(frame + layout::udp_source, engine::udp_port + self.queue);
     template_sum_ = layout::ip_header_sum(frame);
 }
 
@@ -53,7 +50,8 @@ std::span<std::byte> Framer::write(std::span<std::byte> frame, const Neighbour& 
     store<std::uint8_t>(start + layout::ip_time_to_live, time_to_live);
     store<std::uint16_t>(start + layout::ip_checksum, checksum);
     store<std::uint32_t>(start + layout::ip_destination, to.address.value);
-    store<std::uint16_t>(start + layout::udp_destination, engine::udp_port + to.queue);
+    store<std::uint16_t>(start + layout::udp_source, source_udp_port(self_.queue, lanes_, to.queue));
+    store<std::uint16_t>(start + layout::udp_destination, own_udp_port(to.queue));
     store<std::uint16_t>(start + layout::udp_length, ip_length - ip_header_bytes);
     return frame.subspan(frame_header_bytes);
 }
@@ -62,6 +60,12 @@ bool Framer::is_for_joined_group(Frame frame) const {
     const Ipv4Address to{load<std::uint32_t>(&frame[layout::ip_destination])};
     return groups_ && groups_->hears(destination_lane(frame), to) &&
            is_mac(&frame[layout::destination_mac], group_at(to).next_hop);
+}
+
+bool Framer::is_own(Frame frame) const {
+    return is_mac(&frame[layout::source_mac], self_.next_hop) &&
+           load<std::uint32_t>(&frame[layout::ip_source]) == self_.address.value &&
+           load<std::uint16_t>(&frame[layout::ip_identification]) == mark_;
 }
 
 bool Framer::read(Frame frame, engine::Datagram& datagram) const {
@@ -74,7 +78,7 @@ bool Framer::read(Frame frame, engine::Datagram& datagram) const {
                         (to == self_.address || to == everyone.address) && destination_lane(frame) < lanes_;
     if (!for_us && !is_for_joined_group(frame)) return false;
     const MacAddress from_mac = layout::load_mac(start + layout::source_mac);
-    if (layout::is_group(from_mac) || is_mac(start + layout::source_mac, self_.next_hop)) return false;
+    if (layout::is_group(from_mac) || is_own(frame)) return false;
 
     // The frame is longer than IP says if it was padded, and shorter if a ring cut it.
     const std::size_t ip_length = load<std::uint16_t>(start + layout::ip_length);
@@ -85,10 +89,17 @@ bool Framer::read(Frame frame, engine::Datagram& datagram) const {
     datagram.payload = frame.subspan(frame_header_bytes, ip_length - ip_udp_header_bytes);
     datagram.source.address = {load<std::uint32_t>(start + layout::ip_source)};
     std::memcpy(datagram.source.next_hop.data(), start + layout::source_mac, sizeof(MacAddress));
-    datagram.source.queue = source_lane(start);
+    // A source port that is no lane's, as after address translation, stands for the first.
+    datagram.source.queue =
+        sending_lane(load<std::uint16_t>(start + layout::udp_source), destination_lane(frame)).value_or(0);
     datagram.congestion_marked =
         IPTOS_ECN(load<std::uint8_t>(start + layout::ip_type_of_service)) == IPTOS_ECN_CE;
     return true;
+}
+
+std::uint16_t own_frame_mark() {
+    static const auto mark = static_cast<std::uint16_t>(std::random_device{}());
+    return mark;
 }
 
 Ipv4Address link_local_address(const MacAddress& mac) {

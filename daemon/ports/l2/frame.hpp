@@ -28,13 +28,19 @@ inline bool has_next_hop(const Neighbour& neighbour) {
     return !is_mac(neighbour.next_hop.data(), MacAddress{});
 }
 
+/// Random, and the same throughout this process. Some devices hand a port its own frames back, and a cloned
+/// machine has our MAC and so our default address. This tells the two apart. It travels as the IP
+/// identification, which means nothing in a packet that is never fragmented (RFC 6864).
+std::uint16_t own_frame_mark();
+
 /// Writes and checks the frames of one lane.
 class Framer {
 public:
     Framer() = default;
     /// `self` is the lane as its peers address it, and `lanes` how many its port has. `groups` must outlast
-    /// it.
-    explicit Framer(const Neighbour& self, std::size_t lanes = 1, const JoinedGroups* groups = nullptr);
+    /// it. `mark` is own_frame_mark().
+    explicit Framer(const Neighbour& self, std::size_t lanes = 1, const JoinedGroups* groups = nullptr,
+                    std::uint16_t mark = 0);
 
     [[nodiscard]] const Neighbour& self() const { return self_; }
 
@@ -46,10 +52,12 @@ public:
 
 private:
     [[nodiscard]] bool is_for_joined_group(Frame frame) const;
+    [[nodiscard]] bool is_own(Frame frame) const;
 
     Neighbour self_;
     std::size_t lanes_ = 1;
     const JoinedGroups* groups_ = nullptr;
+    std::uint16_t mark_ = 0;
     std::array<std::byte, frame_header_bytes> template_{};
     std::uint64_t template_sum_ = 0;  ///< Of the IP header's words that are the same in every frame.
 };

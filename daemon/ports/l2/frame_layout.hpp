@@ -21,6 +21,7 @@ inline constexpr std::size_t ether_type = 12;
 inline constexpr std::size_t ip_header = 14;
 inline constexpr std::size_t ip_type_of_service = ip_header + 1;
 inline constexpr std::size_t ip_length = ip_header + 2;
+inline constexpr std::size_t ip_identification = ip_header + 4;
 inline constexpr std::size_t ip_fragment = ip_header + 6;
 inline constexpr std::size_t ip_time_to_live = ip_header + 8;
 inline constexpr std::size_t ip_protocol = ip_header + 9;

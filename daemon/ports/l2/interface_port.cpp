@@ -19,22 +19,23 @@ InterfacePort::InterfacePort(config::Port settings, std::uint8_t lane, Interface
                              std::shared_ptr<Inboxes> inboxes, std::shared_ptr<JoinedGroups> joined_groups)
     : settings_(std::move(settings)),
       driver_(std::move(driver)),
-      watch_(settings_.device),
+      monitor_(settings_.device,
+               driver_.needs_queue_counts ? std::optional{queue_count_interval} : std::nullopt),
       joined_groups_(std::move(joined_groups)),
       intake_(std::move(inboxes), lane),
       state_{.device = settings_.name(), .driver = driver_.name, .queue = lane, .costly_packets = true} {
     if (const Inbox* inbox = intake_.inbox()) wakers_.add(inbox->descriptor());
     // Older kernels do not let a driver attach to an interface that is down.
-    if (const auto& interface = watch_.current(); interface && interface->enabled) attach(*interface);
+    if (const auto interface = monitor_.current(); interface && interface->enabled) attach(*interface);
 }
 
 std::size_t InterfacePort::mtu_on(const Interface& interface) const {
-    return std::min(settings_.mtu.value_or(driver_.max_mtu), interface.mtu);
+    return std::min({settings_.mtu.value_or(driver_.max_mtu), driver_.max_mtu, interface.mtu});
 }
 
 void InterfacePort::attach(const Interface& interface) {
     // First, since it is what finds another daemon on the interface.
-    kernel_route_.emplace(settings_.device, state_.queue);
+    kernel_route_.emplace(settings_.device, state_.queue, settings_.lanes);
     if (state_.queue == 0) arp_.emplace(interface.index);
     attachment_ = driver_.attach(interface, mtu_on(interface), state_.queue);
     attachment_->set_groups(kernel_groups_.wanted());
@@ -50,11 +51,7 @@ void InterfacePort::detach() {
 }
 
 engine::PortState InterfacePort::refresh(Instant now) {
-    if (driver_.needs_queue_counts && now >= next_queue_count_) {
-        next_queue_count_ = now + queue_count_interval;
-        watch_.ask_again();
-    }
-    if (const std::optional<Interface>& interface = watch_.current()) {
+    if (const std::optional<Interface> interface = monitor_.current()) {
         follow(*interface, now);
         state_.down_reason = down_reason(*interface);
     } else {
@@ -78,7 +75,10 @@ void InterfacePort::follow(const Interface& interface, Instant now) {
         settings_.address.value_or(interface.address.value_or(link_local_address(interface.mac)));
     state_.mtu = mtu_on(interface);
     state_.link_speed = interface.speed;
-    framer_ = Framer{{state_.address, interface.mac, state_.queue}, settings_.lanes, joined_groups_.get()};
+    framer_ = Framer{{state_.address, interface.mac, state_.queue},
+                     settings_.lanes,
+                     joined_groups_.get(),
+                     own_frame_mark()};
 
     if (attachment_ && (attached_index_ != interface.index || !attachment_->suits(interface, state_.mtu)))
         detach();

@@ -8,7 +8,7 @@
 #include "config/config.hpp"
 #include "daemon/ports/device_port.hpp"
 #include "daemon/ports/kernel/descriptor_set.hpp"
-#include "daemon/ports/kernel/interface.hpp"
+#include "daemon/ports/kernel/interface_monitor.hpp"
 #include "daemon/ports/kernel/kernel_groups.hpp"
 #include "daemon/ports/kernel/kernel_route.hpp"
 #include "daemon/ports/l2/arp_socket.hpp"
@@ -82,7 +82,7 @@ private:
 
     config::Port settings_;
     InterfaceDriver driver_;
-    InterfaceWatch watch_;
+    InterfaceMonitor monitor_;
     std::shared_ptr<JoinedGroups> joined_groups_;
     KernelGroups kernel_groups_;
     IgmpReminder igmp_reminder_;
@@ -95,7 +95,6 @@ private:
     int attached_index_ = 0;
     std::string attach_failure_;
     Instant next_attempt_{};
-    Instant next_queue_count_{};
     engine::PortState state_;
 };
 

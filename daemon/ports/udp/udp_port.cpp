@@ -15,14 +15,16 @@ namespace braid::ports {
 
 /// All that is bound to one interface, and is made again if the interface is.
 struct UdpPort::Attachment {
-    Attachment(const std::string& name, const Interface& interface, std::uint8_t queue)
+    Attachment(const config::Port& settings, const Interface& interface, std::uint8_t queue)
         : interface_index(interface.index),
           mtu(interface.mtu),
           computes_checksums(interface.computes_checksums),
-          socket(open_udp_socket(name, queue)),
-          sender(socket.get()),
-          receiver(socket.get()),
-          arp_notice(name) {}
+          sockets(settings.device, queue, settings.lanes),
+          sender(sockets),
+          receiver(sockets),
+          arp_notice(settings.device) {
+        if (settings.offload) sockets.accept_runs();
+    }
 
     /// Whether a NIC takes runs depends on these. Realtek's, for one, compute no checksums above MTU 1500.
     void follow_offloads(const Interface& interface) {
@@ -35,7 +37,7 @@ struct UdpPort::Attachment {
     int interface_index;
     std::size_t mtu;
     bool computes_checksums;
-    ipc::Descriptor socket;
+    UdpSockets sockets;
     UdpSender sender;
     UdpReceiver receiver;
     ArpNotice arp_notice;
@@ -43,14 +45,14 @@ struct UdpPort::Attachment {
 
 UdpPort::UdpPort(config::Port settings, std::uint8_t queue)
     : settings_(std::move(settings)),
-      watch_(settings_.device),
+      monitor_(settings_.device),
       state_{.device = settings_.name(), .driver = "udp", .queue = queue},
-      attachment_(std::make_unique<Attachment>(settings_.device, checked_interface(settings_), queue)) {}
+      attachment_(std::make_unique<Attachment>(settings_, checked_interface(settings_), queue)) {}
 
 UdpPort::~UdpPort() = default;
 
 engine::PortState UdpPort::refresh(Instant now) {
-    if (const std::optional<Interface>& interface = watch_.current()) {
+    if (const std::optional<Interface> interface = monitor_.current()) {
         state_.down_reason = follow(*interface, now);
     } else {
         attachment_.reset();
@@ -64,26 +66,26 @@ engine::PortState UdpPort::refresh(Instant now) {
 
 void UdpPort::report_runs() {
     const int refusal = attachment_ ? attachment_->sender.refusal() : 0;
-    state_.sends_runs = refusal == 0;
+    state_.sends_runs = settings_.offload && refusal == 0;
     state_.costly_packets = !state_.sends_runs;
     state_.runs_refused = refusal == 0 ? "" : std::generic_category().message(refusal);
 }
 
 void UdpPort::allow_runs(bool allowed) {
     runs_allowed_ = allowed;
-    if (attachment_) attachment_->sender.allow_runs(allowed);
+    if (attachment_) attachment_->sender.allow_runs(allowed && settings_.offload);
 }
 
 std::string UdpPort::follow(const Interface& interface, Instant now) {
     const std::string& name = settings_.device;
     state_.address = settings_.address.value_or(interface.address.value_or(Ipv4Address{}));
-    state_.mtu = std::min(settings_.mtu.value_or(config::max_mtu), interface.mtu);
+    state_.mtu = std::min(settings_.mtu.value_or(config::max_udp_mtu), interface.mtu);
     state_.link_speed = interface.speed;
 
     if (!attachment_ || attachment_->interface_index != interface.index) {
         attachment_.reset();
         try {
-            attachment_ = std::make_unique<Attachment>(name, interface, state_.queue);
+            attachment_ = std::make_unique<Attachment>(settings_, interface, state_.queue);
         } catch (const std::runtime_error& error) {
             return error.what();
         }
@@ -124,13 +126,13 @@ void UdpPort::flush() {
 }
 
 std::optional<int> UdpPort::descriptor() const {
-    return attachment_ ? std::optional{attachment_->socket.get()} : std::nullopt;
+    return attachment_ ? std::optional{attachment_->sockets.own.get()} : std::nullopt;
 }
 
 void UdpPort::clear_error() {
     int error = 0;
     socklen_t size = sizeof error;
-    if (attachment_) ::getsockopt(attachment_->socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
+    if (attachment_) ::getsockopt(attachment_->sockets.own.get(), SOL_SOCKET, SO_ERROR, &error, &size);
 }
 
 bool UdpPort::backlogged() const {

@@ -4,12 +4,12 @@
 
 #include "config/config.hpp"
 #include "daemon/ports/device_port.hpp"
-#include "daemon/ports/kernel/interface.hpp"
+#include "daemon/ports/kernel/interface_monitor.hpp"
 #include "daemon/ports/kernel/kernel_groups.hpp"
 
 namespace braid::ports {
 
-/// One lane of a NIC that the kernel drives, as a UDP socket. It needs no privileges.
+/// One lane of a NIC that the kernel drives, as UDP sockets. It needs no privileges.
 class UdpPort final : public DevicePort {
 public:
     /// Throws std::runtime_error for a port that cannot ever work.
@@ -36,7 +36,7 @@ private:
     void report_runs();
 
     config::Port settings_;
-    InterfaceWatch watch_;
+    InterfaceMonitor monitor_;
     engine::PortState state_;
     std::unique_ptr<Attachment> attachment_;
     KernelGroups groups_;

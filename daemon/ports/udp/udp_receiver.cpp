@@ -16,9 +16,11 @@ constexpr std::size_t burst_bytes = engine::cached_burst_bytes;
 
 }  // namespace
 
-UdpReceiver::UdpReceiver(int socket)
-    // NOLINTNEXTLINE(*-avoid-c-arrays)
-    : socket_(socket), buffers_(std::make_unique_for_overwrite<std::byte[]>(most_messages * buffer_bytes)) {
+UdpReceiver::UdpReceiver(const UdpSockets& sockets)
+    : socket_(sockets.own.get()),
+      lane_(sockets.lane),
+      // NOLINTNEXTLINE(*-avoid-c-arrays)
+      buffers_(std::make_unique_for_overwrite<std::byte[]>(most_messages * buffer_bytes)) {
     for (std::size_t index = 0; index < most_messages; ++index) prepare(index);
 }
 
@@ -58,10 +60,10 @@ std::span<const engine::Datagram> UdpReceiver::receive(Ipv4Address own) {
 
 void UdpReceiver::unpack(std::size_t index, Ipv4Address own) {
     const sockaddr_in& sender = envelopes_[index].source;
-    const auto queue = static_cast<std::uint16_t>(ntohs(sender.sin_port) - engine::udp_port);
-    engine::Datagram datagram{
-        .source = {.address = {ntohl(sender.sin_addr.s_addr)}, .queue = static_cast<std::uint8_t>(queue)}};
-    if (queue >= engine::max_queues || datagram.source.address == own) return;
+    const Ipv4Address address{ntohl(sender.sin_addr.s_addr)};
+    const std::optional<std::uint8_t> queue = sending_lane(ntohs(sender.sin_port), lane_);
+    if (!queue || address == own) return;
+    engine::Datagram datagram{.source = {.address = address, .queue = *queue}};
 
     std::span<const std::byte> run{&buffers_[index * buffer_bytes], messages_[index].msg_len};
     int datagram_bytes = static_cast<int>(run.size());

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "daemon/ports/kernel/stamp_clock.hpp"
+#include "daemon/ports/udp/udp_socket.hpp"
 #include "daemon/worker/port.hpp"
 
 namespace braid::ports {
@@ -16,7 +17,8 @@ namespace braid::ports {
 /// Receives a burst in one system call, and takes apart the runs that the kernel has joined.
 class UdpReceiver {
 public:
-    explicit UdpReceiver(int socket);
+    /// The sockets must outlast it.
+    explicit UdpReceiver(const UdpSockets& sockets);
 
     /// Leaves out our own broadcasts, which the kernel loops back.
     std::span<const engine::Datagram> receive(Ipv4Address own);
@@ -35,6 +37,7 @@ private:
     void unpack(std::size_t index, Ipv4Address own);
 
     int socket_;
+    std::uint8_t lane_;
     StampClock clock_;
     std::unique_ptr<std::byte[]> buffers_;  // NOLINT(*-avoid-c-arrays): a vector would touch every page
     std::size_t longest_lately_ = 1;

@@ -6,7 +6,6 @@
 #include <cerrno>
 
 #include "config/config.hpp"
-#include "daemon/ports/udp/udp_socket.hpp"
 
 namespace braid::ports {
 namespace {
@@ -29,10 +28,10 @@ bool may_concern_only_runs(int error) {
 
 }  // namespace
 
-UdpSender::UdpSender(int socket)
+UdpSender::UdpSender(const UdpSockets& sockets)
     // NOLINTNEXTLINE(*-avoid-c-arrays)
-    : socket_(socket),
-      buffer_(std::make_unique_for_overwrite<std::byte[]>(engine::max_joined_burst * config::max_mtu)) {
+    : sockets_(sockets),
+      buffer_(std::make_unique_for_overwrite<std::byte[]>(engine::max_joined_burst * config::max_udp_mtu)) {
     runs_.reserve(engine::max_joined_burst);
 }
 
@@ -59,7 +58,7 @@ std::span<std::byte> UdpSender::append(const Neighbour& to, std::size_t size) {
 
 msghdr UdpSender::message_for(const Run& run, Envelope& envelope) {
     envelope.destination = {.sin_family = AF_INET,
-                            .sin_port = htons(engine::udp_port + run.to.queue),
+                            .sin_port = htons(own_udp_port(run.to.queue)),
                             .sin_addr = {htonl(run.to.address.value)}};
     envelope.payload = {&buffer_[run.offset], run.bytes};
     msghdr message{.msg_name = &envelope.destination,
@@ -88,15 +87,22 @@ void UdpSender::take_first_run_apart(int error) {
     runs_.front().refused_with = error;
 }
 
+/// The first runs, as far as they leave by one socket. Returns what sendmmsg() does.
+int UdpSender::send_some() {
+    const int socket = sockets_.sender_to(runs_.front().to.queue);
+    unsigned count = 0;
+    for (; count < runs_.size() && sockets_.sender_to(runs_[count].to.queue) == socket; ++count)
+        messages_[count].msg_hdr = message_for(runs_[count], envelopes_[count]);
+    return ::sendmmsg(socket, messages_.data(), count, 0);
+}
+
 void UdpSender::flush() {
     for (const Run& run : runs_) {
         if (run.bytes > run.datagram_bytes && run.datagram_bytes >= config::min_mtu - ip_udp_header_bytes)
             burst_ = burst_of_whole_runs(run.datagram_bytes);
     }
     while (!runs_.empty()) {
-        for (std::size_t index = 0; index < runs_.size(); ++index)
-            messages_[index].msg_hdr = message_for(runs_[index], envelopes_[index]);
-        const int sent = ::sendmmsg(socket_, messages_.data(), static_cast<unsigned>(runs_.size()), 0);
+        const int sent = send_some();
         if (sent < 0 && errno == EAGAIN) return;
         const Run& first = runs_.front();
         if (sent < 0 && first.bytes > first.datagram_bytes && may_concern_only_runs(errno)) {

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "daemon/ports/udp/udp_socket.hpp"
 #include "daemon/worker/port.hpp"
 
 namespace braid::ports {
@@ -16,7 +17,8 @@ namespace braid::ports {
 /// NIC cuts up. A run that they refuse is sent again at once, as single datagrams.
 class UdpSender {
 public:
-    explicit UdpSender(int socket);
+    /// The sockets must outlast it.
+    explicit UdpSender(const UdpSockets& sockets);
 
     void set_source(Ipv4Address address) { source_ = address; }
     void allow_runs(bool allowed) { runs_allowed_ = allowed; }
@@ -51,9 +53,10 @@ private:
 
     [[nodiscard]] bool extends(const Run& run, const Neighbour& to, std::size_t size) const;
     msghdr message_for(const Run& run, Envelope& envelope);
+    int send_some();
     void take_first_run_apart(int error);
 
-    int socket_;
+    const UdpSockets& sockets_;
     Ipv4Address source_;
     bool runs_allowed_ = true;
     int refusal_ = 0;

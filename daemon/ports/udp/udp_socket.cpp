@@ -5,8 +5,9 @@
 #include <netinet/ip.h>
 #include <netinet/udp.h>
 
+#include <array>
+
 #include "daemon/ports/kernel/socket_options.hpp"
-#include "daemon/worker/port.hpp"
 
 namespace braid::ports {
 namespace {
@@ -28,9 +29,7 @@ int bind_to(int socket, Ipv4Address address, std::uint16_t port) {
     return ::bind(socket, reinterpret_cast<const sockaddr*>(&local), sizeof local);
 }
 
-}  // namespace
-
-ipc::Descriptor open_udp_socket(const std::string& interface, std::uint8_t queue) {
+ipc::Descriptor open_socket(const std::string& interface, std::uint16_t port) {
     ipc::Descriptor owner{
         checked(::socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "cannot open a UDP socket")};
     const int socket = owner.get();
@@ -40,17 +39,10 @@ ipc::Descriptor open_udp_socket(const std::string& interface, std::uint8_t queue
     set_option(socket, SOL_SOCKET, SO_BROADCAST, 1, "cannot enable broadcasts");
     set_option(socket, IPPROTO_IP, IP_MULTICAST_LOOP, 0, "cannot keep our own multicast from coming back");
     set_option(socket, IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0, "cannot enable ECN");
-    set_option(socket, IPPROTO_IP, IP_RECVTOS, 1, "cannot enable ECN");
     set_option(socket, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE, "cannot forbid fragments");
-    set_option(socket, SOL_SOCKET, SO_TIMESTAMPNS, 1, "cannot have packets stamped with their arrival");
-    // A kernel that cannot join datagrams hands them over one by one.
-    const int on = 1;
-    ::setsockopt(socket, SOL_UDP, UDP_GRO, &on, sizeof on);
-    size_buffer(socket, SO_RCVBUFFORCE, SO_RCVBUF, receive_buffer_bytes);
     size_buffer(socket, SO_SNDBUFFORCE, SO_SNDBUF, send_buffer_bytes);
 
     // Only a socket with no address of its own hears broadcasts, and the groups that KernelGroups joins.
-    const auto port = static_cast<std::uint16_t>(engine::udp_port + queue);
     const int result = bind_to(socket, {}, port);
     if (result < 0 && errno == EADDRINUSE) {
         throw std::runtime_error{
@@ -60,6 +52,27 @@ ipc::Descriptor open_udp_socket(const std::string& interface, std::uint8_t queue
     }
     checked(result, "cannot bind Braid's UDP port");
     return owner;
+}
+
+}  // namespace
+
+UdpSockets::UdpSockets(const std::string& interface, std::uint8_t own_lane, std::size_t lanes)
+    : lane(own_lane),
+      own(open_socket(interface, own_udp_port(lane))),
+      spare(open_socket(interface, spare_udp_port(lane, lanes))) {
+    set_option(own.get(), IPPROTO_IP, IP_RECVTOS, 1, "cannot enable ECN");
+    set_option(own.get(), SOL_SOCKET, SO_TIMESTAMPNS, 1, "cannot have packets stamped with their arrival");
+    size_buffer(own.get(), SO_RCVBUFFORCE, SO_RCVBUF, receive_buffer_bytes);
+
+    // Nobody reads it, so what it took would stay.
+    std::array<sock_filter, 1> drop_all{{{BPF_RET | BPF_K, 0, 0, 0}}};
+    attach_filter(spare.get(), drop_all);
+    set_option(spare.get(), IPPROTO_IP, IP_MULTICAST_ALL, 0, "cannot turn multicast away");
+}
+
+void UdpSockets::accept_runs() const {
+    const int on = 1;
+    ::setsockopt(own.get(), SOL_UDP, UDP_GRO, &on, sizeof on);
 }
 
 bool kernel_has_address(Ipv4Address address) {

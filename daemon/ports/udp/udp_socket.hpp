@@ -7,13 +7,27 @@
 #include <string>
 
 #include "base/address.hpp"
+#include "daemon/ports/source_port.hpp"
 #include "ipc/descriptor.hpp"
 
 namespace braid::ports {
 
-/// A lane's socket, bound to the interface so that the kernel's routes cannot pick another NIC.
-/// Throws std::runtime_error.
-ipc::Descriptor open_udp_socket(const std::string& interface, std::uint8_t queue);
+/// A lane's sockets, bound to the interface so that the kernel's routes cannot pick another NIC.
+struct UdpSockets {
+    /// `lanes` is how many the NIC has. Throws std::runtime_error.
+    UdpSockets(const std::string& interface, std::uint8_t own_lane, std::size_t lanes);
+
+    /// Lets the kernel join the datagrams that it receives into runs, if it can.
+    void accept_runs() const;
+
+    [[nodiscard]] int sender_to(std::uint8_t to_lane) const {
+        return sends_from_spare(lane, to_lane) ? spare.get() : own.get();
+    }
+
+    std::uint8_t lane;
+    ipc::Descriptor own;
+    ipc::Descriptor spare;  ///< It only sends.
+};
 
 bool kernel_has_address(Ipv4Address address);
 

@@ -84,6 +84,20 @@ TEST_CASE("a PCI address takes the pci driver and the kernel's spelling") {
                        .lanes = 4});
 }
 
+TEST_CASE("a port's offload is on unless it is turned off, in either of YAML's words") {
+    CHECK(read("ports: [a]").ports.at(0).offload);
+    CHECK(read("ports: [{device: a, offload: on}]").ports.at(0).offload);
+    CHECK_FALSE(read("ports: [{device: a, offload: Off}]").ports.at(0).offload);
+    CHECK_FALSE(read("ports: [{device: a, offload: false}]").ports.at(0).offload);
+    check_refusals({{"ports: [{device: a, offload: gso}]", "1: ports.offload:"}});
+}
+
+TEST_CASE("only a port that may take the udp driver can have an MTU above jumbo frames'") {
+    CHECK(read("ports: [{device: a, mtu: 16384}]").ports.at(0).mtu == 16384U);
+    check_refusals({{"ports: [{device: a, driver: udp, mtu: 16385}]", "1: ports.mtu:"},
+                    {"ports: [{device: a, driver: af_packet, mtu: 9217}]", "1: ports.mtu:"}});
+}
+
 TEST_CASE("a configuration is read as people save it") {
     const Config config = read(
         "\xef\xbb\xbf---\r\nports:\r\n  - device: eth0 \r\n    driver: AF_Packet\r\n    mtu: '9000'\r\n  "

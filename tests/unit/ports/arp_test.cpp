@@ -45,6 +45,10 @@ TEST_CASE("ARP for another address, and our own announcement, get no answer") {
     CHECK_FALSE(arp_reply(bob, read_arp(arp_request(bob, bob.address)).value()));
 }
 
+TEST_CASE("a clone with our MAC gets an answer to ARP") {
+    CHECK(arp_reply(bob, read_arp(arp_request({alice.address, bob.next_hop}, bob.address)).value()));
+}
+
 TEST_CASE("ARP that is cut short, of another kind, or from a group is ignored") {
     const ArpFrame request = arp_request(alice, bob.address);
     CHECK(read_arp(std::span{request}.first(42)));

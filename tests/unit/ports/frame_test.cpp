@@ -42,7 +42,7 @@ TEST_CASE("a frame is UDP over IPv4 with don't-fragment and ECT(0), and no UDP c
     const std::vector<std::uint8_t> ethernet{2, 0, 0, 0, 0, 0xb, 2, 0, 0, 0, 0, 0xa, 0x08, 0x00};
     const std::vector<std::uint8_t> ip{0x45, 0x02, 0,  32, 0, 0, 0x40, 0, 64, 17,
                                        0x26, 0xc7, 10, 1,  0, 1, 10,   1, 0,  2};
-    const std::vector<std::uint8_t> udp{0x6a, 0x6b, 0x6a, 0x6b, 0, 12, 0, 0, 0x77, 0x77, 0x77, 0x77};
+    const std::vector<std::uint8_t> udp{0x6a, 0x72, 0x6a, 0x6b, 0, 12, 0, 0, 0x77, 0x77, 0x77, 0x77};
     Octets expected;
     for (const auto& layer : {ethernet, ip, udp}) {
         for (const std::uint8_t value : layer) expected.push_back(std::byte{value});
@@ -95,6 +95,38 @@ TEST_CASE("each lane has a UDP port of its own, as source and as destination") {
     CHECK(bob_reads(frame, 3).value().source == from);
     CHECK(destination_lane(frame) == 2);
     CHECK_FALSE(bob_reads(frame, 2));
+}
+
+TEST_CASE("no two lanes talk from and to one UDP port, and the receiver knows the sender's lane") {
+    for (std::size_t lanes = 1; lanes <= engine::max_queues; ++lanes) {
+        for (std::uint8_t from = 0; from < lanes; ++from) {
+            for (std::uint8_t to = 0; to < engine::max_queues; ++to) {
+                CAPTURE(lanes, +from, +to);
+                Octets frame(frame_header_bytes);
+                const Framer framer{{alice.address, alice.next_hop, from}, lanes};
+                CHECK(framer.write(frame, {bob.address, bob.next_hop, to}).empty());
+                CHECK(layout::load<std::uint16_t>(&frame[34]) != layout::load<std::uint16_t>(&frame[36]));
+                CHECK(destination_lane(frame) == to);
+                CHECK(bob_reads(frame, engine::max_queues).value().source.queue == from);
+            }
+        }
+    }
+}
+
+TEST_CASE("a hello from the first lane's own port, as version 2 sends it, is the first lane's") {
+    CHECK(bob_reads(edited(frame_from(alice, everyone), 35, 0x6b)).value().source == alice);
+}
+
+TEST_CASE("a clone's frames are taken, even with our address, and our own are not") {
+    CHECK(bob_reads(frame_from({alice.address, bob.next_hop}, bob)));
+
+    const Framer ours{bob, 1, nullptr, 1};
+    const Framer clones{bob, 1, nullptr, 2};
+    Octets frame(frame_header_bytes);
+    engine::Datagram datagram;
+    CHECK(clones.write(frame, GENERATE(as<Neighbour>{}, bob, everyone)).empty());
+    CHECK(ours.read(frame, datagram));
+    CHECK_FALSE(clones.read(frame, datagram));
 }
 
 TEST_CASE("a source port that is no lane's stands for the first lane") {

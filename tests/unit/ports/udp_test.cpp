@@ -52,11 +52,14 @@ private:
 
 /// The second lane sends to the first. Each datagram is filled with its number.
 struct TwoLanes {
-    TwoLanes() { sender.set_source(localhost); }
+    TwoLanes() {
+        sender.set_source(localhost);
+        to.accept_runs();
+    }
 
     /// The kernel answers EINVAL to a run from a socket that sends no checksums.
     void refuse_runs(bool refuse) const {
-        set_option(from.get(), SOL_SOCKET, SO_NO_CHECK, refuse ? 1 : 0, "cannot turn checksums off");
+        set_option(from.own.get(), SOL_SOCKET, SO_NO_CHECK, refuse ? 1 : 0, "cannot turn checksums off");
     }
 
     void send(const Sizes& sizes) {
@@ -68,7 +71,7 @@ struct TwoLanes {
     /// Waits for that many, which must be numbered from `first`.
     Sizes receive(std::size_t count, std::size_t first = 0) {
         Sizes sizes;
-        pollfd readable{.fd = to.get(), .events = POLLIN};
+        pollfd readable{.fd = to.own.get(), .events = POLLIN};
         while (sizes.size() < count && ::poll(&readable, 1, 10'000) > 0) {
             for (const engine::Datagram& datagram : receiver.receive({})) {
                 const auto number = static_cast<std::byte>(first + sizes.size());
@@ -80,10 +83,10 @@ struct TwoLanes {
         return sizes;
     }
 
-    ipc::Descriptor from = open_udp_socket("lo", 1);
-    ipc::Descriptor to = open_udp_socket("lo", 0);
-    UdpSender sender{from.get()};
-    UdpReceiver receiver{to.get()};
+    UdpSockets from{"lo", 1, 2};
+    UdpSockets to{"lo", 0, 2};
+    UdpSender sender{from};
+    UdpReceiver receiver{to};
     Duration waited{};
 };
 
@@ -129,6 +132,29 @@ TEST_CASE("datagrams that are too large by themselves say nothing against runs")
     CHECK(lanes.receive(1, 2) == Sizes{100});
     CHECK(lanes.sender.refusal() == 0);
     CHECK_FALSE(lanes.sender.backlogged());
+}
+
+TEST_CASE("one burst reaches every lane, and each learns which lane sent it") {
+    const OwnNetwork network;
+    if (!network) return;
+    std::vector<UdpSockets> lanes;
+    const auto count = GENERATE(as<std::uint8_t>{}, 1, 7, 8);
+    lanes.reserve(count);
+    for (std::uint8_t lane = 0; lane < count; ++lane) lanes.emplace_back("lo", lane, count);
+    for (const UdpSockets& from : lanes) {
+        UdpSender sender{from};
+        sender.set_source(localhost);
+        for (const UdpSockets& to : lanes) sender.append({.address = localhost, .queue = to.lane}, 1)[0] = {};
+        sender.flush();
+        for (const UdpSockets& to : lanes) {
+            pollfd readable{.fd = to.own.get(), .events = POLLIN};
+            REQUIRE(::poll(&readable, 1, 10'000) == 1);
+            UdpReceiver receiver{to};
+            const std::span<const engine::Datagram> burst = receiver.receive({});
+            REQUIRE(burst.size() == 1);
+            CHECK(burst[0].source.queue == from.lane);
+        }
+    }
 }
 
 TEST_CASE("no run is made while runs are not allowed") {
