@@ -18,6 +18,7 @@ from braidlab.host import Host
 from braidlab.lab import Lab, connect
 from braidlab.system import wait_until
 from braidlab.units import MIB
+from debugger import frozen
 from traffic import assert_delivers, flowing
 
 STANDARD = Cable(mtu=1500)
@@ -253,6 +254,20 @@ def test_af_xdp_follows_an_interface_that_goes_down_or_is_made_again(lab):
         lay_cable_with_queues(a, b, 3)
         receiving.wait_for_more()
     assert "on 3 receive queue" in b.daemon.log()
+
+
+@pytest.mark.parametrize("driver", ["udp", "af_packet"])
+def test_traffic_goes_on_while_the_thread_that_asks_the_nic_is_held_up(lab, driver):
+    a, b = hosts = topology.direct(lab, [STANDARD])
+    topology.start_daemons(hosts, paths=1, ports=eth0(driver))
+    with frozen(a.daemon, "braid-link"):
+        for host in hosts:
+            host.ip("link set eth0 mtu 9000")
+        wait_until(lambda: b.status()["ports"][0]["mtu"] == 9000, "the other host to follow")
+        assert_delivers(a, b, 4 * MIB, back=4 * MIB)
+        assert a.status()["ports"][0]["mtu"] == 1500, "a worker has asked"
+    wait_until(lambda: [path["mtu"] for path in a.working_paths(b)] == [9000], "the path's MTU")
+    assert_delivers(a, b, 4 * MIB, back=4 * MIB)
 
 
 def test_af_xdp_on_a_jumbo_interface_uses_the_largest_frames_that_it_can(lab):

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <deque>
+#include <future>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "base/time.hpp"
 #include "daemon/ports/kernel/interface.hpp"
@@ -21,13 +24,26 @@ public:
     /// The latest answer. Empty while there is no such interface. Any thread may call it.
     [[nodiscard]] std::optional<Interface> current() const;
 
+    /// Has the thread do other work that waits for the kernel, in the order given. What has not begun when
+    /// the monitor ends is dropped.
+    template <class Job>
+    auto post(Job job) {
+        std::packaged_task<decltype(job())()> task{std::move(job)};
+        auto result = task.get_future();
+        enqueue(std::packaged_task<void()>{std::move(task)});
+        return result;
+    }
+
 private:
+    void enqueue(std::packaged_task<void()> job);
+    void do_jobs(const std::stop_token& stop);
     void run(const std::stop_token& stop, std::optional<Duration> interval);
 
     InterfaceWatch watch_;  ///< The thread's.
-    ipc::Descriptor stop_event_;
-    mutable std::mutex mutex_;  ///< Held only to copy `interface_`.
+    ipc::Descriptor wake_event_;
+    mutable std::mutex mutex_;  ///< For the next two. Never held while waiting.
     std::optional<Interface> interface_;
+    std::deque<std::packaged_task<void()>> jobs_;
     std::jthread thread_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <memory>
 #include <optional>
 #include <string>
@@ -49,12 +50,13 @@ struct InterfaceDriver {
     std::string name;
     std::size_t max_mtu = config::max_mtu;
     bool needs_queue_counts = false;  ///< The kernel does not announce their change.
-    /// Each lane calls it on its own thread. Throws std::runtime_error.
+    /// Several lanes may call it at once, and it may wait. Throws std::runtime_error.
     std::function<std::unique_ptr<Attachment>(const Interface&, std::size_t mtu, std::uint8_t lane)> attach;
 };
 
 /// One lane of a NIC that stays with the kernel, whose other traffic goes on as before. It follows the
-/// interface through its changes, and attaches again when it has to.
+/// interface through its changes, and attaches again when it has to. Attaching and detaching take the kernel
+/// tens of milliseconds or reset the NIC, so the monitor's thread does both.
 class InterfacePort final : public DevicePort {
 public:
     /// Throws std::runtime_error.
@@ -74,28 +76,37 @@ public:
     [[nodiscard]] bool backlogged() const override;
 
 private:
+    /// All that is bound to one interface.
+    struct Hold {
+        int interface_index = 0;
+        std::optional<KernelRoute> kernel_route;
+        std::optional<ArpSocket> arp;  ///< Only the first lane has one.
+        std::unique_ptr<Attachment> attachment;
+    };
+
     [[nodiscard]] std::size_t mtu_on(const Interface& interface) const;
-    void attach(const Interface& interface);
+    /// Any thread may call it.
+    [[nodiscard]] Hold attach(const Interface& interface, std::uint8_t lane) const;
+    void adopt(Hold hold);
+    void finish_attaching(Instant now);
     void detach();
     void follow(const Interface& interface, Instant now);
     [[nodiscard]] std::string down_reason(const Interface& interface) const;
 
     config::Port settings_;
     InterfaceDriver driver_;
-    InterfaceMonitor monitor_;
     std::shared_ptr<JoinedGroups> joined_groups_;
     KernelGroups kernel_groups_;
     IgmpReminder igmp_reminder_;
     Framer framer_;
     Intake intake_;
     DescriptorSet wakers_;  ///< Used only with an inbox.
-    std::optional<KernelRoute> kernel_route_;
-    std::optional<ArpSocket> arp_;            ///< Only the first lane has one.
-    std::unique_ptr<Attachment> attachment_;  ///< Always there while the port is up.
-    int attached_index_ = 0;
+    Hold hold_;             ///< Always has its attachment while the port is up.
+    std::future<Hold> attaching_;
     std::string attach_failure_;
     Instant next_attempt_{};
     engine::PortState state_;
+    InterfaceMonitor monitor_;  ///< Last, since its jobs use the others.
 };
 
 }  // namespace braid::ports

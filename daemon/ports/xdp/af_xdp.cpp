@@ -4,12 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <future>
 #include <mutex>
 #include <stdexcept>
 #include <system_error>
 #include <thread>
-#include <utility>
 #include <vector>
 
 #include "daemon/ports/kernel/interface_check.hpp"
@@ -22,9 +20,7 @@ namespace braid::ports::af_xdp {
 namespace {
 
 /// The kernel frees a queue some time after its last socket was closed, as by a daemon that was killed.
-/// A worker has other ports to see to, so it waits less.
-constexpr Duration patience_at_start = 2s;
-constexpr Duration patience_in_worker = 50ms;
+constexpr Duration busy_queue_patience = 2s;
 constexpr Duration busy_queue_pause = 10ms;
 
 /// Any one queue may get all of a peer's frames, but the buffers are locked memory.
@@ -42,8 +38,8 @@ void check_queues(const config::Port& settings, const Interface& interface) {
 }
 
 std::unique_ptr<XdpSocket> open_socket(const std::string& interface, std::uint32_t queue,
-                                       const XdpSocket::Shape& shape, Duration patience) {
-    for (;; patience -= busy_queue_pause) {
+                                       const XdpSocket::Shape& shape) {
+    for (Duration patience = busy_queue_patience;; patience -= busy_queue_pause) {
         try {
             return std::make_unique<XdpSocket>(interface, queue, shape);
         } catch (const std::system_error& error) {
@@ -56,41 +52,6 @@ std::unique_ptr<XdpSocket> open_socket(const std::string& interface, std::uint32
         std::this_thread::sleep_for(busy_queue_pause);
     }
 }
-
-using Sockets = std::vector<std::unique_ptr<XdpSocket>>;
-
-/// Closing a socket takes the kernel many milliseconds, and a NIC can have dozens. The worker must not wait.
-class Closer {
-public:
-    void close(Sockets sockets) {
-        if (sockets.empty()) return;
-        closing_ = std::async(std::launch::async, [own = std::move(sockets)]() mutable { own.clear(); });
-    }
-
-    /// Throws std::runtime_error if that takes longer.
-    void wait(Duration patience) const {
-        if (closing_.valid() && closing_.wait_for(patience) == std::future_status::timeout)
-            throw std::runtime_error{"its earlier XDP sockets are still closing"};
-    }
-
-private:
-    std::future<void> closing_;
-};
-
-struct OpenSockets : Sockets {
-    explicit OpenSockets(std::shared_ptr<Closer> own_closer) : closer(std::move(own_closer)) {}
-    OpenSockets(const OpenSockets&) = delete;
-    OpenSockets& operator=(const OpenSockets&) = delete;
-    ~OpenSockets() {
-        try {
-            closer->close(std::move(static_cast<Sockets&>(*this)));
-        } catch (const std::system_error& error) {
-            spdlog::debug("no thread to close XDP sockets on: {}", error.what());
-        }
-    }
-
-    std::shared_ptr<Closer> closer;
-};
 
 /// A port's lanes attach each in its own time. The first to come makes the filter, and the last to go ends
 /// it.
@@ -120,14 +81,13 @@ private:
 class XdpAttachment final : public Attachment {
 public:
     XdpAttachment(const config::Port& settings, std::uint8_t lane, const Interface& interface,
-                  const XdpSocket::Shape& shape, SharedFilter& filter, std::shared_ptr<Closer> closer,
-                  Duration patience)
-        : queues_(interface.receive_queues), buffer_bytes_(shape.buffer_bytes), sockets_(std::move(closer)) {
+                  const XdpSocket::Shape& shape, SharedFilter& filter)
+        : queues_(interface.receive_queues), buffer_bytes_(shape.buffer_bytes) {
         const auto queue_of = [&](std::size_t socket) {
             return static_cast<std::uint32_t>(lane + socket * settings.lanes);
         };
         while (queue_of(sockets_.size()) < queues_) {
-            sockets_.push_back(open_socket(settings.device, queue_of(sockets_.size()), shape, patience));
+            sockets_.push_back(open_socket(settings.device, queue_of(sockets_.size()), shape));
             wakers_.add(sockets_.back()->descriptor());
         }
         // Last, since it resets many NICs, and an attempt that fails is repeated.
@@ -165,7 +125,7 @@ private:
     std::shared_ptr<const XdpFilter> filter_;
     std::size_t queues_;
     std::size_t buffer_bytes_;
-    OpenSockets sockets_;
+    std::vector<std::unique_ptr<XdpSocket>> sockets_;
     DescriptorSet wakers_;
     std::size_t first_ = 0;
     std::array<Frame, engine::max_burst> frames_;
@@ -190,24 +150,15 @@ void check(const config::Port& settings) {
 }
 
 InterfaceDriver driver(const config::Port& settings, int node) {
-    // Each lane has a copy of this, and so makes its own closer.
-    auto attach = [settings, node, filter = std::make_shared<SharedFilter>(),
-                   closer = std::shared_ptr<Closer>{}, starter = std::this_thread::get_id()](
-                      const Interface& interface, std::size_t mtu, std::uint8_t lane) mutable {
+    const auto attach = [settings, node, filter = std::make_shared<SharedFilter>()](
+                            const Interface& interface, std::size_t mtu, std::uint8_t lane) {
         check_queues(settings, interface);
-        const Duration patience =
-            std::this_thread::get_id() == starter ? patience_at_start : patience_in_worker;
-        if (!closer) closer = std::make_shared<Closer>();
-        closer->wait(patience);
         const XdpSocket::Shape shape = shape_for(interface, mtu);
         check_lockable(interface.receive_queues * shape.bytes());
         const AllocatingOnNode buffers{node};
-        return std::make_unique<XdpAttachment>(settings, lane, interface, shape, *filter, closer, patience);
+        return std::make_unique<XdpAttachment>(settings, lane, interface, shape, *filter);
     };
-    return {.name = "af_xdp",
-            .max_mtu = XdpSocket::max_mtu,
-            .needs_queue_counts = true,
-            .attach = std::move(attach)};
+    return {.name = "af_xdp", .max_mtu = XdpSocket::max_mtu, .needs_queue_counts = true, .attach = attach};
 }
 
 }  // namespace braid::ports::af_xdp
