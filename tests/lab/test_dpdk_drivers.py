@@ -18,6 +18,7 @@ from braidlab.host import Host
 from braidlab.lab import Lab, connect
 from braidlab.system import wait_until
 from braidlab.units import MIB
+from debugger import frozen
 from traffic import assert_delivers, flowing
 
 STANDARD = Cable(mtu=1500)
@@ -113,6 +114,13 @@ def test_a_device_with_checksum_offload_sends_checksums_that_the_kernel_accepts(
     ping(host, "10.77.1.1")
 
 
+def test_a_device_with_offload_turned_off_sends_no_checksums(lab):
+    host = lab.add_host("a")
+    start_tap(host, offload="off")
+    host.ip("address add 10.77.1.2/24 dev tap0")
+    assert int(host.run(sys.executable, "-c", PRINT_CHECKSUM).stdout) == 0
+
+
 def test_an_absent_pci_device_stops_the_daemon_by_name(lab):
     log = refusal(lab.add_host("a"), [{"device": "fffe:fe:1f.7"}])
     assert "port fffe:fe:1f.7: no such PCI device" in log
@@ -123,7 +131,11 @@ def assert_every_lane_carries(host: Host, peer: Host) -> None:
     rules = ["add table ip lanes"]
     for hook, field in (("input", "sport"), ("output", "dport")):
         rules.append(f"add chain ip lanes {hook} {{ type filter hook {hook} priority 0; }}")
-        rules += [f"add rule ip lanes {hook} udp {field} {FIRST_UDP_PORT + n} counter" for n in range(LANES)]
+        for lane in range(LANES):
+            spare = FIRST_UDP_PORT + (8 + lane if lane else 7)
+            rules.append(
+                f"add rule ip lanes {hook} udp {field} {{ {FIRST_UDP_PORT + lane}, {spare} }} counter"
+            )
     peer.run("nft", "--file", "-", stdin="\n".join(rules) + "\n")
     peer.start_daemon(ports=eth0("udp", lanes=LANES))
     host.wait_for_paths(peer, 1)
@@ -242,6 +254,20 @@ def test_af_xdp_follows_an_interface_that_goes_down_or_is_made_again(lab):
         lay_cable_with_queues(a, b, 3)
         receiving.wait_for_more()
     assert "on 3 receive queue" in b.daemon.log()
+
+
+@pytest.mark.parametrize("driver", ["udp", "af_packet"])
+def test_traffic_goes_on_while_the_thread_that_asks_the_nic_is_held_up(lab, driver):
+    a, b = hosts = topology.direct(lab, [STANDARD])
+    topology.start_daemons(hosts, paths=1, ports=eth0(driver))
+    with frozen(a.daemon, "braid-link"):
+        for host in hosts:
+            host.ip("link set eth0 mtu 9000")
+        wait_until(lambda: b.status()["ports"][0]["mtu"] == 9000, "the other host to follow")
+        assert_delivers(a, b, 4 * MIB, back=4 * MIB)
+        assert a.status()["ports"][0]["mtu"] == 1500, "a worker has asked"
+    wait_until(lambda: [path["mtu"] for path in a.working_paths(b)] == [9000], "the path's MTU")
+    assert_delivers(a, b, 4 * MIB, back=4 * MIB)
 
 
 def test_af_xdp_on_a_jumbo_interface_uses_the_largest_frames_that_it_can(lab):
