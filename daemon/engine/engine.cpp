@@ -10,12 +10,32 @@ namespace braid::engine {
 static_assert(max_queues == wire::max_lanes_per_port);
 
 struct Engine::Parts {
-    Parts(Settings settings, std::span<Port* const> ports, Surroundings& surroundings, Instant now)
-        : channels(ports.size() + 1),
+    /// The loopback lane comes after the `slots`.
+    Parts(Settings settings, std::size_t slots, Surroundings& own_surroundings, Instant now)
+        : surroundings(own_surroundings),
+          channels(slots + 1),
           pool(channels.size(), surroundings),
-          multicast(~settings.seed, ports.size()),
+          multicast(~settings.seed, slots),
           sets(channels.size(), surroundings, pool, settings.lock_clock),
-          manager(std::move(settings), {sets, pool, multicast, channels, surroundings}, now) {}
+          manager(std::move(settings), {sets, pool, multicast, channels, surroundings}, now),
+          lanes(channels.size()) {
+        while (workers.size() < lanes.size()) workers.emplace_back(pool, sets, workers.size(), lanes);
+    }
+
+    /// With the manager held, which so hears of no lane that the pool does not have.
+    void make_lane(std::size_t index, Port& port, Instant now) {
+        const bool is_loopback = &port == &loopback;
+        const Lane::Setup setup{.index = static_cast<LaneIndex>(index),
+                                .keyed = manager.peers().filter().keyed() && !is_loopback,
+                                .loopback = is_loopback,
+                                .port = port,
+                                .channel = channels[index],
+                                .sets = sets,
+                                .surroundings = surroundings};
+        lanes[index] = std::make_unique<Lane>(
+            setup, [&](LaneMulticast::Parts lane) { return multicast.for_lane(std::move(lane)); }, now);
+        pool.open(setup.index);
+    }
 
     /// Takes no lock but that of the stream's set, so a worker may call it.
     template <class Action>
@@ -28,44 +48,45 @@ struct Engine::Parts {
         }
     }
 
+    Surroundings& surroundings;
     LoopbackPort loopback;
     std::vector<LaneChannel> channels;
     WorkerPool pool;
     Multicast multicast;
     StreamSets sets;
     Manager manager;
-    std::vector<std::unique_ptr<Lane>> lanes;
+    std::vector<std::unique_ptr<Lane>> lanes;  ///< Null in a slot that has never been used.
     std::deque<Worker> workers;
 };
 
-Engine::Engine(Settings settings, std::span<Port* const> ports, Surroundings& surroundings, Instant now)
-    : parts_(std::make_unique<Parts>(std::move(settings), ports, surroundings, now)) {
-    assert(ports.size() <= wire::max_lanes);
-    Parts& own = *parts_;
-    const bool keyed = own.manager.peers().filter().keyed();
-    const auto make_multicast = [&](LaneMulticast::Parts lane) {
-        return own.multicast.for_lane(std::move(lane));
-    };
-    for (std::size_t index = 0; index <= ports.size(); ++index) {
-        const bool loopback = index == ports.size();
-        const Lane::Setup setup{.index = static_cast<LaneIndex>(index),
-                                .keyed = keyed && !loopback,
-                                .loopback = loopback,
-                                .port = loopback ? own.loopback : *ports[index],
-                                .channel = own.channels[index],
-                                .sets = own.sets,
-                                .surroundings = surroundings};
-        own.lanes.push_back(std::make_unique<Lane>(setup, make_multicast, now));
-    }
-    while (own.workers.size() < own.lanes.size())
-        own.workers.emplace_back(own.pool, own.sets, own.workers.size(), own.lanes);
+Engine::Engine(Settings settings, std::span<Port* const> ports, Surroundings& surroundings, Instant now) {
+    const std::size_t slots = std::max(settings.lane_slots, ports.size());
+    assert(slots <= wire::max_lanes);
+    parts_ = std::make_unique<Parts>(std::move(settings), slots, surroundings, now);
+    parts_->make_lane(slots, parts_->loopback, now);
+    for (Port* port : ports) add_lane(*port, now);
     manage(now);
 }
 
 Engine::~Engine() = default;
 
 std::size_t Engine::worker_count() const {
-    return parts_->workers.size();
+    return parts_->pool.open_lanes();
+}
+
+void Engine::add_lane(Port& port, Instant now) {
+    const Manager::Access manager(parts_->manager);
+    const std::size_t index = parts_->pool.open_lanes() - 1;
+    assert(!parts_->lanes[index]);
+    parts_->make_lane(index, port, now);
+}
+
+void Engine::set_lane_node(LaneIndex lane, int node) {
+    Manager::Access(parts_->manager)->cores().set_node(lane, node);
+}
+
+void Engine::set_listed_peers(std::vector<Ipv4Address> addresses) {
+    Manager::Access(parts_->manager)->peers().set_listed_peers(std::move(addresses));
 }
 
 Worker& Engine::worker(std::size_t index) {

@@ -29,6 +29,16 @@ public:
     [[nodiscard]] std::size_t worker_count() const;
     Worker& worker(std::size_t index);
 
+    /// Makes a lane in the next of Settings::lane_slots. The thread of worker(worker_count()) must run by
+    /// then.
+    ///
+    /// A lane is never taken away, since its number and its packet numbers must last as long as any
+    /// association. It is *vacant* while its port's state names no device, and may then serve another NIC.
+    void add_lane(Port& port, Instant now);
+    void set_lane_node(LaneIndex lane, int node);
+    /// A peer that is listed no more keeps its streams.
+    void set_listed_peers(std::vector<Ipv4Address> addresses);
+
     /// The manager's step. Call it again by the time that it returns, and after Surroundings::wake_manager().
     Instant manage(Instant now);
 

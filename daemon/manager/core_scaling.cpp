@@ -14,7 +14,8 @@ double work_of(const PortCounters& counters) {
 }
 
 sched::CoreScaler scaler_for(const Settings& settings, std::size_t lane_count) {
-    std::vector<sched::LaneLoad> lanes(lane_count);
+    std::vector<sched::LaneLoad> lanes(lane_count, {.in_use = false});
+    lanes.back().in_use = true;
     for (std::size_t port = 0; port < settings.port_nodes.size(); ++port)
         lanes.at(port).node = settings.port_nodes[port];
     return {settings.cores, std::move(lanes), settings.worker_nodes};
@@ -34,6 +35,14 @@ void CoreScaling::assign() {
     std::vector<std::size_t> owners(work_when_sampled_.size());
     for (std::size_t lane = 0; lane < owners.size(); ++lane) owners[lane] = scaler_.worker_of(lane);
     pool_.assign(owners);
+}
+
+void CoreScaling::set_in_use(LaneIndex lane, bool in_use) {
+    if (scaler_.set_lane(lane, in_use, scaler_.lane(lane).node)) assign();
+}
+
+void CoreScaling::set_node(LaneIndex lane, int node) {
+    if (scaler_.set_lane(lane, scaler_.lane(lane).in_use, node)) assign();
 }
 
 void CoreScaling::set_range(sched::CoreRange range) {

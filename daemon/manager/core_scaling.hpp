@@ -11,8 +11,11 @@ namespace braid::engine {
 /// manager's own.
 class CoreScaling {
 public:
+    /// Of the `lanes`, only the last is in use at first: the loopback lane.
     CoreScaling(const Settings& settings, std::size_t lanes, WorkerPool& pool);
 
+    void set_in_use(LaneIndex lane, bool in_use);
+    void set_node(LaneIndex lane, int node);
     void set_range(sched::CoreRange range);
     void advance(std::span<const PortStatus> lanes, Instant now);
 

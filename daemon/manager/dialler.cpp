@@ -4,7 +4,9 @@ namespace braid::engine {
 namespace {
 
 /// A host that has only just started gets two seconds to be discovered.
-constexpr int connect_ticks = 20;
+constexpr int discovery_ticks = 20;
+/// One that has been heard gets ten, for a handshake over a long path.
+constexpr int handshake_ticks = 100;
 
 }  // namespace
 
@@ -64,7 +66,7 @@ StreamHandle Dialler::begin(StreamEntry& entry, std::string_view host,
     if (association) {
         entry.set->open_towards(entry, association);
     } else {
-        pending_.push_back({entry.handle, std::string(host), connect_ticks});
+        pending_.push_back({entry.handle, std::string(host)});
     }
     return entry.handle;
 }
@@ -72,8 +74,11 @@ StreamHandle Dialler::begin(StreamEntry& entry, std::string_view host,
 void Dialler::retry(bool is_tick, Instant now) {
     Effects effects;
     for (Pending& pending : std::exchange(pending_, {})) {
-        if (is_tick) --pending.ticks_left;
         const HostLookup found = look_up(manager_.peers, pending.host);
+        if (is_tick) ++pending.ticks_missing;
+        // A peer that restarts is given the time to be discovered anew.
+        if (found.prospect == HostLookup::Prospect::silent) pending.ticks_missing = 0;
+        const int patience = found.prospect == HostLookup::Prospect::none ? discovery_ticks : handshake_ticks;
         const std::shared_ptr<Association> association = association_of(found);
         StreamSets::Access access(manager_.sets, effects, now);
         if (association) access.to_all();
@@ -81,7 +86,7 @@ void Dialler::retry(bool is_tick, Instant now) {
         if (!entry || entry->stream.failed()) continue;
         if (association) {
             entry->set->open_towards(*entry, association);
-        } else if (pending.ticks_left > 0) {
+        } else if (pending.ticks_missing < patience) {
             pending_.push_back(std::move(pending));
         } else {
             entry->stream.fail(found.error);

@@ -34,14 +34,15 @@ public:
     StreamHandle connect_branch(StreamHandle fan, std::string_view host, Service service,
                                 std::shared_ptr<StreamEnd> end, Instant now);
 
-    /// Looks for the missing hosts again. After enough ticks, their streams fail.
+    /// Looks for the missing hosts again. After enough ticks their streams fail, but not while the host is a
+    /// peer that is only silent: that wait is ended by the client's own time-out, or the peer's.
     void retry(bool is_tick, Instant now);
 
 private:
     struct Pending {
         StreamHandle stream{};
         std::string host;
-        int ticks_left = 0;
+        int ticks_missing = 0;
     };
 
     /// Null unless the host was found.

@@ -1,7 +1,5 @@
 #include "daemon/manager/manager.hpp"
 
-#include <fmt/format.h>
-
 #include "daemon/manager/peer_paths.hpp"
 #include "daemon/manager/report.hpp"
 #include "daemon/manager/warnings.hpp"
@@ -36,13 +34,12 @@ Manager::Manager(Settings settings, const Parts& parts, Instant now)
     : parts_(parts),
       now_(now),
       next_tick_(next_tick_after(now)),
-      ports_(parts.channels.size()),
+      ports_(parts.channels.size(), vacant_lane()),
       lanes_(parts.channels.size()),
       cores_(settings, ports_.size(), parts.workers),
       fairness_(parts.sets, std::span(ports_).first(ports_.size() - 1)),
       peers_({.name = std::move(settings.name),
               .seed = settings.seed,
-              .lanes = ports_.size() - 1,
               .listed_peers = std::move(settings.listed_peers),
               .peer_timeout = settings.peer_timeout,
               .keys = settings.own_key ? std::vector{settings.own_key->key} : settings.keys,
@@ -50,6 +47,7 @@ Manager::Manager(Settings settings, const Parts& parts, Instant now)
              *this),
       membership_(peers_, settings.own_key, *this),
       dialler_({parts.sets, peers_, associations_, fairness_, parts.multicast}) {
+    ports_.back().drained = false;
     const auto [calling, called] = peers_.associate_with_self(static_cast<LaneIndex>(ports_.size() - 1));
     Effects effects;
     for (const auto& peer : {called, calling}) {
@@ -93,13 +91,6 @@ void Manager::tick() {
     }
 }
 
-void Manager::read_counters() {
-    for (std::size_t lane = 0; lane < ports_.size(); ++lane) {
-        ports_[lane].counters = parts_.channels[lane].counters();
-        ports_[lane].counters += lanes_[lane].rejected;
-    }
-}
-
 void Manager::read_mail() {
     Effects effects;
     for_each_bit(parts_.sets.take_mail_for_manager(), [&](std::size_t index) {
@@ -119,58 +110,6 @@ void Manager::read_mail() {
 void Manager::give_orders(LaneIndex lane) {
     parts_.channels[lane].has_orders = true;
     lanes_to_wake_ |= LaneMask{1} << lane;
-}
-
-void Manager::read_port_states() {
-    LaneMask come_up = 0;
-    for (std::size_t lane = 0; lane < ports_.size(); ++lane) {
-        const std::optional<PortState> state = parts_.channels[lane].take_state();
-        if (state && on_port_state(static_cast<LaneIndex>(lane), *state)) come_up |= LaneMask{1} << lane;
-    }
-    // A hello describes all lanes.
-    for_each_bit(stopped_ ? 0 : come_up,
-                 [&](std::size_t lane) { peers_.say_hello(static_cast<LaneIndex>(lane)); });
-}
-
-bool Manager::on_port_state(LaneIndex lane, const PortState& state) {
-    const PortState before = std::exchange(ports_[lane].state, state);
-    if (is_loopback(lane)) {
-        parts_.channels[lane].speed = state.link_speed;
-        give_orders(lane);
-        return false;
-    }
-    peers_.describe_lane(lane,
-                         {state.address, static_cast<std::uint16_t>(std::min<std::size_t>(state.mtu, 0xffff)),
-                          state.link_speed, state.queue});
-    for (LaneIndex each = 0; !is_loopback(each); ++each) {
-        const Rate speed = wire::speed_of_lane(peers_.lanes(), each);
-        if (parts_.channels[each].speed.exchange(speed) != speed) give_orders(each);
-    }
-    if (state.up == before.up && !before.device.empty()) return false;
-    if (state.queue == 0 && state.up) {
-        log_event(Severity::info, fmt::format("port {} is up: {}, {}, MTU {}", state.device, state.driver,
-                                              state.address.to_string(), state.mtu));
-    } else if (state.queue == 0) {
-        log_event(Severity::warning, fmt::format("port {} is down: {}", state.device, state.down_reason));
-    }
-    lanes_[lane].ticks_while_up = 0;
-    choose_all_paths();
-    return state.up;
-}
-
-bool Manager::set_drained(std::string_view device, bool drained) {
-    bool found = false;
-    bool changed = false;
-    for (PortStatus& lane : std::span(ports_).first(ports_.size() - 1)) {
-        if (lane.state.device != device) continue;
-        found = true;
-        changed |= std::exchange(lane.drained, drained) != drained;
-    }
-    if (changed) {
-        log_event(Severity::info, fmt::format("port {} is {}", device, drained ? "drained" : "enabled"));
-        choose_all_paths();
-    }
-    return found;
 }
 
 void Manager::stop() {
@@ -208,7 +147,9 @@ HostStatus Manager::status() {
         access.to_all();
         snapshot.fans = parts_.multicast.status();
     }
-    return report_status(snapshot, peers_, ports_, cores_, fairness_, now_);
+    HostStatus status = report_status(snapshot, peers_, ports_, cores_, fairness_, now_);
+    hide_vacant_lanes(status);
+    return status;
 }
 
 }  // namespace braid::engine

@@ -32,7 +32,7 @@ public:
         StreamSets& sets;
         WorkerPool& workers;
         Multicast& multicast;
-        std::span<LaneChannel> channels;  ///< By lane. The loopback lane is the last.
+        std::span<LaneChannel> channels;  ///< By slot. The loopback lane has the last.
         Surroundings& surroundings;
     };
 
@@ -55,9 +55,14 @@ public:
 
 private:
     struct LaneRecord {
-        PortCounters rejected;  ///< What we made of the packets that the lane passed on.
+        PortCounters rejected;          ///< What we made of the packets that the lane passed on.
+        PortCounters of_earlier_ports;  ///< The lane's own, when its last port was removed.
         unsigned ticks_while_up = 0;
     };
+
+    /// A lane with no port has no device's name. It counts as drained, since it is out of the bond.
+    static PortStatus vacant_lane() { return {.drained = true}; }
+    static void hide_vacant_lanes(HostStatus& status);
 
     void send(OutgoingGreeting greeting) override;
     void on_established(const std::shared_ptr<Peer>& peer) override;
@@ -77,6 +82,9 @@ private:
     void read_port_states();
     /// True if the port has come up.
     bool on_port_state(LaneIndex lane, const PortState& state);
+    /// Forgets the port that the lane had, if any.
+    void vacate(LaneIndex lane);
+    void describe_lanes();
     /// False if it has left some for the next step.
     bool read_packets(LaneIndex lane);
     Fate take_in(LaneIndex lane, const Datagram& datagram);

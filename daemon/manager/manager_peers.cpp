@@ -66,7 +66,8 @@ Fate Manager::admit_path(LaneIndex lane, const Datagram& datagram) {
     if (!wire::parse_packet(packet, lane, frames) || frames.audience) return Fate::ignored;
 
     const std::shared_ptr<Peer> peer = peers_.confirm(header.association, now_);
-    if (!peer || lanes.remote >= peer->lanes.size()) return Fate::ignored;
+    if (!peer || !has_port(peers_.lanes(), lane) || !has_port(peer->lanes, lanes.remote))
+        return Fate::ignored;
     Link& link =
         peer->links.try_emplace(lanes, Link{.lanes = lanes, .neighbour = datagram.source, .heard_at = now_})
             .first->second;

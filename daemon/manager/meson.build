@@ -4,6 +4,7 @@ manager_dep = declare_dependency(
     'manager',
     'coflow_planning.cpp', 'core_scaling.cpp', 'dialler.cpp', 'event_log.cpp', 'fairness.cpp',
     'idle_applications.cpp', 'limits.cpp', 'manager.cpp', 'manager_peers.cpp', 'membership/invitation_code.cpp',
+    'manager_ports.cpp', 'membership/member_names.cpp',
     'membership/join.cpp', 'membership/key_replacement.cpp', 'membership/membership.cpp', 'peer_paths.cpp',
     'peers/handshake_filter.cpp', 'peers/host_lookup.cpp', 'peers/key_exchange.cpp', 'peers/peer_table.cpp',
     'report.cpp', 'warnings.cpp',

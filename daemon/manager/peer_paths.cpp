@@ -18,6 +18,9 @@ std::vector<Rate> speeds_of(std::span<const wire::LaneDescription> lanes) {
 /// Both ends put the initiator on the left and use one tie-break, so that they choose the same paths.
 void choose_links(Peer& peer, std::span<const PortStatus> ports,
                   std::span<const wire::LaneDescription> our_lanes) {
+    std::erase_if(peer.links, [&](const auto& item) {
+        return !has_port(our_lanes, item.first.local) || !has_port(peer.lanes, item.first.remote);
+    });
     std::vector<lb::PortPair> candidates;
     for (auto& [lanes, link] : peer.links) {
         link.chosen = false;
@@ -47,6 +50,8 @@ void choose_links(Peer& peer, std::span<const PortStatus> ports,
 void publish_paths(const Peer& peer, std::span<const PortStatus> ports,
                    const std::shared_ptr<Association>& association) {
     association->traffic_keys = peer.traffic_keys;
+    // That of a removed port stays, so that the next port in its lane goes on with its packet numbers.
+    for (auto& [lanes, path] : association->paths) path.chosen = false;
     for (const auto& [lanes, link] : peer.links) {
         SharedPath& path = association->paths.try_emplace(lanes, SharedPath{lanes}).first->second;
         path.neighbour = link.neighbour;
@@ -65,7 +70,9 @@ void publish_paths(const Peer& peer, std::span<const PortStatus> ports,
 std::vector<LinkChange> read_reports(const Association& association, Peer& peer) {
     std::vector<LinkChange> changes;
     for (const auto& [lanes, path] : association.paths) {
-        Link& link = peer.links.at(lanes);
+        const auto found = peer.links.find(lanes);
+        if (found == peer.links.end()) continue;
+        Link& link = found->second;
         const transport::PathReport before = std::exchange(link.report, path.report);
         if (!before.has_standing_of(path.report)) changes.push_back({&link, before.state});
     }

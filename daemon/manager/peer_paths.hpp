@@ -7,7 +7,7 @@
 
 namespace braid::engine {
 
-/// Decides which of the peer's links carry streams.
+/// Decides which of the peer's links carry streams, and forgets those of ports that were removed.
 void choose_links(Peer& peer, std::span<const PortStatus> ports,
                   std::span<const wire::LaneDescription> our_lanes);
 

@@ -20,6 +20,7 @@ struct Settings {
     Duration peer_timeout = 150s;           ///< Streams fail after this long with no path at all.
     std::vector<Secret> keys;               ///< Up to `max_cluster_keys`. With none, the cluster is open.
     std::optional<membership::Record> own_key;  ///< In place of `keys`, if the daemon keeps its own.
+    std::size_t lane_slots = 0;  ///< The most lanes that it can come to have, if more than it starts with.
     sched::CoreRange cores;
     sched::Rules rules;
     /// NUMA nodes, by port and by worker. A lane goes to a worker on its node where one is active. Empty: all

@@ -38,7 +38,7 @@ ports_dep = declare_dependency(
     'ports',
     'dpdk/af_packet.cpp', 'xdp/af_xdp.cpp', 'dpdk/datagram_queue.cpp', 'dpdk/dpdk.cpp', 'dpdk/dpdk_log.cpp', 'dpdk/dpdk_ports.cpp',
     'dpdk/ethdev.cpp', 'dpdk/ethdev_port.cpp', 'dpdk/nic.cpp', 'dpdk/steering.cpp',
-    'port_set.cpp',
+    'port_opener.cpp', 'port_set.cpp',
     dependencies: [port_parts_dep, udp_dep, config_dep, dpdk_dep, fmt_dep, spdlog_dep],
   ),
   dependencies: port_parts_dep,

@@ -10,6 +10,7 @@
 #include "daemon/control/control_client.hpp"
 #include "daemon/os/memory_shortage.hpp"
 #include "daemon/runtime/affinity.hpp"
+#include "daemon/runtime/clock.hpp"
 #include "daemon/runtime/shutdown.hpp"
 
 namespace braid::runtime {
@@ -19,12 +20,12 @@ namespace {
 constexpr Duration farewell_time = 20ms;
 
 DataPlane start_data_plane(const config::Config& config, const config::Machine& machine,
-                           const ports::PortSet& ports, const std::optional<StateDirectory>& state) {
+                           ports::PortSet& ports, const std::optional<StateDirectory>& state) {
     const DataPlane::Threads threads{
         .idle = config.cores.idle,
-        .places = place_workers(DataPlane::workers_for(ports.lanes().size()), ports.nodes(),
+        .places = place_workers(DataPlane::workers_for(config::max_lanes), ports.nodes(),
                                 {read_cpu_nodes(), machine.allowed_cpus}, config.cores.cpus),
-        .on_start = [&ports] { ports.adopt_this_thread(); }};
+        .on_start = ports::PortOpener::adopt_this_thread};
 
     std::random_device entropy;
     engine::Settings settings{.name = config.name,
@@ -32,6 +33,7 @@ DataPlane start_data_plane(const config::Config& config, const config::Machine& 
                               .listed_peers = config.peers,
                               .peer_timeout = config.peer_timeout,
                               .keys = config.keys,
+                              .lane_slots = config::max_lanes,
                               .cores = config.cores.range,
                               .rules = config.rules};
     if (state) settings.own_key = state->at_start();
@@ -52,7 +54,8 @@ Daemon::Daemon(const std::filesystem::path& file, const config::Config& config,
                  : std::nullopt),
       ports_(config.ports),
       data_plane_(start_data_plane(config, machine, ports_, state_)),
-      settings_(data_plane_.engine(), std::filesystem::absolute(file), config, machine),
+      settings_(data_plane_.engine(), std::filesystem::absolute(file), config, machine,
+                std::bind_front(&Daemon::change_ports, this)),
       cluster_(data_plane_, state_),
       metrics_(config.metrics ? std::make_unique<control::MetricsServer>(*config.metrics, settings_)
                               : nullptr),
@@ -67,6 +70,27 @@ void Daemon::reload() {
     } catch (const control::Refusal& refusal) {
         spdlog::error("not reloaded, so the running settings stay: {}", refusal.what());
     }
+}
+
+bool Daemon::change_ports(std::span<const config::Port> wanted) {
+    const std::lock_guard lock{ports_mutex_};
+    if (!ports_.change(wanted)) return false;
+    try {
+        data_plane_.set_nodes(ports_.nodes());
+        data_plane_.add_lanes(ports_.lanes());
+    } catch (const std::runtime_error& error) {
+        throw std::runtime_error{fmt::format(
+            "cannot start a worker for the new ports ({}): raise the daemon's limits on threads and "
+            "open files, and reload again",
+            error.what())};
+    }
+    ports_.await_lanes();
+    return true;
+}
+
+void Daemon::keep_ports() {
+    const std::lock_guard lock{ports_mutex_};
+    if (ports_.keep(read_clock())) data_plane_.set_nodes(ports_.nodes());
 }
 
 bool Daemon::responsive(Duration patience) {

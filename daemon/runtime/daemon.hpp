@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <mutex>
 
 #include "config/config.hpp"
 #include "daemon/control/control_server.hpp"
@@ -25,6 +26,9 @@ public:
     /// Reads the file again, and logs the outcome.
     void reload();
 
+    /// Opens the ports whose NICs have appeared.
+    void keep_ports();
+
     /// See RunDirectory::keep().
     [[nodiscard]] bool keep_run_directory() { return run_directory_.keep(); }
 
@@ -37,9 +41,13 @@ public:
     void wind_down(const Signals& signals);
 
 private:
+    /// As LiveSettings::ChangePorts.
+    bool change_ports(std::span<const config::Port> wanted);
+
     // Each member uses only those above it.
     RunDirectory run_directory_;
     std::optional<StateDirectory> state_;  ///< Unless the configuration has key_file.
+    std::mutex ports_mutex_;
     ports::PortSet ports_;
     DataPlane data_plane_;
     LiveSettings settings_;

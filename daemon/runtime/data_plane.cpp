@@ -23,26 +23,48 @@ void become_worker(std::size_t index, const DataPlane::Threads& threads) {
 
 }  // namespace
 
-DataPlane::DataPlane(const engine::Settings& settings, std::vector<ports::DevicePort*> ports,
+DataPlane::DataPlane(const engine::Settings& settings, const std::vector<ports::DevicePort*>& ports,
                      const std::filesystem::path& run_dir, const Threads& threads)
-    : ports_(std::move(ports)),
+    : threads_(threads),
+      ports_(std::max(settings.lane_slots, ports.size())),
       wake_signals_(workers_for(ports_.size())),
-      engine_(settings, std::vector<engine::Port*>(ports_.begin(), ports_.end()), *this, read_clock()),
+      engine_(settings, std::vector<engine::Port*>(ports.begin(), ports.end()), *this, read_clock()),
       clients_(run_dir, engine_, engine_, {}, settings.port_nodes),
       manager_(engine_, manager_signal_) {
-    assert(engine_.worker_count() == wake_signals_.size());
-    for (std::size_t index = 0; index < engine_.worker_count(); ++index) {
-        // The first worker is the one that is always active.
-        const WorkerThread::Duties duties{.worker = engine_.worker(index),
-                                          .wake_signal = wake_signals_[index],
-                                          .ports = ports_,
-                                          .doorbells = index == 0 ? &clients_ : nullptr,
-                                          .idle = threads.idle};
-        workers_.emplace_back(duties, [index, threads] { become_worker(index, threads); });
+    std::ranges::copy(ports, ports_.begin());
+    while (workers_.size() < engine_.worker_count()) start_worker();
+}
+
+/// The engine wakes only a worker that has gone to sleep, so none before this.
+void DataPlane::start_worker() {
+    const std::size_t index = workers_.size();
+    // The first worker is the one that is always active.
+    const WorkerThread::Duties duties{.worker = engine_.worker(index),
+                                      .wake_signal = wake_signals_[index].emplace(),
+                                      .ports = ports_,
+                                      .doorbells = index == 0 ? &clients_ : nullptr,
+                                      .idle = threads_.idle};
+    workers_.emplace_back(duties, [this, index] { become_worker(index, threads_); });
+}
+
+void DataPlane::set_nodes(std::span<const int> nodes) {
+    for (std::size_t lane = 0; lane < nodes.size(); ++lane)
+        engine_.set_lane_node(static_cast<LaneIndex>(lane), nodes[lane]);
+}
+
+void DataPlane::add_lanes(std::span<ports::DevicePort* const> ports) {
+    assert(ports.size() <= ports_.size());
+    const std::lock_guard lock{workers_mutex_};
+    for (std::size_t lane = 0; lane < ports.size(); ++lane) {
+        if (ports_[lane]) continue;
+        if (workers_.size() == engine_.worker_count()) start_worker();
+        ports_[lane] = ports[lane];
+        engine_.add_lane(*ports[lane], read_clock());
     }
 }
 
 std::vector<std::string> DataPlane::call_roll() {
+    const std::lock_guard lock{workers_mutex_};
     std::vector<std::string> silent;
     for (std::size_t index = 0; index < workers_.size(); ++index) {
         if (!workers_[index].call_roll()) silent.push_back(fmt::format("worker {}", index));
@@ -54,7 +76,8 @@ std::vector<std::string> DataPlane::call_roll() {
 
 void DataPlane::stop_engine() {
     engine_.stop();
-    for (WakeSignal& signal : wake_signals_) signal.raise();
+    const std::lock_guard lock{workers_mutex_};
+    for (std::size_t index = 0; index < workers_.size(); ++index) wake_worker(index);
 }
 
 void DataPlane::on_incoming(engine::IncomingStream incoming) {
@@ -62,7 +85,7 @@ void DataPlane::on_incoming(engine::IncomingStream incoming) {
 }
 
 void DataPlane::wake_worker(std::size_t worker) {
-    wake_signals_[worker].raise();
+    wake_signals_[worker]->raise();
 }
 
 void DataPlane::log(engine::Severity severity, std::string_view message) {

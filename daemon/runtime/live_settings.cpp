@@ -66,8 +66,12 @@ void log_outcome(const control::Reloaded& outcome) {
 }  // namespace
 
 LiveSettings::LiveSettings(engine::Engine& engine, std::filesystem::path file, config::Config config,
-                           config::Machine machine)
-    : engine_(engine), file_(std::move(file)), machine_(std::move(machine)), running_(std::move(config)) {}
+                           config::Machine machine, ChangePorts change_ports)
+    : engine_(engine),
+      file_(std::move(file)),
+      machine_(std::move(machine)),
+      change_ports_(std::move(change_ports)),
+      running_(std::move(config)) {}
 
 bool LiveSettings::set_drained(std::string_view device, bool drained) {
     return engine_.set_drained(device, drained);
@@ -110,6 +114,10 @@ control::Reloaded LiveSettings::reload() {
     const std::lock_guard lock{mutex_};
     const config::Config wanted = read_file();
     const config::Config before = running_;
+    // First, since it alone can still refuse.
+    apply_ports(wanted.ports);
+    running_.peers = wanted.peers;
+    engine_.set_listed_peers(running_.peers);
     running_.rules = wanted.rules;
     if (can_run_now(wanted.cores)) running_.cores.range = wanted.cores.range;
     engine_.set_rules(running_.rules);
@@ -126,6 +134,14 @@ control::Reloaded LiveSettings::reload() {
                               .need_restart = differences(running_, wanted)};
     log_outcome(outcome);
     return outcome;
+}
+
+void LiveSettings::apply_ports(const std::vector<config::Port>& wanted) {
+    try {
+        if (wanted != running_.ports && change_ports_(wanted)) running_.ports = wanted;
+    } catch (const std::runtime_error& error) {
+        throw control::Refusal{fmt::format("{}: {}", file_.string(), error.what())};
+    }
 }
 
 void LiveSettings::log_keys() const {

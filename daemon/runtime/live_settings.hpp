@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <mutex>
+#include <span>
 
 #include "config/config.hpp"
 #include "daemon/control/operations.hpp"
@@ -12,9 +14,12 @@ namespace braid::runtime {
 /// Checks an operator's changes, logs them and hands them to the engine. Any thread may call.
 class LiveSettings final : public control::Operations {
 public:
+    /// Opens and closes ports to match the list. False if that needs a restart. Throws std::runtime_error.
+    using ChangePorts = std::function<bool(std::span<const config::Port>)>;
+
     /// The engine runs with `config`, which was read from `file` for `machine`.
     LiveSettings(engine::Engine& engine, std::filesystem::path file, config::Config config,
-                 config::Machine machine);
+                 config::Machine machine, ChangePorts change_ports);
 
     [[nodiscard]] engine::HostStatus status() const override { return engine_.status(); }
     bool set_drained(std::string_view device, bool drained) override;
@@ -27,11 +32,13 @@ public:
 
 private:
     [[nodiscard]] config::Config read_file() const;
+    void apply_ports(const std::vector<config::Port>& wanted);
     [[nodiscard]] bool can_run_now(const config::Cores& cores) const;
 
     engine::Engine& engine_;
     const std::filesystem::path file_;
     const config::Machine machine_;
+    const ChangePorts change_ports_;
 
     std::mutex mutex_;  ///< Held until the engine has a change, so that it gets them in our order.
     config::Config running_;

@@ -31,7 +31,7 @@ constexpr int exit_wrong_usage = 2;
 /// Several, so that a thread which is late once does not cost the daemon its life.
 constexpr int checks_per_watchdog_timeout = 6;
 
-/// How long a removed run_dir goes unnoticed, against how often an idle daemon wakes.
+/// How long a removed run_dir or a new NIC goes unnoticed, against how often an idle daemon wakes.
 constexpr Duration upkeep_interval = 500ms;
 
 void start_log() {
@@ -65,6 +65,7 @@ bool attend_until_stopped(Daemon& daemon, HeapReserve& reserve, const Signals& s
             reserve.refill();
             if (request == Signals::Request::reload) daemon.reload();
             if (!daemon.keep_run_directory()) return false;
+            daemon.keep_ports();
             if (check_interval && read_clock() - checked_at >= *check_interval) {
                 if (daemon.responsive(*check_interval)) service_manager::say_alive();
                 checked_at = read_clock();

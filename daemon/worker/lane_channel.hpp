@@ -39,6 +39,12 @@ public:
         return counters;
     }
 
+    [[nodiscard]] PortCounters counters_since(const PortCounters& earlier) const {
+        PortCounters since = counters();
+        for (const auto field : counter_fields) since.*field -= earlier.*field;
+        return since;
+    }
+
     // From the manager. It then raises `has_orders`, and has the lane's worker woken.
     std::atomic<bool> has_orders = false;
     std::atomic<bool> stopped = false;

@@ -2,6 +2,17 @@
 
 namespace braid::engine {
 
+void WorkerPool::open(LaneIndex lane) {
+    {
+        const std::lock_guard lock(mutex_);
+        assert(!lanes_[lane].open);
+        lanes_[lane].open = true;
+        ++open_lanes_;
+        workers_[lanes_[lane].owner].reassigned = true;
+    }
+    wake_for(LaneMask{1} << lane);
+}
+
 void WorkerPool::check_in(std::size_t worker, Duration busy, std::vector<LaneIndex>& held) {
     WorkerState& state = workers_[worker];
     if (state.asleep) state.asleep = false;
@@ -23,7 +34,7 @@ void WorkerPool::trade_lanes(std::size_t worker, std::vector<LaneIndex>& held) {
                 workers_[lane.owner].reassigned = true;
                 let_go |= LaneMask{1} << index;
             }
-            if (!lane.holder && lane.owner == worker) lane.holder = worker;
+            if (lane.open && !lane.holder && lane.owner == worker) lane.holder = worker;
             if (lane.holder == worker) held.push_back(static_cast<LaneIndex>(index));
         }
         workers_[worker].has_lanes = !held.empty();
@@ -46,7 +57,7 @@ void WorkerPool::wake_any() {
 }
 
 bool WorkerPool::any_awake() const {
-    return std::ranges::any_of(workers_,
+    return std::ranges::any_of(std::span(workers_).first(open_lanes_),
                                [](const WorkerState& state) { return !state.asleep && state.has_lanes; });
 }
 

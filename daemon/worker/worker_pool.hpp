@@ -15,9 +15,13 @@ namespace braid::engine {
 /// worker is asleep. Both are sequentially consistent, so one of them sees the other.
 class WorkerPool final : public WorkerWaker {
 public:
-    /// There are as many workers as lanes.
+    /// There is room for as many workers as lanes. No worker is given a lane before open().
     WorkerPool(std::size_t lanes, Surroundings& surroundings)
         : surroundings_(surroundings), workers_(lanes), lanes_(lanes) {}
+
+    /// The lane exists from now on, and so does one more worker.
+    void open(LaneIndex lane);
+    [[nodiscard]] std::size_t open_lanes() const { return open_lanes_; }
 
     /// A worker begins a step, having spent `busy` on useful work since the last. Updates `held` if need be.
     void check_in(std::size_t worker, Duration busy, std::vector<LaneIndex>& held);
@@ -46,7 +50,9 @@ private:
 
     struct LaneState {
         std::atomic<std::size_t> owner = 0;
-        std::optional<std::size_t> holder;  ///< Under the mutex.
+        // Under the mutex.
+        bool open = false;
+        std::optional<std::size_t> holder;
     };
 
     void trade_lanes(std::size_t worker, std::vector<LaneIndex>& held);
@@ -56,6 +62,7 @@ private:
     std::mutex mutex_;
     std::vector<WorkerState> workers_;
     std::vector<LaneState> lanes_;
+    std::atomic<std::size_t> open_lanes_ = 0;
     std::atomic<std::uint64_t> lane_moves_ = 0;
 };
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <strings.h>
-
 #include <algorithm>
 #include <braid/braid.hpp>
 #include <span>
 #include <string>
+
+#include "base/host_name.hpp"
 
 namespace braid::aids {
 
@@ -15,17 +15,19 @@ inline std::string first_address(const braid_host& host) {
 }
 
 /// The name, unless from `here` it could lead to another host. Machines cloned from one image often share
-/// theirs.
+/// theirs, and until "gpu" has been found the daemon would take that for "gpu.b.lab".
 inline std::string host_to_dial(const braid_host& here, const std::string& name, const std::string& address) {
     if (address.empty()) return name;
-    const auto is_named = [&](const char* other) { return ::strcasecmp(other, name.c_str()) == 0; };
+    const auto is_named = [&](const char* other) { return name_fit(name, other) == NameFit::exact; };
     if (is_named(here.name) || is_named("localhost")) {
         const bool is_here = std::ranges::count(std::span(here.addresses, here.address_count), address) > 0;
         return is_here ? name : address;
     }
-    const auto namesakes =
-        std::ranges::count_if(std::span(here.peers, here.peer_count), is_named, &braid_host::name);
-    return namesakes > 1 ? address : name;
+    const std::span peers(here.peers, here.peer_count);
+    const auto namesakes = std::ranges::count_if(peers, is_named, &braid_host::name);
+    if (namesakes > 0) return namesakes > 1 ? address : name;
+    const auto is_like = [&](const char* other) { return name_fit(name, other) != NameFit::none; };
+    return is_like(here.name) || std::ranges::any_of(peers, is_like, &braid_host::name) ? address : name;
 }
 
 }  // namespace braid::aids

@@ -46,12 +46,12 @@ def test_a_service_in_use_is_eaddrinuse(pair):
     assert str(service) in outcome.message
 
 
-def test_a_missing_interface_stops_the_daemon_by_name(lab):
+def test_a_port_that_does_not_suit_its_nic_stops_the_daemon_by_name(lab):
     host = lab.add_host("a")
-    host.write_config(ports=["absent0"])
+    host.write_config(ports=["absent0", "lo"])
     daemon = host.start(build.program("braidd"), "--config", host.config_path)
     assert daemon.wait(PROMPT_S) == 1
-    assert "absent0" in daemon.log()
+    assert "port lo: not an Ethernet interface" in daemon.log()
 
 
 def test_a_wrong_configuration_key_stops_the_daemon_by_name(lab):

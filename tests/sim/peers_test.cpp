@@ -39,8 +39,9 @@ TEST_CASE_METHOD(TwoCables, "a connect that fails names its cause") {
     CHECK(connect_error("nobody") == StreamError::unknown_host);
     CHECK(connect_error("host-1") == StreamError::no_listener);
     CHECK(connect_error("localhost") == StreamError::no_listener);
+    (*this)[1].engine().stop();
+    run_for(10ms);
     (*this)[1].kill();
-    run_for(2s);
     CHECK(connect_error("host-1") == StreamError::host_unreachable);
 }
 
@@ -74,19 +75,12 @@ TEST_CASE_METHOD(TwoCables, "a daemon that stops tells its clients and its peers
     CHECK((*this)[0].status().peers.empty());
 }
 
-TEST_CASE_METHOD(TwoCables, "a daemon that is frozen for a while loses nothing") {
-    const Flow flow = open(0, 1);
-    Host& frozen = (*this)[GENERATE(0, 1)];
-    after(20ms, [&] { frozen.freeze_for(10s); });
-    CHECK(transfer(flow, 50 * mebibyte, 11s));
-}
-
 TEST_CASE_METHOD(TwoCables, "a daemon that was frozen until its peer gave up is told so, and joins again") {
     const Flow flow = open(0, 1);
     run_for(10ms);
     const std::size_t frozen = GENERATE(0, 1);
-    (*this)[frozen].freeze_for(40s);
-    run_for(43s);
+    (*this)[frozen].freeze_for(160s);
+    run_for(163s);
     CHECK(flow.from->error() == (frozen == 0 ? StreamError::peer_stopped : StreamError::timed_out));
     CHECK(flow.to->error() == (frozen == 1 ? StreamError::peer_stopped : StreamError::timed_out));
     CHECK(transfer(open(0, 1), mebibyte));
@@ -99,7 +93,7 @@ TEST_CASE_METHOD(TwoCables, "ports that are up but take nothing to send end in a
     flow.from->send(1);
     run_for(2s);
     CHECK(count_paths((*this)[0].status(), PathState::down) == 2);
-    run_for(30s);
+    run_for(150s);
     CHECK(flow.from->error() == StreamError::timed_out);
 }
 

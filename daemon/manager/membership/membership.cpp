@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "daemon/manager/membership/member_names.hpp"
 #include "daemon/manager/peers/host_lookup.hpp"
 
 namespace braid::membership {
@@ -80,8 +81,9 @@ void Membership::join(std::string_view text, Instant now) {
     tick_joining(now);
 }
 
-void Membership::replace_key(const std::vector<std::string>& evicted) {
-    require_own_key(evicted.empty() ? "rekey" : "evict");
+void Membership::replace_key(const std::vector<std::string>& named) {
+    require_own_key(named.empty() ? "rekey" : "evict");
+    const std::vector<std::string> evicted = members_meant(named, members(), peers_.name());
     check_replacement(evicted);
     wire::KeyNotice offer{.replaces = wire::ClusterKey(record_->key).id, .key = crypto::random_secret()};
     for (const std::string& name : evicted) offer.evicted.push_back(wire::hash_of_name(name));
@@ -211,7 +213,8 @@ void Membership::adopt(Proposal proposal, Instant now) {
         return;
     }
     replacement_.reset();
-    for (const std::shared_ptr<Peer>& peer : peers_.peers()) peers_.end(peer, ipc::StreamError::key_mismatch, now);
+    for (const std::shared_ptr<Peer>& peer : peers_.peers())
+        peers_.end(peer, ipc::StreamError::key_mismatch, now);
     peers_.replace_keys({record_->key});
     if (!proposal.inviter.empty()) {
         listener_.on_membership_event(
@@ -234,6 +237,7 @@ void Membership::on_established(const Peer& peer) {
     if (!record_ || peer.name == peers_.name() || record_->members.size() >= engine::PeerTable::max_peers ||
         !record_->members.insert(peer.name).second)
         return;
+    forget_short_name(record_->members, peer, peers_);
     save_record();
 }
 

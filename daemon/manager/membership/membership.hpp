@@ -37,7 +37,7 @@ public:
     // The operator's commands, which throw Refusal. But for the first, they go on until there is an outcome.
     InvitationCode invite(Instant now);
     void join(std::string_view text, Instant now);
-    void replace_key(const std::vector<std::string>& evicted);
+    void replace_key(const std::vector<std::string>& named);
     void leave();
     [[nodiscard]] const std::optional<Outcome>& outcome() const { return outcome_; }
 

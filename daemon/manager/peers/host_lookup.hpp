@@ -7,11 +7,15 @@
 namespace braid::engine {
 
 struct HostLookup {
+    /// Why a host that cannot be reached now may yet be.
+    enum class Prospect : std::uint8_t { none, handshaking, silent };
+
     const Peer* peer = nullptr;  ///< Empty, with no error, for this host.
     ipc::StreamError error = ipc::StreamError::none;
+    Prospect prospect = Prospect::none;
 };
 
-/// Finds the one reachable daemon that has this name, in any letter case, or this address.
+/// Finds the one reachable daemon that has this address, or that this name fits best: see NameFit.
 HostLookup look_up(const PeerTable& peers, std::string_view host);
 
 bool same_host_name(std::string_view a, std::string_view b);

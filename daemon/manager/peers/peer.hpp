@@ -10,6 +10,15 @@
 
 namespace braid::engine {
 
+/// Such a lane has no port, and only keeps the numbers of those after it.
+inline bool is_vacant(const wire::LaneDescription& lane) {
+    return lane.mtu == 0;
+}
+
+inline bool has_port(std::span<const wire::LaneDescription> lanes, LaneIndex lane) {
+    return lane < lanes.size() && !is_vacant(lanes[lane]);
+}
+
 /// Two lanes that have heard each other: a path that could be.
 struct Link {
     LanePair lanes;
@@ -31,7 +40,8 @@ struct Peer {
     }
 
     [[nodiscard]] bool has_address(Ipv4Address address) const {
-        return std::ranges::count(lanes, address, &wire::LaneDescription::address) > 0;
+        return address != Ipv4Address{} &&
+               std::ranges::count(lanes, address, &wire::LaneDescription::address) > 0;
     }
 
     DaemonId daemon{};
@@ -55,7 +65,7 @@ struct Peer {
     std::size_t attempts_allowed = 0;  ///< Earned by its greetings, so a forged one draws only a few packets.
     Instant reachable_at{};
 
-    std::map<LanePair, Link> links;  ///< Never erased from: `chosen` points into it.
+    std::map<LanePair, Link> links;  ///< `chosen` points into it, so only choose_links() erases.
     std::vector<Link*> chosen;
 };
 

@@ -1,5 +1,9 @@
 #include "daemon/manager/peers/peer_table.hpp"
 
+#include <cassert>
+
+#include "base/host_name.hpp"
+
 namespace braid::engine {
 namespace {
 
@@ -9,13 +13,17 @@ using wire::PacketKind;
 constexpr std::size_t most_departed = 256;
 /// The daemon with the lower id begins. The other does only if that seems not to happen.
 constexpr Duration deference = 300ms;
-constexpr Duration response_lifetime = 2s;
+/// The longest round trip that a handshake bears, against how long one that went astray holds up the next.
+constexpr Duration response_lifetime = 6s;
 constexpr Duration candidate_lifetime = 5s;
 constexpr std::size_t attempts_per_greeting = 3;
 constexpr std::size_t most_strangers_addressed = 32;
 constexpr std::size_t most_attempts_saved = 10;
-/// In ticks. A peer that seals with a key that we have dropped is not heard until one of these reaches it.
-constexpr int key_announcements = 5;
+/// Hellos to each peer, one a tick, after our keys or ports have changed. A peer that seals with a key that
+/// we have dropped is not heard until one of these reaches it.
+constexpr int announcements = 5;
+/// Ticks that are further apart show that this daemon itself was paused.
+constexpr Duration longest_tick = 1s;
 
 bool shares_a_key(const Peer& peer) {
     return peer.traffic_keys.empty() ||
@@ -30,19 +38,32 @@ PeerTable::PeerTable(Setup setup, Listener& listener)
       listed_peers_(std::move(setup.listed_peers)),
       peer_timeout_(setup.peer_timeout),
       random_(setup.seed),
-      self_{.sender = DaemonId{random_() | 1}, .features = setup.features, .name = std::move(setup.name)} {
-    self_.lanes.resize(setup.lanes);
-}
+      self_{.sender = DaemonId{random_() | 1}, .features = setup.features, .name = std::move(setup.name)} {}
 
-void PeerTable::describe_lane(LaneIndex lane, const wire::LaneDescription& description) {
-    if (std::exchange(self_.lanes[lane], description) == description) return;
-    for (const auto& [daemon, entry] : entries_) {
-        if (entry.established) listener_.on_changed(entry.established);
+void PeerTable::describe_lanes(const std::vector<wire::LaneDescription>& lanes) {
+    assert(lanes.size() >= self_.lanes.size());
+    if (std::exchange(self_.lanes, lanes) == lanes) return;
+    for (const std::shared_ptr<Peer>& peer : peers()) {
+        listener_.on_changed(peer);
+        announcements_left_ = announcements;
     }
 }
 
+void PeerTable::set_listed_peers(std::vector<Ipv4Address> addresses) {
+    if (std::exchange(listed_peers_, std::move(addresses)) == listed_peers_) return;
+    for (const std::shared_ptr<Peer>& peer : peers()) {
+        peer->listed =
+            std::ranges::any_of(listed_peers_, [&](Ipv4Address own) { return peer->has_address(own); });
+    }
+    for (std::size_t lane = 0; lane < self_.lanes.size(); ++lane) say_hello(static_cast<LaneIndex>(lane));
+}
+
+bool PeerTable::greets_on(LaneIndex lane) const {
+    return has_port(self_.lanes, lane) && self_.lanes[lane].queue == 0;
+}
+
 void PeerTable::say_hello(LaneIndex lane) {
-    if (self_.lanes[lane].queue != 0) return;
+    if (!greets_on(lane)) return;
     send_hello(everyone, {.local = lane}, false);
     for (const Ipv4Address address : unicast_addresses())
         send_hello({.address = address}, {.local = lane}, true);
@@ -67,7 +88,7 @@ void PeerTable::send_to_all_in_earshot(PacketKind kind, const std::vector<std::b
         if (addresses.size() < listed + most_strangers_addressed) addresses.insert(stranger.address);
     }
     for (std::size_t lane = 0; lane < self_.lanes.size(); ++lane) {
-        if (self_.lanes[lane].queue != 0) continue;
+        if (!greets_on(static_cast<LaneIndex>(lane))) continue;
         const wire::Header header{.kind = kind, .source_lane = static_cast<LaneIndex>(lane)};
         send({everyone, header, body});
         for (const Ipv4Address address : addresses) send({{.address = address}, header, body});
@@ -76,7 +97,7 @@ void PeerTable::send_to_all_in_earshot(PacketKind kind, const std::vector<std::b
 
 bool PeerTable::on_greeting(LaneIndex lane, const Neighbour& source, const wire::Packet& packet,
                             Instant now) {
-    if (self_.lanes[lane].queue != 0) return false;
+    if (!greets_on(lane)) return false;
     const LanePair lanes{lane, packet.header.source_lane};
     const HandshakeFilter::Verdict verdict = filter_.admit(packet, source.address, now);
     if (verdict.answer_stranger) send_hello(source, lanes, false);
@@ -140,7 +161,7 @@ void PeerTable::switch_keys(const std::vector<Secret>& keys, std::optional<wire:
     }
     if (!std::ranges::all_of(before, [&](const wire::ClusterKey& key) { return filter_.find(key.id); }))
         listener_.on_key_dropped();
-    key_announcements_left_ = key_announcements;
+    announcements_left_ = announcements;
     for (std::size_t lane = 0; lane < self_.lanes.size(); ++lane) say_hello(static_cast<LaneIndex>(lane));
 }
 
@@ -178,6 +199,10 @@ void PeerTable::take_in(Entry& entry, LanePair lanes, const Neighbour& source, A
     const std::shared_ptr<Peer> peer = entry.candidate ? entry.candidate : entry.established;
     const bool new_link = !peer->links.contains(lanes);
     note(peer, lanes, source, greeting, now);
+    // A late copy of an initiate makes a candidate, which must not keep news of ports from the association.
+    if (is_hello && entry.candidate && entry.established)
+        note(entry.established, lanes, source, greeting, now);
+    if (!peer->links.contains(lanes)) return;  // It claims to come from a lane that has no port.
     const Link& link = peer->links.at(lanes);
 
     if (is_hello && (new_link || greeting.answer_wanted)) greet(*peer, link, PacketKind::hello);
@@ -208,7 +233,6 @@ void PeerTable::note(const std::shared_ptr<Peer>& peer, LanePair lanes, const Ne
     }
     bool changed = peer->lanes != greeting.lanes;
     if (greeting.lanes.size() >= peer->lanes.size()) peer->lanes = greeting.lanes;
-    // Only a port's first lane greets, and it speaks for all.
     const Range ours = wire::lanes_of_port(self_.lanes, lanes.local);
     const Range theirs = wire::lanes_of_port(peer->lanes, lanes.remote);
     for (std::uint64_t local = ours.begin; local < ours.end; ++local) {
@@ -261,7 +285,7 @@ void PeerTable::greet_on_next_link(Peer& peer, PacketKind kind) {
     // A link on which we hear may not carry our own packets, so each attempt takes the next.
     std::vector<const Link*> links;
     for (const auto& [lanes, link] : peer.links) {
-        if (self_.lanes[lanes.local].queue == 0 && link.neighbour.queue == 0) links.push_back(&link);
+        if (greets_on(lanes.local) && link.neighbour.queue == 0) links.push_back(&link);
     }
     if (!links.empty()) greet(peer, *links[peer.attempts++ % links.size()], kind, kind == PacketKind::hello);
 }
@@ -345,13 +369,22 @@ void PeerTable::send(const Neighbour& to, const wire::Header& header, const wire
         listener_.send(std::move(packet));
 }
 
+/// No peer could have been heard meanwhile, so that time is not the peers' silence.
+void PeerTable::discount_own_pause(Instant now) {
+    const Duration pause = now - std::exchange(ticked_at_, now).value_or(now);
+    if (pause <= longest_tick) return;
+    for (const std::shared_ptr<Peer>& peer : peers())
+        peer->reachable_at = std::min(peer->reachable_at + pause, now);
+}
+
 void PeerTable::tick(Instant now) {
+    discount_own_pause(now);
     filter_.forget_silent_strangers(now);
     for (auto& [daemon, entry] : entries_) {
         if (entry.candidate) tick_candidate(entry, now);
         const std::shared_ptr<Peer> peer = entry.established;
         if (!peer) continue;
-        if (key_announcements_left_ > 0) greet_on_next_link(*peer, PacketKind::hello);
+        if (announcements_left_ > 0) greet_on_next_link(*peer, PacketKind::hello);
         if (peer->reachable()) {
             // Without a common key its paths only seem to be up, and the time-out has begun.
             if (shares_a_key(*peer)) peer->reachable_at = now;
@@ -362,7 +395,7 @@ void PeerTable::tick(Instant now) {
             end(peer, ipc::StreamError::peer_stopped, now);
         }
     }
-    key_announcements_left_ = std::max(key_announcements_left_ - 1, 0);
+    announcements_left_ = std::max(announcements_left_ - 1, 0);
     std::erase_if(entries_,
                   [](const auto& item) { return !item.second.established && !item.second.candidate; });
 }
@@ -375,20 +408,24 @@ void PeerTable::tick_candidate(Entry& entry, Instant now) {
         return drop_candidate(entry);
     const bool deferred = peer->phase == Phase::heard && peer->compatible && in_phase >= deference;
     // Either side may have dropped the key that this attempt began with.
-    const bool stale = peer->phase == Phase::initiating && filter_.keyed() && in_phase >= response_lifetime;
+    const bool stale =
+        peer->phase == Phase::initiating && filter_.keyed() &&
+        (in_phase >= response_lifetime || std::ranges::count(peer->shown_keys, peer->exchange.key()) == 0);
     if (unanswered || deferred || stale) begin_handshake(entry, now);
     if (peer->phase == Phase::initiating) greet_on_next_link(*peer, PacketKind::initiate);
 }
 
-/// A silent peer has been replaced if a newer, working one has its name and one of its addresses.
+/// A silent peer has been replaced if a newer, working one has one of its addresses and its name, with or
+/// without a domain.
 bool PeerTable::restarted(const Peer& peer) const {
     return std::ranges::any_of(entries_, [&](const auto& item) {
         const Peer* other = item.second.established.get();
         const auto shared = [&](const wire::LaneDescription& lane) {
             return other->has_address(lane.address);
         };
-        return other && other->name == peer.name && other->phase_began_at > peer.phase_began_at &&
-               other->reachable() && std::ranges::any_of(peer.lanes, shared);
+        return other && name_fit(other->name, peer.name) != NameFit::none &&
+               other->phase_began_at > peer.phase_began_at && other->reachable() &&
+               std::ranges::any_of(peer.lanes, shared);
     });
 }
 

@@ -38,7 +38,6 @@ public:
     struct Setup {
         std::string name;
         std::uint64_t seed = 0;
-        std::size_t lanes = 0;
         std::vector<Ipv4Address> listed_peers;
         Duration peer_timeout{};
         std::vector<Secret> keys;
@@ -64,7 +63,10 @@ public:
 
     PeerTable(Setup setup, Listener& listener);
 
-    void describe_lane(LaneIndex lane, const wire::LaneDescription& description);
+    /// No fewer than before. Peers are told of a change.
+    void describe_lanes(const std::vector<wire::LaneDescription>& lanes);
+    /// Only discovery changes: a peer that is listed no more keeps its association.
+    void set_listed_peers(std::vector<Ipv4Address> addresses);
     void say_hello(LaneIndex lane);
     /// False if it is malformed, not genuine or replayed.
     bool on_greeting(LaneIndex lane, const Neighbour& source, const wire::Packet& packet, Instant now);
@@ -118,11 +120,14 @@ private:
     void greet(const Peer& peer, const Link& link, wire::PacketKind kind, bool answer_wanted = false);
     void send_hello(const Neighbour& to, LanePair lanes, bool answer_wanted);
     void send(const Neighbour& to, const wire::Header& header, const wire::Sealed& contents, wire::KeyId key);
+    void discount_own_pause(Instant now);
     void tick_candidate(Entry& entry, Instant now);
     Entry& entry_for(DaemonId daemon);
     void drop_candidate(Entry& entry);
     void switch_keys(const std::vector<Secret>& keys, std::optional<wire::ClusterKey> retiring);
     void update_traffic_keys(Peer& peer) const;
+    /// Only a port's first lane greets, and it speaks for all.
+    [[nodiscard]] bool greets_on(LaneIndex lane) const;
     /// Our ports' broadcasts do not reach these.
     [[nodiscard]] std::set<Ipv4Address> unicast_addresses() const;
     [[nodiscard]] bool restarted(const Peer& peer) const;
@@ -131,7 +136,8 @@ private:
     Listener& listener_;
     HandshakeFilter filter_;
     std::optional<wire::ClusterKey> retiring_;
-    int key_announcements_left_ = 0;
+    int announcements_left_ = 0;
+    std::optional<Instant> ticked_at_;
     std::vector<Ipv4Address> listed_peers_;
     Duration peer_timeout_;
     std::mt19937_64 random_;

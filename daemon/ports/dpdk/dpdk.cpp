@@ -7,12 +7,14 @@
 #include <rte_lcore.h>
 #include <rte_log.h>
 #include <rte_mbuf.h>
+#include <rte_mbuf_pool_ops.h>
 #include <rte_version.h>
 #include <sched.h>
 #include <spdlog/spdlog.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -35,6 +37,9 @@ constexpr std::size_t most_buffers_in_a_cache = cached_buffers * 3 / 2;
 constexpr Bytes buffer_bookkeeping_bytes = 512;
 constexpr Bytes driver_memory_bytes = 16 * mebibyte;
 constexpr Bytes hugepage_bytes = 2 * mebibyte;
+
+/// Further caches could hold all of the buffers between them.
+std::atomic<std::ptrdiff_t> caches_left = 0;
 
 /// Takes the pages for a moment: counting the free ones would miss a control group's limit.
 bool can_have_hugepages(Bytes bytes) {
@@ -119,6 +124,28 @@ rte_mempool* make_pool(const Dpdk::PoolKind& kind, std::size_t buffers, bool hug
     return pool;
 }
 
+/// DPDK's own memory cannot grow on ordinary pages. It has no caches, which would take a mebibyte of that.
+rte_mempool* make_later_pool(const Dpdk::PoolKind& kind, std::size_t buffers) {
+    static unsigned pools_made = 0;
+    const auto room = static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + kind.frame_bytes);
+    const AllocatingOnNode pages{kind.node};
+    forget_dpdk_complaints();
+    rte_mempool* pool = rte_mempool_create_empty(
+        fmt::format("later{}", ++pools_made).c_str(), static_cast<unsigned>(buffers), sizeof(rte_mbuf) + room,
+        0, sizeof(rte_pktmbuf_pool_private), SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+    if (!pool) throw_dpdk_failure("cannot make packet buffers", rte_errno);
+    rte_pktmbuf_pool_private layout{.mbuf_data_room_size = room};
+    rte_pktmbuf_pool_init(pool, &layout);
+    if (rte_mempool_set_ops_byname(pool, rte_mbuf_best_mempool_ops(), nullptr) != 0 ||
+        rte_mempool_populate_anon(pool) <= 0) {
+        const int error = rte_errno;
+        rte_mempool_free(pool);
+        throw_dpdk_failure("cannot make packet buffers in locked memory (ulimit -l, LimitMEMLOCK)", error);
+    }
+    rte_mempool_obj_iter(pool, rte_pktmbuf_init, nullptr);
+    return pool;
+}
+
 }  // namespace
 
 // af_packet wants a buffer to hold a whole slot of its ring.
@@ -151,16 +178,21 @@ Dpdk::Dpdk(const Needs& needs) {
         pools_[kind] = make_pool(kind, buffers + in_caches, hugepages);
     spdlog::info("{}, with {} MiB of {}", rte_version(), memory_bytes / mebibyte,
                  hugepages ? "hugepages" : "ordinary pages");
+    caches_left = static_cast<std::ptrdiff_t>(needs.threads) - 1;
+}
+
+Dpdk::Dpdk(Dpdk& running, const Needs& needs) : running_(&running) {
+    for (const auto& [kind, buffers] : needs.buffers) pools_[kind] = make_later_pool(kind, buffers);
 }
 
 // No rte_eal_cleanup(): it unmaps memory that DPDK's interrupt thread may still use, and exit frees it all.
 Dpdk::~Dpdk() {
-    rte_log_set_global_level(RTE_LOG_EMERG);
+    if (!running_) rte_log_set_global_level(RTE_LOG_EMERG);
     for (const auto& [kind, pool] : pools_) rte_mempool_free(pool);
 }
 
 void Dpdk::adopt_this_thread() {
-    if (rte_lcore_count() == 0) return;
+    if (caches_left-- <= 0) return;
     if (rte_thread_register() != 0) spdlog::warn("a worker has no buffer cache: {}", rte_strerror(rte_errno));
 }
 

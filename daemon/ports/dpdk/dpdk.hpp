@@ -35,11 +35,15 @@ public:
 
     /// Throws std::runtime_error.
     explicit Dpdk(const Needs& needs);
+    /// Further buffers in the `running` environment, which must outlast them, for a port that came later.
+    /// They are ordinary memory that no NIC can reach, so they do not serve `pci`. Throws std::runtime_error.
+    Dpdk(Dpdk& running, const Needs& needs);
     Dpdk(const Dpdk&) = delete;
     Dpdk& operator=(const Dpdk&) = delete;
     ~Dpdk();
 
-    /// Gives the calling thread a cache of buffers, which it needs to be fast. Harmless without DPDK.
+    /// Gives the calling thread a cache of buffers, which makes it faster, unless as many have one as were
+    /// planned for. Harmless without DPDK.
     static void adopt_this_thread();
 
     /// Ports share a pool where they can, so that a worker goes on reusing the few buffers that are in its
@@ -48,9 +52,10 @@ public:
 
     /// To be held while making, starting, stopping or removing a device: DPDK's tables have no lock, and
     /// each worker does that for its own ports.
-    [[nodiscard]] std::mutex& device_mutex() { return device_mutex_; }
+    [[nodiscard]] std::mutex& device_mutex() { return running_ ? running_->device_mutex_ : device_mutex_; }
 
 private:
+    Dpdk* running_ = nullptr;  ///< Null if this one has started DPDK.
     std::map<PoolKind, rte_mempool*> pools_;
     std::mutex device_mutex_;
 };

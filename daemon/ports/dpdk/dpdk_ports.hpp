@@ -1,32 +1,38 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "config/config.hpp"
-#include "daemon/ports/device_port.hpp"
 #include "daemon/ports/dpdk/dpdk.hpp"
+#include "daemon/ports/open_port.hpp"
 
 namespace braid::ports {
 
-/// The ports that frame their own packets, and the DPDK beneath them. One per process.
+/// Opens the ports that frame their own packets, and starts the DPDK beneath them. One per process. The calls
+/// mean what PortOpener's do.
 class DpdkPorts {
 public:
-    /// A port that may yet start stays down, and says why. For one that never will, and if DPDK cannot
-    /// start, throws std::runtime_error.
-    explicit DpdkPorts(std::span<const config::Port> settings);
+    /// Throws std::runtime_error.
+    static void check(const config::Port& port);
 
-    /// `number` counts the ports as they were given.
-    [[nodiscard]] std::vector<DevicePort*> lanes_of(std::size_t number) const;
-    /// Its NUMA node, or `unknown_node`.
-    [[nodiscard]] int node_of(std::size_t number) const { return nodes_.at(number); }
+    [[nodiscard]] bool can_open(const config::Port& port) const;
+    std::unique_ptr<OpenPort> open(const config::Port& port, std::span<const config::Port> expected);
 
 private:
-    std::vector<int> nodes_;
-    std::optional<Dpdk> dpdk_;                                     ///< `af_xdp` alone does not need it.
-    std::vector<std::vector<std::unique_ptr<DevicePort>>> lanes_;  ///< By port.
+    struct Reservation {
+        config::Port port;
+        int node = unknown_node;
+    };
+
+    void start(const config::Port& first, std::span<const config::Port> expected);
+
+    std::vector<Reservation> reservations_;  ///< The ports that `dpdk_` has buffers for.
+    std::shared_ptr<Dpdk> dpdk_;             ///< `af_xdp` alone does not need it.
+    std::string start_failure_;              ///< DPDK allows one attempt.
+    std::size_t ports_opened_ = 0;
 };
 
 }  // namespace braid::ports

@@ -45,7 +45,8 @@ struct Running {
                             .find_user = [](const std::string&) { return std::nullopt; }};
     config::Config config;
     DataPlane data_plane{{.name = "here", .seed = 1, .rules = config.rules}, {}, directory.path(), {}};
-    LiveSettings settings{data_plane.engine(), file, config, machine};
+    LiveSettings::ChangePorts change_ports = [](auto) { return true; };
+    LiveSettings settings{data_plane.engine(), file, config, machine, std::ref(change_ports)};
 };
 
 template <class Action>
@@ -127,6 +128,30 @@ TEST_CASE("a worker range that counts on new CPUs waits for the restart with the
     daemon.write(first_lines + "cores: {cpus: [0, 1]}");
     CHECK(daemon.settings.reload().need_restart == Keys{"cores.cpus", "cores.max"});
     CHECK(daemon.range() == CoreRange{1, 1});
+}
+
+TEST_CASE("a reload applies ports and peers, and a worker range that counts on the new ports") {
+    Running daemon;
+    std::size_t ports = 0;
+    daemon.change_ports = [&](std::span<const config::Port> wanted) { return (ports = wanted.size()) > 0; };
+    daemon.write("name: here\nports: [a, c, d, e, f]\npeers: [10.0.0.9]\ncores: {min: 6}");
+    const control::Reloaded outcome = daemon.settings.reload();
+    CHECK(outcome.applied == Keys{"ports", "peers", "cores.min", "cores.max"});
+    CHECK(outcome.need_restart.empty());
+    CHECK(ports == 5);
+}
+
+TEST_CASE(
+    "ports that need a restart wait for it, and one that does not suit its NIC refuses the whole reload") {
+    Running daemon;
+    daemon.write("name: here\nports: [a, d]\napps: {train: {weight: 8}}");
+    daemon.change_ports = [](auto) -> bool { throw std::runtime_error{"port d: not an Ethernet interface"}; };
+    CHECK(is_refused("braid.yaml: port d: not an Ethernet", [&] { daemon.settings.reload(); }));
+    CHECK_FALSE(daemon.weight_in_engine("train"));
+
+    daemon.change_ports = [](auto) { return false; };
+    CHECK(daemon.settings.reload().need_restart == Keys{"ports"});
+    CHECK(daemon.weight_in_engine("train") == 8.0);
 }
 
 TEST_CASE("a reload of a bad file changes nothing") {
