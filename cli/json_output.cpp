@@ -40,6 +40,7 @@ Json port_json(const engine::PortStatus& port) {
         {"address", port.state.address.to_string()},
         {"mtu", port.state.mtu},
         {"link_speed_bps", bits_per_second(port.state.link_speed)},
+        {"offload_refused", port.state.runs_refused},
         {"tx_bytes", port.counters.tx_bytes},
         {"rx_bytes", port.counters.rx_bytes},
         {"tx_packets", port.counters.tx_packets},
@@ -55,6 +56,9 @@ Json path_json(const engine::PathStatus& path) {
         {"device", path.device},
         {"remote_address", path.remote_address.to_string()},
         {"state", state_name(path.state)},
+        {"slow", path.slow},
+        {"lossy", path.lossy},
+        {"offload_broken", path.offload_broken},
         {"mtu", path.mtu},
         {"rate_bps", bits_per_second(path.rate)},
         {"rtt_us", microseconds(path.round_trip)},
@@ -65,16 +69,30 @@ Json path_json(const engine::PathStatus& path) {
     };
 }
 
+Json missing_path_json(const engine::MissingPath& path) {
+    return {{"device", path.device}, {"remote_address", path.remote_address.to_string()}};
+}
+
+Json lost_peer_json(const engine::LostPeer& peer) {
+    return {{"name", peer.name}, {"reason", peer.reason}, {"ago_seconds", to_seconds(peer.ago)}};
+}
+
+Json unused_nic_json(const engine::UnusedNic& nic) {
+    return {{"device", nic.device}, {"reason", reason_name(nic.reason)}};
+}
+
 Json peer_json(const engine::PeerStatus& peer) {
     return {
         {"name", peer.name},
         {"addresses", list_of(peer.addresses, [](Ipv4Address address) { return address.to_string(); })},
         {"reachable", peer.reachable},
+        {"silent_seconds", to_seconds(peer.silent_for)},
         {"rate_bps", bits_per_second(peer.rate)},
         {"streams", peer.streams},
         {"resent_bytes", peer.resent_bytes},
         {"limited_by", limit_name(peer.limited_by)},
         {"paths", list_of(peer.paths, path_json)},
+        {"missing_paths", list_of(peer.missing_paths, missing_path_json)},
     };
 }
 
@@ -155,7 +173,9 @@ std::string status_json(const engine::HostStatus& host) {
         {"open", host.key_ids.empty()},
         {"key_ids", host.key_ids},
         {"ports", list_of(host.ports, port_json)},
+        {"unused_nics", list_of(host.unused_nics, unused_nic_json)},
         {"peers", list_of(host.peers, peer_json)},
+        {"lost_peers", list_of(host.lost_peers, lost_peer_json)},
         {"cores", cores_json(host.cores)},
         {"apps", list_of(host.applications, application_json)},
         {"warnings", host.warnings},

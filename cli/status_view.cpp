@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/text.hpp"
+#include "daemon/manager/wording.hpp"
 
 namespace braid::cli {
 namespace {
@@ -54,13 +55,19 @@ std::string ports_section(const std::vector<engine::PortStatus>& ports) {
     return "\nPorts\n" + table.render() + reasons;
 }
 
+std::string state_cell(const engine::PathStatus& path) {
+    return fmt::format("{}{}{}{}", state_name(path.state), path.slow ? ", slow" : "",
+                       path.lossy ? ", lossy" : "", path.offload_broken ? ", no offload" : "");
+}
+
 std::string peer_section(const engine::PeerStatus& peer) {
     std::string heading =
         fmt::format("\nPeer {}: {}", printable(peer.name), peer.reachable ? "reachable" : "unreachable");
+    if (peer.silent_for > 0s) heading += ", silent for " + engine::describe_age(peer.silent_for);
     if (peer.rate > Rate{}) heading += ", " + format_rate(peer.rate);
     heading += fmt::format(", {}, {} resent, {}\n", counted(peer.streams, "stream"),
                            format_bytes(peer.resent_bytes), limit_phrase(peer.limited_by));
-    if (peer.paths.empty()) return heading;
+    if (peer.paths.empty() && peer.missing_paths.empty()) return heading;
 
     Table table({{"DEVICE"},
                  {"REMOTE"},
@@ -72,11 +79,15 @@ std::string peer_section(const engine::PeerStatus& peer) {
                  {"SENT", right},
                  {"RECEIVED", right}});
     for (const auto& path : peer.paths) {
-        table.add_row({path.device, address_if_known(path.remote_address),
-                       std::string{state_name(path.state)}, rate_if_known(path.rate),
+        table.add_row({path.device, address_if_known(path.remote_address), state_cell(path),
+                       rate_if_known(path.rate),
                        path.round_trip > 0s ? format_duration(path.round_trip) : unknown,
                        fmt::format("{:.1f}%", path.loss * 100), std::to_string(path.mtu),
                        format_bytes(path.tx_bytes), format_bytes(path.rx_bytes)});
+    }
+    for (const auto& path : peer.missing_paths) {
+        table.add_row({path.device.empty() ? unknown : path.device, address_if_known(path.remote_address),
+                       "missing", unknown, unknown, unknown, unknown, unknown, unknown});
     }
     return heading + table.render();
 }
@@ -185,12 +196,18 @@ std::string status_text(const engine::HostStatus& host) {
     std::string text = fmt::format("Host {}\n{}\n\n{}", printable(host.name), keys_line(host.key_ids),
                                    cores_text(host.cores));
     text += ports_section(host.ports);
-    if (host.peers.empty())
+    for (const auto& nic : host.unused_nics) text += fmt::format("  {}\n", printable(describe(nic)));
+    if (host.peers.empty() && host.lost_peers.empty())
         text +=
             host.key_ids.empty()
                 ? "\nPeers: none found yet\n"
                 : "\nPeers: none found yet. \"braid invite\" and \"braid join\" add a host to a cluster.\n";
     for (const auto& peer : host.peers) text += peer_section(peer);
+    if (!host.lost_peers.empty()) text += '\n';
+    for (const auto& peer : host.lost_peers) {
+        text += fmt::format("Peer {}: lost {} ago: {}\n", printable(peer.name),
+                            engine::describe_age(peer.ago), printable(peer.reason));
+    }
     text += applications_section(host.applications);
     for (const auto& application : host.applications) text += application_details(application);
     if (!host.warnings.empty()) text += "\nWarnings\n";

@@ -12,6 +12,7 @@ namespace braid::cli {
 
 using control::limit_name;
 using control::printable;
+using control::reason_name;
 using control::state_name;
 
 /// In place of a figure that is not known.

@@ -1,12 +1,13 @@
 #include "cli/top_view.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <sstream>
 
 #include "cli/status_view.hpp"
 #include "cli/text.hpp"
+#include "daemon/manager/wording.hpp"
 
 namespace braid::cli {
 namespace {
@@ -18,7 +19,8 @@ constexpr std::size_t rate_width = std::string_view{"1.00 Gbit/s"}.size();
 constexpr std::size_t limit_width = std::string_view{"application"}.size();
 constexpr std::size_t name_width = 8;
 
-constexpr std::size_t max_warnings_on_screen = 2;
+/// Warnings may take one line in so many.
+constexpr std::size_t rows_per_warning = 6;
 
 struct Row {
     std::vector<std::string> cells;
@@ -61,14 +63,30 @@ Section ports_section(const Activity& activity) {
     return section;
 }
 
+std::string paths_cell(const engine::PeerStatus& peer) {
+    using engine::PathStatus;
+    const auto up = std::ranges::count(peer.paths, engine::PathState::up, &PathStatus::state);
+    std::string cell = fmt::format("{} of {}", up, peer.paths.size() + peer.missing_paths.size());
+    if (const auto slow = std::ranges::count_if(peer.paths, &PathStatus::slow))
+        cell += fmt::format(", {} slow", slow);
+    if (const auto lossy = std::ranges::count_if(peer.paths, &PathStatus::lossy))
+        cell += fmt::format(", {} lossy", lossy);
+    if (peer.silent_for > 0s) cell += ", silent " + engine::describe_age(peer.silent_for);
+    return cell;
+}
+
 Section peers_section(const Activity& activity) {
     Section section = traffic_section("PEER", {{"PATHS UP", right}, {"STREAMS", right}, {"RESENT", right}});
     for (std::size_t index = 0; index < activity.peers.size(); ++index) {
         const engine::PeerStatus& peer = activity.host.peers[index];
-        const auto up = std::ranges::count(peer.paths, engine::PathState::up, &engine::PathStatus::state);
-        section.rows.push_back(traffic_row(peer.name, activity.peers[index], peer.limited_by,
-                                           {fmt::format("{} of {}", up, peer.paths.size()),
-                                            std::to_string(peer.streams), format_bytes(peer.resent_bytes)}));
+        section.rows.push_back(
+            traffic_row(peer.name, activity.peers[index], peer.limited_by,
+                        {paths_cell(peer), std::to_string(peer.streams), format_bytes(peer.resent_bytes)}));
+    }
+    for (const engine::LostPeer& peer : activity.host.lost_peers) {
+        section.rows.push_back(
+            {.cells = {peer.name, unknown, unknown, unknown,
+                       fmt::format("lost {} ago", engine::describe_age(peer.ago)), unknown, unknown}});
     }
     return section;
 }
@@ -154,15 +172,26 @@ std::string render(Section section, std::size_t lines, std::size_t width) {
     return table.render() + (section.rows.empty() ? "  none\n" : "");
 }
 
+/// Nearly every host has a NIC for the default route, so that one is no news.
+std::string unused_nics_line(const std::vector<engine::UnusedNic>& nics) {
+    std::vector<std::string> devices;
+    for (const auto& nic : nics) {
+        if (nic.reason != engine::UnusedNic::Reason::default_route) devices.push_back(printable(nic.device));
+    }
+    return devices.empty() ? "" : fmt::format("Linked, but not in use: {}\n", fmt::join(devices, ", "));
+}
+
 std::string headline(const engine::HostStatus& host, std::size_t max_warnings) {
     std::string text = fmt::format("Host {}: {} (min {}, max {}), {}\n", printable(host.name),
                                    counted(host.cores.active, "worker"), host.cores.min, host.cores.max,
                                    counted(host.cores.lane_moves, "lane move"));
-    if (host.warnings.size() > max_warnings) {
-        return text + fmt::format("{}: see \"braid status\"\n", counted(host.warnings.size(), "warning"));
-    }
-    for (const auto& warning : host.warnings) text += fmt::format("Warning: {}\n", printable(warning));
-    return text;
+    const std::size_t shown = host.warnings.size() > max_warnings ? max_warnings - 1 : host.warnings.size();
+    for (std::size_t index = 0; index < shown; ++index)
+        text += fmt::format("Warning: {}\n", printable(host.warnings[index]));
+    if (shown < host.warnings.size())
+        text +=
+            fmt::format("{}: see \"braid status\"\n", counted(host.warnings.size() - shown, "more warning"));
+    return text + unused_nics_line(host.unused_nics);
 }
 
 std::string clipped(const std::string& text, ScreenSize size) {
@@ -194,9 +223,7 @@ std::string wrapped(const std::string& text, std::size_t width) {
 std::string top_frame(const Activity& activity, ScreenSize size) {
     const std::vector<Section> sections{ports_section(activity), peers_section(activity),
                                         workers_section(activity.host.cores), applications_section(activity)};
-    const bool bounded = size.rows != ScreenSize{}.rows;
-    std::string text =
-        headline(activity.host, bounded ? max_warnings_on_screen : activity.host.warnings.size());
+    std::string text = headline(activity.host, std::max<std::size_t>(size.rows / rows_per_warning, 2));
 
     // Each table has a heading and, unless that would leave it fewer than two rows, a blank line above.
     std::size_t lines =

@@ -29,6 +29,14 @@ control_names_dep = declare_dependency(
   ),
 )
 
+unused_nics_dep = declare_dependency(
+  link_with: static_library(
+    'unused_nics', 'kernel_links.cpp', 'unused_nics.cpp',
+    dependencies: [base_dep, control_names_dep],
+    override_options: quick_to_compile,
+  ),
+)
+
 # All that needs no gRPC, which the unit tests do not link.
 control_base_dep = declare_dependency(
   link_with: static_library(

@@ -73,6 +73,8 @@ void add_port(Families& out, const engine::PortStatus& port) {
               "The port's driver and address.");
     out.gauge("braid_port_up", labels, port.state.up, "Whether the port's link works.");
     out.gauge("braid_port_drained", labels, port.drained, "Whether the port was taken out of the bond.");
+    out.gauge("braid_port_offload_refused", labels, !port.state.runs_refused.empty(),
+              "Whether the kernel or the NIC refuses segmentation offload.");
     out.gauge("braid_port_mtu_bytes", labels, port.state.mtu, "The port's MTU.");
     if (port.state.link_speed > Rate{}) {
         out.gauge("braid_port_speed_bytes_per_second", labels, bytes_per_second(port.state.link_speed),
@@ -94,6 +96,10 @@ void add_path(Families& out, const Labels& peer, const engine::PathStatus& path)
         with(with(peer, "device", path.device), "remote_address", path.remote_address.to_string()));
     out.gauge("braid_path_up", labels, path.state == engine::PathState::up,
               "Whether the path works and is not drained.");
+    out.gauge("braid_path_slow", labels, path.slow, "Whether it carries far less than its link should.");
+    out.gauge("braid_path_lossy", labels, path.lossy, "Whether it keeps losing packets.");
+    out.gauge("braid_path_offload_broken", labels, path.offload_broken,
+              "Whether it drops packets that use segmentation offload.");
     out.gauge("braid_path_mtu_bytes", labels, path.mtu, "The path's MTU, as probed.");
     if (path.rate > Rate{}) {
         out.gauge("braid_path_capacity_bytes_per_second", labels, bytes_per_second(path.rate),
@@ -111,6 +117,11 @@ void add_path(Families& out, const Labels& peer, const engine::PathStatus& path)
 void add_peer(Families& out, const engine::PeerStatus& peer) {
     const Labels labels = out.distinct(with({}, "peer", peer.name));
     out.gauge("braid_peer_reachable", labels, peer.reachable, "Whether any path to the peer works.");
+    out.gauge("braid_peer_silent_seconds", labels, to_seconds(peer.silent_for),
+              "How long it has not answered, or 0.");
+    const auto down = std::ranges::count(peer.paths, engine::PathState::down, &engine::PathStatus::state);
+    out.gauge("braid_peer_missing_paths", labels, down + std::ssize(peer.missing_paths),
+              "Paths that are down, or ought to be there and never were.");
     out.gauge("braid_peer_capacity_bytes_per_second", labels, bytes_per_second(peer.rate),
               "What all working paths are estimated to carry.");
     out.gauge("braid_peer_streams", labels, peer.streams, "Open streams.");
@@ -211,6 +222,15 @@ std::vector<prometheus::MetricFamily> to_metrics(const engine::HostStatus& host)
     }
     for (const auto& port : host.ports) add_port(out, port);
     for (const auto& peer : host.peers) add_peer(out, peer);
+    for (const auto& peer : host.lost_peers) {
+        out.gauge("braid_peer_lost_seconds", out.distinct(with({}, "peer", peer.name)), to_seconds(peer.ago),
+                  "How long ago a peer left that has not come back.");
+    }
+    for (const auto& nic : host.unused_nics) {
+        out.gauge("braid_nic_unused",
+                  out.distinct(with(with({}, "reason", reason_name(nic.reason)), "device", nic.device)), 1,
+                  "A NIC that has a link, and carries nothing of Braid's.");
+    }
     add_cores(out, host.cores);
     for (const auto& application : host.applications) add_application(out, application);
     return out.take();

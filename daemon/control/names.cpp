@@ -56,6 +56,15 @@ std::string_view limit_name(engine::Limit limit) {
     return "idle";
 }
 
+std::string_view reason_name(engine::UnusedNic::Reason reason) {
+    switch (reason) {
+        case engine::UnusedNic::Reason::default_route: return "default_route";
+        case engine::UnusedNic::Reason::no_peer: return "no_peer";
+        case engine::UnusedNic::Reason::not_a_port: break;
+    }
+    return "not_a_port";
+}
+
 std::string printable(std::string_view text) {
     std::string result;
     while (!text.empty()) {

@@ -11,6 +11,7 @@ namespace braid::control {
 std::string_view state_name(const engine::PortStatus& port);
 std::string_view state_name(engine::PathState state);
 std::string_view limit_name(engine::Limit limit);
+std::string_view reason_name(engine::UnusedNic::Reason reason);
 
 /// Escapes control characters and bytes that are not UTF-8.
 std::string printable(std::string_view text);

@@ -47,6 +47,23 @@ engine::Limit from_message(v1::Limit limit) {
     }
 }
 
+v1::UnusedNic::Reason to_message(engine::UnusedNic::Reason reason) {
+    switch (reason) {
+        case engine::UnusedNic::Reason::default_route: return v1::UnusedNic::DEFAULT_ROUTE;
+        case engine::UnusedNic::Reason::no_peer: return v1::UnusedNic::NO_PEER;
+        case engine::UnusedNic::Reason::not_a_port: break;
+    }
+    return v1::UnusedNic::NOT_A_PORT;
+}
+
+engine::UnusedNic::Reason from_message(v1::UnusedNic::Reason reason) {
+    switch (reason) {
+        case v1::UnusedNic::DEFAULT_ROUTE: return engine::UnusedNic::Reason::default_route;
+        case v1::UnusedNic::NO_PEER: return engine::UnusedNic::Reason::no_peer;
+        default: return engine::UnusedNic::Reason::not_a_port;
+    }
+}
+
 Ipv4Address to_address(const std::string& text) {
     return Ipv4Address::parse(text).value_or(Ipv4Address{});
 }
@@ -60,6 +77,7 @@ void fill(v1::Port& message, const engine::PortStatus& port) {
     message.set_address(port.state.address.to_string());
     message.set_mtu(port.state.mtu);
     message.set_link_speed_bps(port.state.link_speed.bits_per_second());
+    message.set_offload_refused(port.state.runs_refused);
     message.set_tx_bytes(port.counters.tx_bytes);
     message.set_rx_bytes(port.counters.rx_bytes);
     message.set_tx_packets(port.counters.tx_packets);
@@ -77,7 +95,8 @@ engine::PortStatus from_message(const v1::Port& message) {
                   .down_reason = message.down_reason(),
                   .address = to_address(message.address()),
                   .mtu = message.mtu(),
-                  .link_speed = Rate::from_bits_per_second(message.link_speed_bps())},
+                  .link_speed = Rate::from_bits_per_second(message.link_speed_bps()),
+                  .runs_refused = message.offload_refused()},
         .drained = message.drained(),
         .counters = {.tx_bytes = message.tx_bytes(),
                      .rx_bytes = message.rx_bytes(),
@@ -100,6 +119,9 @@ void fill(v1::Path& message, const engine::PathStatus& path) {
     message.set_tx_bytes(path.tx_bytes);
     message.set_rx_bytes(path.rx_bytes);
     message.set_lost_packets(path.lost_packets);
+    message.set_slow(path.slow);
+    message.set_lossy(path.lossy);
+    message.set_offload_broken(path.offload_broken);
 }
 
 engine::PathStatus from_message(const v1::Path& message) {
@@ -114,6 +136,9 @@ engine::PathStatus from_message(const v1::Path& message) {
         .tx_bytes = message.tx_bytes(),
         .rx_bytes = message.rx_bytes(),
         .lost_packets = message.lost_packets(),
+        .slow = message.slow(),
+        .lossy = message.lossy(),
+        .offload_broken = message.offload_broken(),
     };
 }
 
@@ -126,6 +151,12 @@ void fill(v1::Peer& message, const engine::PeerStatus& peer) {
     message.set_resent_bytes(peer.resent_bytes);
     message.set_limited_by(to_message(peer.limited_by));
     for (const auto& path : peer.paths) fill(*message.add_paths(), path);
+    for (const auto& path : peer.missing_paths) {
+        v1::MissingPath& entry = *message.add_missing_paths();
+        entry.set_device(path.device);
+        entry.set_remote_address(path.remote_address.to_string());
+    }
+    message.set_silent_ns(peer.silent_for.count());
 }
 
 engine::PeerStatus from_message(const v1::Peer& message) {
@@ -136,9 +167,12 @@ engine::PeerStatus from_message(const v1::Peer& message) {
         .streams = message.streams(),
         .resent_bytes = message.resent_bytes(),
         .limited_by = from_message(message.limited_by()),
+        .silent_for = Duration{message.silent_ns()},
     };
     for (const auto& address : message.addresses()) peer.addresses.push_back(to_address(address));
     for (const auto& path : message.paths()) peer.paths.push_back(from_message(path));
+    for (const auto& path : message.missing_paths())
+        peer.missing_paths.push_back({path.device(), to_address(path.remote_address())});
     return peer;
 }
 
@@ -256,6 +290,17 @@ v1::HostStatus to_message(const engine::HostStatus& host) {
     for (const auto& application : host.applications) fill(*message.add_applications(), application);
     for (const auto& warning : host.warnings) message.add_warnings(warning);
     for (const auto& id : host.key_ids) message.add_key_ids(id);
+    for (const auto& peer : host.lost_peers) {
+        v1::LostPeer& entry = *message.add_lost_peers();
+        entry.set_name(peer.name);
+        entry.set_reason(peer.reason);
+        entry.set_ago_ns(peer.ago.count());
+    }
+    for (const auto& nic : host.unused_nics) {
+        v1::UnusedNic& entry = *message.add_unused_nics();
+        entry.set_device(nic.device);
+        entry.set_reason(to_message(nic.reason));
+    }
     return message;
 }
 
@@ -271,6 +316,10 @@ engine::HostStatus from_message(const v1::HostStatus& message) {
     for (const auto& application : message.applications()) {
         host.applications.push_back(from_message(application));
     }
+    for (const auto& peer : message.lost_peers())
+        host.lost_peers.push_back({peer.name(), peer.reason(), Duration{peer.ago_ns()}});
+    for (const auto& nic : message.unused_nics())
+        host.unused_nics.push_back({nic.device(), from_message(nic.reason())});
     return host;
 }
 

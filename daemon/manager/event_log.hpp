@@ -14,7 +14,7 @@ namespace braid::engine {
 class EventLog {
 public:
     /// Each has a budget of its own, so that what strangers or any user can cause crowds out nothing else.
-    enum class Topic : std::uint8_t { event, warning, refusal, loss };
+    enum class Topic : std::uint8_t { event, warning, refusal, loss, health };
 
     struct Line {
         Severity severity = Severity::info;
@@ -31,7 +31,7 @@ public:
 private:
     LogBudget& budget_of(Topic topic) { return budgets_[static_cast<std::size_t>(topic)]; }
 
-    std::array<LogBudget, 4> budgets_;
+    std::array<LogBudget, 5> budgets_;
     std::set<std::string> warnings_;
     std::vector<Line> lines_;
 };

@@ -7,6 +7,8 @@ manager_dep = declare_dependency(
     'membership/join.cpp', 'membership/key_replacement.cpp', 'membership/membership.cpp', 'peer_paths.cpp',
     'peers/handshake_filter.cpp', 'peers/host_lookup.cpp', 'peers/key_exchange.cpp', 'peers/peer_table.cpp',
     'report.cpp', 'warnings.cpp',
+    'health/health_monitor.cpp', 'health/lost_peers.cpp', 'health/missing_paths.cpp', 'health/path_watch.cpp',
+    'health/peer_watch.cpp', 'health/slow_paths.cpp',
     dependencies: manager_deps,
   ),
   dependencies: manager_deps,

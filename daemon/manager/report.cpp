@@ -9,9 +9,6 @@ namespace {
 
 using Health = transport::PathHealth::State;
 
-/// Two hellos in a row may be lost.
-constexpr Duration hello_memory = 3500ms;
-
 PathState state_of(const Link& link, const PortStatus& port) {
     if (port.drained || link.report.drained) return PathState::drained;
     if (!port.state.up || link.report.state == Health::down) return PathState::down;
@@ -70,6 +67,7 @@ std::vector<PortStatus> report_ports(std::span<const PortStatus> lanes, const Li
             ports.push_back(own);
         } else {
             ports.back().counters += own.counters;
+            if (!own.state.runs_refused.empty()) ports.back().state.runs_refused = own.state.runs_refused;
         }
         ports.back().limited_by = std::max(ports.back().limited_by, limits.of_lane(lane));
     }
@@ -95,7 +93,7 @@ PeerStatus report_peer(const StreamsSnapshot::PeerPart& part, std::span<const Po
         if (lane.queue == 0) status.addresses.push_back(lane.address);
     }
     for (const auto& [lanes, link] : peer.links) {
-        if (link.report.usable || now - link.heard_at < hello_memory) {
+        if (link.report.usable || now - link.heard_at < time_to_be_heard) {
             status.port_bits |= std::uint64_t{1} << port_number(ports, lanes.local);
         }
         if (!worth_showing(peer, link)) continue;
@@ -205,15 +203,19 @@ std::vector<ApplicationStatus> report_applications(Fairness& fairness, const Str
 
 HostStatus report_status(const StreamsSnapshot& streams, const PeerTable& peers,
                          std::span<const PortStatus> lanes, const CoreScaling& cores, Fairness& fairness,
-                         Instant now) {
+                         const HealthMonitor& health, Instant now) {
     HostStatus status{.name = peers.name(),
                       .ports = report_ports(lanes, streams.limits),
                       .cores = report_cores(cores, lanes, streams.limits),
                       .applications = report_applications(fairness, streams, now),
                       .warnings = find_warnings(peers, lanes, now),
                       .key_ids = key_ids_of(peers.filter())};
-    for (const StreamsSnapshot::PeerPart& part : streams.peers)
+    std::vector<const Peer*> shown;
+    for (const StreamsSnapshot::PeerPart& part : streams.peers) {
         status.peers.push_back(report_peer(part, lanes, peers.lanes(), now));
+        shown.push_back(part.peer);
+    }
+    health.add_to(status, shown, peers, lanes, now);
     std::ranges::sort(status.peers, {},
                       [](const PeerStatus& peer) { return std::tie(peer.name, peer.addresses); });
     return status;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/manager/fairness.hpp"
+#include "daemon/manager/health/health_monitor.hpp"
 #include "daemon/manager/limits.hpp"
 #include "daemon/manager/peers/peer_table.hpp"
 
@@ -24,6 +25,6 @@ struct StreamsSnapshot {
 /// `lanes` end with the loopback one.
 HostStatus report_status(const StreamsSnapshot& streams, const PeerTable& peers,
                          std::span<const PortStatus> lanes, const CoreScaling& cores, Fairness& fairness,
-                         Instant now);
+                         const HealthMonitor& health, Instant now);
 
 }  // namespace braid::engine

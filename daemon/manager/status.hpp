@@ -47,6 +47,16 @@ struct PathStatus {
     Bytes tx_bytes = 0;
     Bytes rx_bytes = 0;
     std::uint64_t lost_packets = 0;
+    // Faults of a path that is up. Each has a warning that says more.
+    bool slow = false;
+    bool lossy = false;
+    bool offload_broken = false;
+};
+
+/// One that ought to be there, but has never worked.
+struct MissingPath {
+    std::string device;  ///< The local port. Empty if several could serve.
+    Ipv4Address remote_address;
 };
 
 struct PeerStatus {
@@ -59,6 +69,27 @@ struct PeerStatus {
     std::vector<PathStatus> paths;
     std::uint64_t port_bits = 0;  ///< The ports that hear it, whether or not they have a path to it.
     Limit limited_by = Limit::idle;
+    std::vector<MissingPath> missing_paths;
+    Duration silent_for{};  ///< Zero while it answers.
+};
+
+/// One that has left, and has not come back.
+struct LostPeer {
+    std::string name;
+    std::string reason;
+    Duration ago{};
+};
+
+/// It has a link, and carries nothing of ours. That may be on purpose, so it is no warning.
+struct UnusedNic {
+    enum class Reason : std::uint8_t {
+        not_a_port,
+        default_route,  ///< Not a port either.
+        no_peer,
+    };
+
+    std::string device;
+    Reason reason = Reason::not_a_port;
 };
 
 /// What this host sends of a coflow, or what it receives.
@@ -114,6 +145,9 @@ struct HostStatus {
     std::vector<ApplicationStatus> applications;  ///< With a stream, a rule or counters.
     std::vector<std::string> warnings;            ///< What is wrong now, such as two daemons with one name.
     std::vector<std::string> key_ids;  ///< Eight hexadecimal digits each. With none, the cluster is open.
+    std::vector<LostPeer> lost_peers;
+    std::vector<UnusedNic>
+        unused_nics;  ///< The engine knows only of its own ports. The daemon adds the rest.
 };
 
 /// Any thread may call.

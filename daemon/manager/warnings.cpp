@@ -80,8 +80,12 @@ std::vector<std::string> key_ids_of(const HandshakeFilter& filter) {
     return ids;
 }
 
+std::string describe_path(std::string_view device, const Peer& peer, Ipv4Address remote_address) {
+    return fmt::format("path from {} to {} ({})", device, peer.name, remote_address.to_string());
+}
+
 std::string describe_path(const PortState& port, const Peer& peer, const Link& link) {
-    return fmt::format("path from {} to {} ({})", port.device, peer.name, link.neighbour.address.to_string());
+    return describe_path(port.device, peer, link.neighbour.address);
 }
 
 std::vector<std::string> find_warnings(const PeerTable& peers, std::span<const PortStatus> ports,
@@ -120,6 +124,12 @@ std::vector<std::string> find_warnings(const PeerTable& peers, std::span<const P
         const PortState& own = real_ports[lane].state;
         if (!own.up && real_ports[lane - own.queue].state.up)
             warnings.push_back(fmt::format("lane {}/{} is down: {}", own.device, own.queue, own.down_reason));
+        if (own.up && !own.runs_refused.empty()) {
+            warnings.push_back(fmt::format(
+                "port {0} does without segmentation offload, which costs CPU, as it is refused: {1}; try "
+                "\"sudo ethtool -K {0} tx on\", or a newer kernel",
+                own.device, own.runs_refused));
+        }
     }
     if (!real_ports.empty() && std::ranges::all_of(real_ports, &PortStatus::drained)) {
         warnings.emplace_back(

@@ -5,10 +5,12 @@
 
 namespace braid::engine {
 
-/// What is wrong now, for status and the log. `ports` end with the loopback lane.
+/// What one look shows to be wrong, for status and the log. HealthMonitor finds the rest. `ports` end with
+/// the loopback lane.
 std::vector<std::string> find_warnings(const PeerTable& peers, std::span<const PortStatus> ports,
                                        Instant now);
 
+std::string describe_path(std::string_view device, const Peer& peer, Ipv4Address remote_address);
 std::string describe_path(const PortState& port, const Peer& peer, const Link& link);
 std::vector<std::string> key_ids_of(const HandshakeFilter& filter);
 

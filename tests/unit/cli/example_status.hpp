@@ -79,4 +79,27 @@ inline engine::HostStatus example_status() {
     };
 }
 
+/// With one of each fault.
+inline engine::HostStatus troubled_status() {
+    using Reason = engine::UnusedNic::Reason;
+    engine::HostStatus host = example_status();
+    host.ports[0].state.runs_refused = "Invalid argument";
+    engine::PeerStatus& peer = host.peers[0];
+    peer.paths.resize(3, engine::PathStatus{peer.paths[0]});
+    peer.paths[0].slow = true;
+    peer.paths[1].device = "eth1";
+    peer.paths[1].lossy = true;
+    peer.paths[2].device = "eth2";
+    peer.paths[2].offload_broken = true;
+    peer.missing_paths = {{"eth3", {0x0a00'0302}}};
+    host.peers.push_back({.name = "node-c",
+                          .paths = {{.device = "eth0", .state = engine::PathState::down}},
+                          .silent_for = 12s});
+    host.lost_peers = {{"node-d", "its daemon stopped", 200s}};
+    host.unused_nics = {
+        {"eth4", Reason::no_peer}, {"eth5", Reason::not_a_port}, {"eno1", Reason::default_route}};
+    host.warnings = {"first", "second", "third"};
+    return host;
+}
+
 }  // namespace braid::test

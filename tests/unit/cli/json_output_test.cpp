@@ -16,12 +16,15 @@ TEST_CASE("status JSON has the documented names and units") {
     CHECK(status.at("key_ids") == json::array({"0a1b2c3d", "99887766"}));
     CHECK(status.at("ports").at(0) == json::parse(R"({
         "device": "eth0", "driver": "af_packet", "state": "up", "down_reason": "", "address": "10.0.0.1",
+        "offload_refused": "",
         "mtu": 9000, "link_speed_bps": 2500000000, "tx_bytes": 5000000000, "rx_bytes": 42000,
         "tx_packets": 11, "rx_packets": 12, "rx_corrupt": 13, "rx_ignored": 14, "limited_by": "network"})"));
     CHECK(status.at("peers") == json::parse(R"([{
         "name": "node-b", "addresses": ["10.0.0.2"], "reachable": true, "rate_bps": 950000000,
         "streams": 5, "resent_bytes": 27000, "limited_by": "receiver",
+        "silent_seconds": 0, "missing_paths": [],
         "paths": [{"device": "eth0", "remote_address": "10.0.0.2", "state": "up", "mtu": 4000,
+                   "slow": false, "lossy": false, "offload_broken": false,
                    "rate_bps": 940000000, "rtt_us": 85.5, "loss": 0.015, "lost_packets": 15,
                    "tx_bytes": 7000000, "rx_bytes": 800}]}])"));
     CHECK(status.at("cores") == json::parse(R"({
@@ -44,9 +47,29 @@ TEST_CASE("status JSON has the documented names and units") {
     CHECK(status.at("warnings") == json::parse(R"(["two daemons are named node-c"])"));
 }
 
+TEST_CASE("status JSON names degraded paths, silent and lost peers, and unused NICs") {
+    const json status = json::parse(status_json(test::troubled_status()));
+    const json& paths = status.at("peers").at(0).at("paths");
+    for (std::size_t index = 0; index < paths.size(); ++index) {
+        CHECK(paths[index].at("state") == "up");
+        CHECK(paths[index].at("slow") == (index == 0));
+        CHECK(paths[index].at("lossy") == (index == 1));
+        CHECK(paths[index].at("offload_broken") == (index == 2));
+    }
+    CHECK(status.at("peers").at(0).at("missing_paths") ==
+          json::parse(R"([{"device": "eth3", "remote_address": "10.0.3.2"}])"));
+    CHECK(status.at("peers").at(1).at("silent_seconds") == 12);
+    CHECK(status.at("ports").at(0).at("offload_refused") == "Invalid argument");
+    CHECK(status.at("lost_peers") ==
+          json::parse(R"([{"name": "node-d", "reason": "its daemon stopped", "ago_seconds": 200}])"));
+    CHECK(status.at("unused_nics") == json::parse(R"([
+        {"device": "eth4", "reason": "no_peer"}, {"device": "eth5", "reason": "not_a_port"},
+        {"device": "eno1", "reason": "default_route"}])"));
+}
+
 TEST_CASE("status JSON keeps zeros and empty lists") {
     CHECK(json::parse(status_json({})) == json::parse(R"({
-        "name": "", "open": true, "key_ids": [], "ports": [], "peers": [],
+        "name": "", "open": true, "key_ids": [], "ports": [], "peers": [], "lost_peers": [], "unused_nics": [],
         "cores": {"active": 0, "min": 0, "max": 0, "lane_moves": 0, "workers": []},
         "apps": [], "warnings": []})"));
 }

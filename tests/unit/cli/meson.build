@@ -9,5 +9,6 @@ unit_sources += files(
   'status_view_test.cpp',
   'text_test.cpp',
   'top_view_test.cpp',
+  'unused_nics_test.cpp',
 )
-unit_deps += [cli_report_dep, control_base_dep, json_dep]
+unit_deps += [cli_report_dep, control_base_dep, json_dep, unused_nics_dep]

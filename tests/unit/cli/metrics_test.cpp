@@ -70,6 +70,23 @@ TEST_CASE("metrics sum an application's coflows and fans, so their number adds n
     CHECK(scrape(host).size() == series.size());
 }
 
+TEST_CASE("metrics name degraded paths, silent and lost peers, and unused NICs") {
+    const auto series = scrape(test::troubled_status());
+    for (const std::string device : {"eth0", "eth1", "eth2"}) {
+        const std::string path = R"({peer="node-b",device=")" + device + R"(",remote_address="10.0.0.2"})";
+        CHECK(series.at("braid_path_slow" + path) == (device == "eth0" ? 1 : 0));
+        CHECK(series.at("braid_path_lossy" + path) == (device == "eth1" ? 1 : 0));
+        CHECK(series.at("braid_path_offload_broken" + path) == (device == "eth2" ? 1 : 0));
+    }
+    CHECK(series.at(R"(braid_peer_missing_paths{peer="node-b"})") == 1);
+    CHECK(series.at(R"(braid_peer_missing_paths{peer="node-c"})") == 1);
+    CHECK(series.at(R"(braid_peer_silent_seconds{peer="node-b"})") == 0);
+    CHECK(series.at(R"(braid_peer_silent_seconds{peer="node-c"})") == 12);
+    CHECK(series.at(R"(braid_peer_lost_seconds{peer="node-d"})") == 200);
+    CHECK(series.at(R"(braid_port_offload_refused{device="eth0"})") == 1);
+    CHECK(series.at(R"(braid_nic_unused{reason="not_a_port",device="eth5"})") == 1);
+}
+
 TEST_CASE("metrics name the keys, or say that the cluster is open") {
     const auto keyed = scrape(test::example_status());
     CHECK(keyed.at("braid_cluster_open") == 0);
@@ -87,7 +104,7 @@ TEST_CASE("a figure that is not known has no series") {
 }
 
 TEST_CASE("every metric has a valid name and help, and only counters end in _total") {
-    for (const auto& family : control::to_metrics(test::example_status())) {
+    for (const auto& family : control::to_metrics(test::troubled_status())) {
         INFO(family.name);
         CHECK(prometheus::CheckMetricName(family.name));
         CHECK_FALSE(family.help.empty());

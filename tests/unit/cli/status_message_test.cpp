@@ -9,9 +9,10 @@ using engine::Limit;
 using engine::PathState;
 
 TEST_CASE("the status crosses the control protocol unchanged, even with a name that is not UTF-8") {
-    auto sent = test::example_status();
+    auto sent = test::troubled_status();
     sent.applications[0].name = "\xff\xfe";
     sent.applications[0].fans[0].dropped[0] = "\xfd";
+    sent.lost_peers[0].name = sent.unused_nics[0].device = "\xfc";
     sent.applications.push_back({.name = "nobody's"});
     sent.applications.push_back({.name = "root's", .user = 0});
     sent.ports[0].limited_by =

@@ -46,6 +46,26 @@ Warnings
 )");
 }
 
+TEST_CASE("status names degraded paths, silent and lost peers, and unused NICs") {
+    const std::string text = status_text(test::troubled_status());
+    for (const char* part : {"  eth0    10.0.0.2  up, slow  ", "  eth1    10.0.0.2  up, lossy  ",
+                             "  eth2    10.0.0.2  up, no offload  ", "  eth3    10.0.3.2  missing  ",
+                             "\nPeer node-c: unreachable, silent for 12 s, ",
+                             "\nPeer node-d: lost 3 min ago: its daemon stopped\n",
+                             "  eth4 has a link, but is not in use: no peer is heard on it",
+                             "  eth5 has a link, but is not in use; to use it, add it to",
+                             "  eno1 has a link, but is not in use: it has the default route"}) {
+        CAPTURE(text, part);
+        CHECK(text.find(part) != std::string::npos);
+    }
+}
+
+TEST_CASE("status does not say that no peer was found once one has been lost") {
+    CHECK(
+        status_text({.lost_peers = {{"b", "its daemon stopped", 50h}}})
+            .ends_with("LIMITED BY\n\nPeer b: lost 2 days ago: its daemon stopped\n\nApplications: none\n"));
+}
+
 TEST_CASE("status says so when there are no peers or applications") {
     const std::string text = status_text({.name = "alone"});
     CHECK(text.ends_with("\nPeers: none found yet\n\nApplications: none\n"));
@@ -69,11 +89,12 @@ TEST_CASE("a drained port is shown as drained, whatever its link does") {
 }
 
 TEST_CASE("no name in the status can send the terminal a control sequence") {
-    auto host = test::example_status();
+    auto host = test::troubled_status();
     for (std::string* text :
          {&host.name, &host.ports[1].state.device, &host.ports[1].state.down_reason, &host.peers[0].name,
           &host.peers[0].paths[0].device, &host.applications[0].name, &host.cores.workers[0].devices[0],
-          &host.applications[0].fans[0].dropped[0], &host.warnings[0]}) {
+          &host.applications[0].fans[0].dropped[0], &host.warnings[0], &host.lost_peers[0].name,
+          &host.lost_peers[0].reason, &host.unused_nics[0].device, &host.peers[0].missing_paths[0].device}) {
         *text = "\x1b[2J";
     }
     CHECK(status_text(host).find('\x1b') == std::string::npos);

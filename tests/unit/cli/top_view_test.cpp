@@ -74,6 +74,23 @@ Warning: two daemons are named node-c
 )");
 }
 
+TEST_CASE("top names degraded paths, silent and lost peers, and unused NICs on a small screen") {
+    const engine::HostStatus host = test::troubled_status();
+    const std::string frame = top_frame(activity_between(host, host, 1s), {.columns = 80, .rows = 24});
+    CAPTURE(frame);
+    CHECK(shows(frame,
+                "Warning: first\nWarning: second\nWarning: third\nLinked, but not in use: eth4, eth5\n"));
+    CHECK(shows(frame, "3 of 4, 1 slow, 1 lossy\n"));
+    CHECK(shows(frame, "0 of 1, silent 12 s\n"));
+    CHECK(frame.find("lost 3 min ago\n", frame.find("node-d")) != std::string::npos);
+}
+
+TEST_CASE("top shows the first warnings, and counts those that do not fit") {
+    const engine::HostStatus host = test::troubled_status();
+    CHECK(shows(top_frame(activity_between(host, host, 1s), {.columns = 80, .rows = 12}),
+                "Warning: first\n2 more warnings: see \"braid status\"\n"));
+}
+
 TEST_CASE("top has no columns for coflows and fans until an application uses them") {
     const engine::HostStatus host{.applications = {{.name = "plain"}}};
     CHECK(shows(top_frame(activity_between(host, host, 1s), {}), "UID  STREAMS\n"));
@@ -107,6 +124,8 @@ TEST_CASE("a frame with no screen to fit leaves nothing out") {
 TEST_CASE("no name in top can send the terminal a control sequence") {
     Activity activity = example_activity();
     engine::HostStatus& host = activity.host;
+    host.lost_peers = {{"\x1b[2J"}};
+    host.unused_nics = {{"\x1b[2J"}};
     for (std::string* text :
          {&host.name, &host.ports[0].state.device, &host.peers[0].name, &host.applications[0].name,
           &host.cores.workers[0].devices[0], &host.warnings[0]}) {
