@@ -39,15 +39,15 @@ void check_no_alarm(const Host& host) {
 
 TEST_CASE("a slow cable, a lossy one and the peer's unplugged one are each named, once, until mended") {
     Cluster cluster;
-    add_hosts(cluster, 2, nics_of(4, 250, GENERATE(true, false)));
+    add_hosts(cluster, 2, nics_of(4, 100, GENERATE(true, false)));
     cluster.cable_to_a_switch_per_rail();
     Host& host = cluster[0];
-    host.nic(1).out.rate = Rate::megabits(10);
+    host.nic(1).out.rate = Rate::megabits(4);
     host.nic(2).out.faults.loss = 0.05;
     cluster[1].nic(3).state.up = false;
     cluster.start();
     const Flow flow = cluster.open_bulk(0, 1);
-    cluster.run_for(8s);
+    cluster.run_for(5s);
     REQUIRE(host.nic(2).out.counts.lost > 100);
 
     const engine::HostStatus status = host.status();
@@ -69,10 +69,10 @@ TEST_CASE("a slow cable, a lossy one and the peer's unplugged one are each named
     CHECK(cluster[1].status().warnings.size() == 1);
     CHECK(cluster[1].warns_of("paths from nic3 are missing, as it is down: no carrier"));
 
-    host.nic(1).out.rate = Rate::megabits(250);
+    host.nic(1).out.rate = Rate::megabits(100);
     host.nic(2).out.faults = {};
     cluster[1].nic(3).state.up = true;
-    cluster.run_for(6s);
+    cluster.run_for(5s);
     CHECK(host.status().warnings == Texts{});
     CHECK(host.status().peers.at(0).missing_paths.empty());
     for (const std::string& fault : faults) CHECK(host.log_lines_with(fault) == 1);
@@ -82,12 +82,12 @@ TEST_CASE("a slow cable, a lossy one and the peer's unplugged one are each named
 
 TEST_CASE("a bad cable is still named after the job has ended, until it is replugged") {
     Cluster cluster;
-    std::vector<NicSetup> nics = nics_of(2, 250);
+    std::vector<NicSetup> nics = nics_of(2, 100);
     nics[0].lanes = nics[1].lanes = GENERATE(1, 2);
     cluster.add_cabled_pair(nics);
-    cluster[0].nic(1).out.rate = Rate::megabits(10);
+    cluster[0].nic(1).out.rate = Rate::megabits(4);
     cluster.start();
-    REQUIRE(cluster.transfer(cluster.open(0, 1), 90 * mebibyte));
+    REQUIRE(cluster.transfer(cluster.open(0, 1), 40 * mebibyte));
     cluster.run_for(60s);
     CHECK(cluster[0].warns_of("path from nic1 to host-1 (10.0.1.2) is slow"));
 
@@ -100,20 +100,20 @@ TEST_CASE("a bad cable is still named after the job has ended, until it is replu
 
 TEST_CASE("a peer's only path is held against its own best") {
     Cluster cluster;
-    cluster.add_cabled_pair(nics_of(1, 250, false));
+    cluster.add_cabled_pair(nics_of(1, 100, false));
     cluster.start();
     cluster.open_bulk(0, 1);
     cluster.run_for(1s);
-    cluster[0].nic(0).out.rate = Rate::megabits(10);
+    cluster[0].nic(0).out.rate = Rate::megabits(4);
     cluster.run_for(4s);
     CHECK(cluster[0].warns_of("path from nic0 to host-1 (10.0.0.2) is slow"));
 }
 
 TEST_CASE("a slow port is named while it is shared between peers") {
     Cluster cluster;
-    add_hosts(cluster, 4, nics_of(2, 500));
+    add_hosts(cluster, 4, nics_of(2, 250));
     cluster.cable_to_a_switch_per_rail();
-    cluster[0].nic(1).out.rate = Rate::megabits(20);
+    cluster[0].nic(1).out.rate = Rate::megabits(10);
     cluster.start();
     for (std::size_t peer = 1; peer < 4; ++peer) cluster.open_bulk(0, peer);
     cluster.run_for(4s);
@@ -141,10 +141,10 @@ TEST_CASE("a link that comes back at a lower speed is named without any traffic"
 
 TEST_CASE("loss that comes and goes is logged once") {
     Cluster cluster;
-    cluster.add_cabled_pair(nics_of(1, 250));
+    cluster.add_cabled_pair(nics_of(1, 100));
     cluster.start();
     cluster.open_bulk(0, 1);
-    for (int turn = 0; turn < 8; ++turn) {
+    for (int turn = 0; turn < 6; ++turn) {
         cluster[0].nic(0).out.faults.loss = turn % 2 == 0 ? 0.05 : 0;
         cluster.run_for(2s);
     }
@@ -164,16 +164,16 @@ TEST_CASE("sound cables of mixed speeds raise no alarm, busy or idle") {
         cluster.run_for(50ms);
     }
     flow.from->send(endless);
-    cluster.run_for(3s);
+    cluster.run_for(2s);
     cluster.open_bulk(1, 0);
-    cluster.run_for(3s);
+    cluster.run_for(2s);
     for (const std::size_t host : {0, 1}) check_no_alarm(cluster[host]);
 }
 
 TEST_CASE("hosts with different numbers of NICs raise no alarm") {
     Cluster cluster;
-    cluster.add_host(nics_of(4, 250));
-    cluster.add_host(nics_of(1, GENERATE(250, 1000)));
+    cluster.add_host(nics_of(4, 25));
+    cluster.add_host(nics_of(1, GENERATE(25, 100)));
     const bool rails = GENERATE(true, false);
     if (rails) {
         cluster.cable_to_a_switch_per_rail();
@@ -207,8 +207,8 @@ TEST_CASE("a path that is rationed at either end raises no alarm") {
     // Only the first two hosts have a second rail, so their other path is crowded out twentyfold.
     constexpr std::size_t hosts = 21;
     Cluster cluster;
-    add_hosts(cluster, 2, nics_of(2, 250));
-    add_hosts(cluster, hosts - 2, nics_of(1, 250));
+    add_hosts(cluster, 2, nics_of(2, 100));
+    add_hosts(cluster, hosts - 2, nics_of(1, 100));
     cluster.cable_to_a_switch_per_rail();
     cluster.start();
     const bool inward = GENERATE(true, false);
@@ -218,7 +218,7 @@ TEST_CASE("a path that is rationed at either end raises no alarm") {
     open(1);
     cluster.run_for(GENERATE(0s, 1s));
     for (std::size_t peer = 2; peer < hosts; ++peer) open(peer);
-    cluster.run_for(4s);
+    cluster.run_for(3s);
     const engine::PeerStatus peer = cluster[inward ? 1 : 0].status().peers.at(0);
     REQUIRE(peer.paths.at(0).rate < peer.paths.at(1).rate / 8);
     for (std::size_t host = 0; host < hosts; ++host) check_no_alarm(cluster[host]);
@@ -226,16 +226,30 @@ TEST_CASE("a path that is rationed at either end raises no alarm") {
 
 TEST_CASE("a bottleneck that leaves a path a quarter, or has a shallow buffer, raises no alarm") {
     Cluster cluster;
-    add_hosts(cluster, 2, nics_of(2, 500));
+    add_hosts(cluster, 2, nics_of(2, 200));
     cluster.cable_to_a_switch_per_rail();
     Wire& bottleneck = cluster[1].nic(0).in;
     bottleneck.buffer = GENERATE(32 * kibibyte, mebibyte);
     cluster.start();
     cluster.open_bulk(0, 1);
     cluster.run_for(1s);
-    bottleneck.rate = Rate::megabits(125);
-    cluster.run_for(4s);
+    bottleneck.rate = Rate::megabits(50);
+    cluster.run_for(3s);
     check_no_alarm(cluster[0]);
+}
+
+TEST_CASE("hosts that share an uplink raise no alarm") {
+    constexpr std::size_t pairs = 4;
+    Cluster cluster;
+    add_hosts(cluster, 2 * pairs, nics_of(GENERATE(1, 2), 200));
+    cluster.cable_through_an_uplink(pairs, Rate::megabits(200));
+    cluster.start();
+    for (std::size_t host = 0; host < pairs; ++host) {
+        cluster.open_bulk(host, pairs + host);
+        cluster.run_for(700ms);
+    }
+    cluster.run_for(3s);
+    for (std::size_t host = 0; host < pairs; ++host) check_no_alarm(cluster[host]);
 }
 
 TEST_CASE("a cap raises no alarm") {

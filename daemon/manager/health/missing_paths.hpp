@@ -3,6 +3,7 @@
 
 #include "daemon/manager/peers/peer.hpp"
 #include "daemon/manager/status.hpp"
+#include "daemon/streams/effects.hpp"
 
 namespace braid::engine {
 

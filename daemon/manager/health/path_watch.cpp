@@ -7,7 +7,7 @@
 namespace braid::engine {
 namespace {
 
-/// A full switch buffer loses packets too, but congestion control holds that below this.
+/// A shallow switch buffer loses packets too, but congestion control holds that below this.
 constexpr double lossy_share = 0.02;
 // A fault ends only well clear of where it began.
 constexpr double sound_share = 0.01;
@@ -32,7 +32,7 @@ void PathWatch::judge(const PathSample& path, std::span<const PathSample> paths,
                       Instant now, const Announce& announce) {
     slow_.expire(now);
     lossy_.expire(now);
-    if (std::exchange(link_speed_, path.link_speed()) != link_speed_) best_ = {};
+    if (std::exchange(link_speed_, path.link_speed()) != path.link_speed()) best_ = {};
     best_ = std::max(best_, path.sent);
     if (path.in_use())
         judge_rate(path, find_shortfall(path, paths, short_of_cpu ? Rate{} : best_), now, announce);
@@ -51,8 +51,9 @@ void PathWatch::judge_rate(const PathSample& path, std::optional<Shortfall> foun
 
 void PathWatch::judge_loss(const PathSample& path, Instant now, const Announce& announce) {
     const bool high = path.loss > (lossy() ? sound_share : lossy_share);
-    // The share is of the last few hundred packets, which may be old. Senders that fill one port lose some.
-    if (high ? path.lost_packets == 0 || path.held_by_grant : !path.in_use()) return;
+    const bool crowded = path.held_by_grant || path.queued;
+    // The share is of the last few hundred packets, which may be old.
+    if (high ? path.lost_packets == 0 || crowded : !path.in_use()) return;
     if (high) loss_ = loss_ == 0 ? path.loss : loss_ + (path.loss - loss_) / 4;
     const bool changed = lossy_.add(high, now);
     if (!high && !lossy()) loss_ = 0;

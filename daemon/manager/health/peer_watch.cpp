@@ -15,6 +15,10 @@ constexpr Duration time_to_be_silent = 1500ms;
 /// After an outage, paths come back one by one.
 constexpr Duration time_to_come_back = 1s;
 
+bool meets_long_queue(const transport::PathReport& path) {
+    return path.round_trip - path.base_round_trip > 4ms + 4 * path.mtu / path.rate;
+}
+
 std::uint64_t growth(std::uint64_t before, std::uint64_t now) {
     return now - std::min(now, before);
 }
@@ -79,6 +83,7 @@ void PeerWatch::sample(const Peer& peer, Duration interval, Host& host) {
         path->alone += report.rate_alone;
         path->sent += sent;
         path->held_by_grant |= report.held_by_grant;
+        path->queued |= meets_long_queue(report);
         path->loss = std::max(path->loss, report.loss);
         path->lost_packets += growth(before.lost_packets, report.lost_packets);
         watched.runs_vanish |= report.runs_vanish;
@@ -113,7 +118,8 @@ void PeerWatch::judge(const Peer& peer, const Host& host, EventLog& log, Instant
 }
 
 void PeerWatch::judge_silence(const Peer& peer, EventLog& log, Instant now) {
-    if (std::exchange(silent_, is_silent(peer, now)) == silent_) return;
+    if (is_silent(peer, now) == silent_) return;
+    silent_ = !silent_;
     log.add(EventLog::Topic::health, silent_ ? Severity::warning : Severity::info,
             silent_ ? describe_silence(peer, now) : fmt::format("peer {} answers again", peer.name), now);
 }

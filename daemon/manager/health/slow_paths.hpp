@@ -19,6 +19,7 @@ struct PathSample {
     Rate sent;
     Rate port_sent;  ///< By its local port, to all peers.
     bool held_by_grant = false;
+    bool queued = false;  ///< Its packets wait far longer than it would make them wait by itself.
     double loss = 0;
     std::uint64_t lost_packets = 0;
 
