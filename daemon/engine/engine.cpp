@@ -18,6 +18,7 @@ struct Engine::Parts {
           multicast(~settings.seed, slots),
           sets(channels.size(), surroundings, pool, settings.lock_clock),
           manager(std::move(settings), {sets, pool, multicast, channels, surroundings}, now),
+          cluster_clock(manager.peers().id()),
           lanes(channels.size()) {
         while (workers.size() < lanes.size()) workers.emplace_back(pool, sets, workers.size(), lanes);
     }
@@ -31,6 +32,7 @@ struct Engine::Parts {
                                 .port = port,
                                 .channel = channels[index],
                                 .sets = sets,
+                                .cluster_clock = cluster_clock,
                                 .surroundings = surroundings};
         lanes[index] = std::make_unique<Lane>(
             setup, [&](LaneMulticast::Parts lane) { return multicast.for_lane(std::move(lane)); }, now);
@@ -55,6 +57,7 @@ struct Engine::Parts {
     Multicast multicast;
     StreamSets sets;
     Manager manager;
+    ClusterClock cluster_clock;
     std::vector<std::unique_ptr<Lane>> lanes;  ///< Null in a slot that has never been used.
     std::deque<Worker> workers;
 };
