@@ -15,6 +15,7 @@
 #include <memory>
 #include <utility>
 
+#include "daemon/ports/kernel/listed_queues.hpp"
 #include "daemon/ports/kernel/system_error.hpp"
 
 namespace braid::ports {
@@ -84,11 +85,18 @@ std::optional<Interface> InterfaceWatch::query() const {
         interface.speed = Rate::megabits(ethtool_cmd_speed(&settings));
     }
 
+    ethtool_value checksums{.cmd = ETHTOOL_GTXCSUM};
+    request.ifr_data = reinterpret_cast<char*>(&checksums);
+    interface.computes_checksums = ask(SIOCETHTOOL) && checksums.data != 0;
+
     ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS};
     request.ifr_data = reinterpret_cast<char*>(&channels);
     if (ask(SIOCETHTOOL)) {
         interface.receive_queues = std::max(channels.combined_count + channels.rx_count, 1U);
         interface.transmit_queues = std::max(channels.combined_count + channels.tx_count, 1U);
+    } else if (const std::optional<QueueCounts> queues = listed_queues(request.ifr_name, interface)) {
+        interface.receive_queues = queues->receive;
+        interface.transmit_queues = queues->transmit;
     }
     return interface;
 }

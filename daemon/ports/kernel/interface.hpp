@@ -18,6 +18,7 @@ struct Interface {
     bool enabled = false;
     bool carrier = false;
     bool promiscuous = false;
+    bool computes_checksums = false;  ///< Of what it sends.
     MacAddress mac{};
     std::optional<Ipv4Address> address;
     std::size_t mtu = 0;
@@ -38,6 +39,9 @@ public:
     /// since asking can wait for a lock that all of the machine's network configuration shares.
     const std::optional<Interface>& current();
     void ask_again() { interface_ = query(); }
+
+    /// Readable from an announcement until the next current().
+    [[nodiscard]] int descriptor() const { return announcements_.get(); }
 
 private:
     bool change_announced();

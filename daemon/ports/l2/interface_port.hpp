@@ -8,7 +8,7 @@
 #include "config/config.hpp"
 #include "daemon/ports/device_port.hpp"
 #include "daemon/ports/kernel/descriptor_set.hpp"
-#include "daemon/ports/kernel/interface.hpp"
+#include "daemon/ports/kernel/interface_monitor.hpp"
 #include "daemon/ports/kernel/kernel_groups.hpp"
 #include "daemon/ports/kernel/kernel_route.hpp"
 #include "daemon/ports/l2/arp_socket.hpp"
@@ -30,6 +30,8 @@ public:
 
     /// Up to `most` frames, valid until the next call.
     virtual std::span<const Frame> receive(std::size_t most) = 0;
+    /// How long the first so many of those had waited. Empty where the kernel does not tell.
+    [[nodiscard]] virtual std::span<const Duration> waits() const { return {}; }
     /// Moves on the frames that wait to leave.
     virtual void advance() = 0;
     virtual std::size_t room() = 0;
@@ -80,7 +82,7 @@ private:
 
     config::Port settings_;
     InterfaceDriver driver_;
-    InterfaceWatch watch_;
+    InterfaceMonitor monitor_;
     std::shared_ptr<JoinedGroups> joined_groups_;
     KernelGroups kernel_groups_;
     IgmpReminder igmp_reminder_;
@@ -93,7 +95,6 @@ private:
     int attached_index_ = 0;
     std::string attach_failure_;
     Instant next_attempt_{};
-    Instant next_queue_count_{};
     engine::PortState state_;
 };
 

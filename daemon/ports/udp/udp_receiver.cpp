@@ -16,9 +16,11 @@ constexpr std::size_t burst_bytes = engine::cached_burst_bytes;
 
 }  // namespace
 
-UdpReceiver::UdpReceiver(int socket)
-    // NOLINTNEXTLINE(*-avoid-c-arrays)
-    : socket_(socket), buffers_(std::make_unique_for_overwrite<std::byte[]>(most_messages * buffer_bytes)) {
+UdpReceiver::UdpReceiver(const UdpSockets& sockets)
+    : socket_(sockets.own.get()),
+      lane_(sockets.lane),
+      // NOLINTNEXTLINE(*-avoid-c-arrays)
+      buffers_(std::make_unique_for_overwrite<std::byte[]>(most_messages * buffer_bytes)) {
     for (std::size_t index = 0; index < most_messages; ++index) prepare(index);
 }
 
@@ -36,7 +38,8 @@ void UdpReceiver::prepare(std::size_t index) {
 std::span<const engine::Datagram> UdpReceiver::receive(Ipv4Address own) {
     datagrams_.clear();
     std::size_t bytes = 0;
-    for (std::size_t used = 0; used < most_messages && bytes + longest_lately_ <= burst_bytes;) {
+    std::size_t used = 0;
+    while (used < most_messages && bytes + longest_lately_ <= burst_bytes) {
         const std::size_t wanted = std::min((burst_bytes - bytes) / longest_lately_, most_messages - used);
         const int count = ::recvmmsg(socket_, &messages_[used], static_cast<unsigned>(wanted), 0, nullptr);
         if (count <= 0) break;
@@ -44,20 +47,23 @@ std::span<const engine::Datagram> UdpReceiver::receive(Ipv4Address own) {
         for (const std::size_t end = used + count; used < end; ++used) {
             bytes += messages_[used].msg_len;
             longest_lately_ = std::max<std::size_t>(longest_lately_, messages_[used].msg_len);
-            unpack(used, own);
-            prepare(used);
         }
         if (std::cmp_less(count, wanted)) break;
+    }
+    if (used > 0) clock_.read();
+    for (std::size_t index = 0; index < used; ++index) {
+        unpack(index, own);
+        prepare(index);
     }
     return datagrams_;
 }
 
 void UdpReceiver::unpack(std::size_t index, Ipv4Address own) {
     const sockaddr_in& sender = envelopes_[index].source;
-    const auto queue = static_cast<std::uint16_t>(ntohs(sender.sin_port) - engine::udp_port);
-    engine::Datagram datagram{
-        .source = {.address = {ntohl(sender.sin_addr.s_addr)}, .queue = static_cast<std::uint8_t>(queue)}};
-    if (queue >= engine::max_queues || datagram.source.address == own) return;
+    const Ipv4Address address{ntohl(sender.sin_addr.s_addr)};
+    const std::optional<std::uint8_t> queue = sending_lane(ntohs(sender.sin_port), lane_);
+    if (!queue || address == own) return;
+    engine::Datagram datagram{.source = {.address = address, .queue = *queue}};
 
     std::span<const std::byte> run{&buffers_[index * buffer_bytes], messages_[index].msg_len};
     int datagram_bytes = static_cast<int>(run.size());
@@ -67,6 +73,10 @@ void UdpReceiver::unpack(std::size_t index, Ipv4Address own) {
             std::memcpy(&datagram_bytes, CMSG_DATA(header), sizeof datagram_bytes);
         } else if (header->cmsg_level == IPPROTO_IP && header->cmsg_type == IP_TOS) {
             datagram.congestion_marked = IPTOS_ECN(*CMSG_DATA(header)) == IPTOS_ECN_CE;
+        } else if (header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_TIMESTAMPNS) {
+            timespec stamp{};
+            std::memcpy(&stamp, CMSG_DATA(header), sizeof stamp);
+            datagram.waited = clock_.waited_since(StampClock::since_epoch(stamp));
         }
     }
     // Filled in afterwards, since copying a value whose parts were just stored stalls the processor.
