@@ -84,6 +84,7 @@ void Manager::tick() {
     membership_.tick(now_);
     dialler_.retry(true, now_);
     log_.add_new_warnings(find_warnings(peers_, ports_, now_), now_);
+    health_.tick(peers_, ports_, cores_.scaler(), log_, now_);
     for (LaneIndex lane = 0; !is_loopback(lane); ++lane) {
         if (!ports_[lane].state.up) continue;
         const unsigned ticks = ++lanes_[lane].ticks_while_up;
@@ -147,7 +148,7 @@ HostStatus Manager::status() {
         access.to_all();
         snapshot.fans = parts_.multicast.status();
     }
-    HostStatus status = report_status(snapshot, peers_, ports_, cores_, fairness_, now_);
+    HostStatus status = report_status(snapshot, peers_, ports_, cores_, fairness_, health_, now_);
     hide_vacant_lanes(status);
     return status;
 }

@@ -3,6 +3,7 @@
 #include "daemon/manager/core_scaling.hpp"
 #include "daemon/manager/dialler.hpp"
 #include "daemon/manager/event_log.hpp"
+#include "daemon/manager/health/health_monitor.hpp"
 #include "daemon/manager/membership/membership.hpp"
 #include "daemon/worker/lane_channel.hpp"
 
@@ -106,6 +107,7 @@ private:
     bool unsaved_membership_ = false;
     LaneMask lanes_to_wake_ = 0;
     EventLog log_;
+    HealthMonitor health_;
 
     std::vector<PortStatus> ports_;
     std::vector<LaneRecord> lanes_;

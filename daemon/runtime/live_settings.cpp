@@ -71,7 +71,11 @@ LiveSettings::LiveSettings(engine::Engine& engine, std::filesystem::path file, c
       file_(std::move(file)),
       machine_(std::move(machine)),
       change_ports_(std::move(change_ports)),
-      running_(std::move(config)) {}
+      running_(std::move(config)) {
+    std::vector<std::string> devices(running_.ports.size());
+    std::ranges::transform(running_.ports, devices.begin(), &config::Port::device);
+    unused_nics_.find(devices);  // For the log.
+}
 
 bool LiveSettings::set_drained(std::string_view device, bool drained) {
     return engine_.set_drained(device, drained);
@@ -142,6 +146,12 @@ void LiveSettings::apply_ports(const std::vector<config::Port>& wanted) {
     } catch (const std::runtime_error& error) {
         throw control::Refusal{fmt::format("{}: {}", file_.string(), error.what())};
     }
+}
+
+engine::HostStatus LiveSettings::status() const {
+    engine::HostStatus status = engine_.status();
+    unused_nics_.add_to(status);
+    return status;
 }
 
 void LiveSettings::log_keys() const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spdlog/spdlog.h>
+
 #include <filesystem>
 #include <functional>
 #include <mutex>
@@ -7,6 +9,7 @@
 
 #include "config/config.hpp"
 #include "daemon/control/operations.hpp"
+#include "daemon/control/unused_nics.hpp"
 #include "daemon/engine/engine.hpp"
 
 namespace braid::runtime {
@@ -21,7 +24,7 @@ public:
     LiveSettings(engine::Engine& engine, std::filesystem::path file, config::Config config,
                  config::Machine machine, ChangePorts change_ports);
 
-    [[nodiscard]] engine::HostStatus status() const override { return engine_.status(); }
+    [[nodiscard]] engine::HostStatus status() const override;
     bool set_drained(std::string_view device, bool drained) override;
     sched::ApplicationRule set_rate(const control::RateChange& change) override;
     sched::CoreRange set_cores(std::optional<std::size_t> min, std::optional<std::size_t> max) override;
@@ -39,6 +42,7 @@ private:
     const std::filesystem::path file_;
     const config::Machine machine_;
     const ChangePorts change_ports_;
+    mutable control::UnusedNicWatch unused_nics_{[](const std::string& line) { spdlog::info(line); }};
 
     std::mutex mutex_;  ///< Held until the engine has a change, so that it gets them in our order.
     config::Config running_;

@@ -1,5 +1,5 @@
 # What needs neither DPDK nor gRPC is apart, so that tests can run it on ports of their own.
-runtime_deps = [clients_dep, config_dep, engine_dep, fmt_dep, spdlog_dep, threads_dep]
+runtime_deps = [clients_dep, config_dep, engine_dep, fmt_dep, spdlog_dep, threads_dep, unused_nics_dep]
 runtime_dep = declare_dependency(
   link_with: static_library(
     'runtime',

@@ -3,7 +3,6 @@ sim_tests = executable(
   'client.cpp', 'cluster.cpp', 'host.cpp', 'lanes_test.cpp', 'network.cpp',
   'balance_test.cpp', 'coflows_test.cpp', 'cost_test.cpp', 'delivery_test.cpp', 'fairness_test.cpp', 'keys_test.cpp',
   'application_totals_test.cpp', 'dead_client_test.cpp', 'membership_test.cpp', 'memory_test.cpp',
-  'multicast_test.cpp', 'peers_test.cpp', 'scaling_test.cpp', 'sharing_test.cpp', 'warnings_test.cpp',
   'names_test.cpp', 'port_changes_test.cpp', 'silence_test.cpp',
   'multicast_test.cpp', 'peers_test.cpp', 'real_host_test.cpp', 'real_nic_test.cpp',
   'scaling_test.cpp', 'sharing_test.cpp', 'warnings_test.cpp',
