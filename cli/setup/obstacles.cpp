@@ -1,6 +1,7 @@
 #include "cli/setup/obstacles.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -48,6 +49,34 @@ std::optional<Obstacle> lifeline(const Inventory& inventory, const Nic& nic) {
     return std::nullopt;
 }
 
+/// The kernel's driver runs an E810 without its DDP package, in a safe mode. DPDK's refuses to, and reads a
+/// compressed copy only if it was built with libarchive, which Debian 12's was not.
+std::optional<Obstacle> missing_ice_package(const System& system) {
+    const std::string updates = "/lib/firmware/updates/intel/ice/ddp";
+    const std::string usual = "/lib/firmware/intel/ice/ddp";
+    // Besides "ice.pkg", it takes a file that is named for the card's serial number.
+    constexpr std::string_view for_one_card = "ice-0123456789abcdef.pkg";
+    std::string unpack;
+    for (const std::string& folder : {usual, updates}) {
+        for (const std::string& name : system.list(folder)) {
+            const std::string file = fmt::format("{}/{}", folder, name);
+            if (!system.exists(file)) continue;  // A link to a version that has gone.
+            const bool has_serial = name.size() == for_one_card.size() && name.starts_with("ice-") &&
+                                    name.ends_with(".pkg") && std::ranges::count(name, '.') == 1;
+            if (name == "ice.pkg" || has_serial) return std::nullopt;
+            if (name == "ice.pkg.xz") unpack = "xzcat <" + file;
+            if (name == "ice.pkg.zst") unpack = "zstdcat <" + file;
+        }
+    }
+    if (unpack.empty()) {
+        return Obstacle{fmt::format("needs {}/ice.pkg under DPDK, which is missing", usual),
+                        fmt::format("install the firmware package that has it, or {}", leave_with_kernel)};
+    }
+    return Obstacle{
+        "needs ice.pkg under DPDK, and this host has only a compressed copy",
+        fmt::format(R"(run "sudo mkdir -p {0} && {1} | sudo dd of={0}/ice.pkg")", updates, unpack)};
+}
+
 std::optional<Obstacle> unfit_device(const System& system, const Inventory& inventory, const Nic& nic) {
     if (!nic.device && nic.interface) return Obstacle{"is not a PCI device", leave_with_kernel};
     if (!nic.device) return Obstacle{"is no longer in this host", "\"braid doctor\" lists the NICs"};
@@ -73,7 +102,7 @@ std::optional<Obstacle> unfit_device(const System& system, const Inventory& inve
                                     device.driver),
                         "run this in the network namespace that has its interface"};
     }
-    return std::nullopt;
+    return driver->name == "net_ice" ? missing_ice_package(system) : std::nullopt;
 }
 
 /// The kernel hands out a group only if none of its devices can do DMA for a kernel driver. A device that is

@@ -54,6 +54,24 @@ TEST_CASE_METHOD(TwoNics, "bind gives a NIC to vfio-pci and to the service's gro
     CHECK(rule(second).empty());
 }
 
+TEST_CASE_METHOD(TwoNics, "an E810 is bound only where DPDK will find its DDP package") {
+    put(std::filesystem::path{dpdk_plugin_folder} / "librte_net_ice.so.23",
+        R"(PMD_INFO_STRING= {"name": "net_ice", "pci_ids": [[32902, 5522, 65535, 65535]]})");
+    add_nic("e810", {"0000:05:00.0", "9", {0x8086, 0x1592, 0x8086, 0x0002}, "ice"});
+    link("/lib/firmware/intel/ice/ddp/ice.pkg", "ice-1.3.30.0.pkg");
+    put("/lib/firmware/intel/ice/ddp/ice-1.3.26.0.pkg", "");
+    CHECK_HAS(bind({"e810"}, true), "needs /lib/firmware/intel/ice/ddp/ice.pkg under DPDK");
+    put("/lib/firmware/intel/ice/ddp/ice.pkg.zst", "");
+    CHECK_HAS(bind({"e810"}, true), "zstdcat </lib/firmware/intel/ice/ddp/ice.pkg.zst | sudo dd");
+    CHECK(driver("0000:05:00.0") == "ice");
+
+    put(GENERATE("/lib/firmware/intel/ice/ddp/ice-1.3.30.0.pkg",
+                 "/lib/firmware/updates/intel/ice/ddp/ice.pkg",
+                 "/lib/firmware/intel/ice/ddp/ice-b49691ffffaa0010.pkg"),
+        "");
+    CHECK(bind({"e810"}).empty());
+}
+
 TEST_CASE_METHOD(TwoNics, "a host without the service's group gets it once bind is run again") {
     has_service_group = false;
     REQUIRE(bind({"eth0"}).empty());
