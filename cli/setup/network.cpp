@@ -1,5 +1,7 @@
 #include "cli/setup/network.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace braid::setup {
@@ -34,6 +36,22 @@ std::vector<const Interface*> Network::stack_on(const Interface& base) const {
         }
     }
     return stack;
+}
+
+std::string mac_text(std::span<const std::byte> octets) {
+    std::string text;
+    for (const std::byte octet : octets)
+        text += fmt::format("{}{:02x}", text.empty() ? "" : ":", static_cast<unsigned>(octet));
+    return text;
+}
+
+std::size_t count_queues(const System& system, const Interface& interface) {
+    const std::filesystem::path folder = "/sys/class/net/" + interface.name;
+    if (system.read_number(folder / "ifindex") != interface.index ||
+        system.read(folder / "address") != interface.mac + '\n')
+        return 1;
+    const auto receives = [](const std::string& queue) { return queue.starts_with("rx-"); };
+    return std::max<std::size_t>(1, std::ranges::count_if(system.list(folder / "queues"), receives));
 }
 
 }  // namespace braid::setup

@@ -3,11 +3,13 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "base/address.hpp"
 #include "base/rate.hpp"
+#include "cli/setup/system.hpp"
 
 namespace braid::setup {
 
@@ -29,6 +31,7 @@ struct Interface {
     std::string kind;  ///< Such as "veth" or "bridge". Empty for hardware.
     std::string driver;
     std::string bus_address;
+    std::string mac;
     std::string permanent_mac;  ///< Empty if it has none.
     bool ethernet = false;      ///< And not wireless.
     bool enabled = false;
@@ -65,6 +68,12 @@ struct Network {
     /// The interface, then every bridge, bond or VLAN that depends on it, however indirectly.
     [[nodiscard]] std::vector<const Interface*> stack_on(const Interface& base) const;
 };
+
+/// Such as "3c:fd:fe:00:00:01".
+std::string mac_text(std::span<const std::byte> octets);
+
+/// Its receive queues in /sys, or 1 if /sys shows another namespace.
+std::size_t count_queues(const System& system, const Interface& interface);
 
 /// Needs no privileges. Throws std::system_error.
 Network read_network();

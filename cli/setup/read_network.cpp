@@ -1,5 +1,4 @@
 #include <arpa/inet.h>
-#include <fmt/format.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <sys/ioctl.h>
@@ -36,6 +35,8 @@ Interface parse_link(const nlmsghdr& message) {
         .index = link.ifi_index,
         .name = attributes.text(IFLA_IFNAME),
         .kind = Attributes{attributes.find(IFLA_LINKINFO)}.text(IFLA_INFO_KIND),
+        .mac = mac_text(attributes.bytes(IFLA_ADDRESS)),
+        .permanent_mac = mac_text(attributes.bytes(IFLA_PERM_ADDRESS)),
         .ethernet = link.ifi_type == ARPHRD_ETHER,
         .enabled = (link.ifi_flags & IFF_UP) != 0,
         .carrier = (link.ifi_flags & IFF_RUNNING) != 0,
@@ -49,10 +50,6 @@ Interface parse_link(const nlmsghdr& message) {
     }
     const Attributes properties{attributes.find(IFLA_PROP_LIST)};
     for (const nlattr* name : properties.all()) interface.other_names.emplace_back(mnl_attr_get_str(name));
-    for (const std::byte octet : attributes.bytes(IFLA_PERM_ADDRESS)) {
-        interface.permanent_mac +=
-            fmt::format("{}{:02x}", interface.permanent_mac.empty() ? "" : ":", static_cast<unsigned>(octet));
-    }
     return interface;
 }
 
@@ -69,6 +66,9 @@ void add_driver_details(int socket, Interface& interface) {
     }
     if (ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS}; ask(channels)) {
         interface.queues = std::max(1U, channels.combined_count + channels.rx_count);
+    } else {
+        // Some drivers, such as atlantic, have several queues and no answer to that question.
+        interface.queues = count_queues(System{}, interface);
     }
     if (ethtool_cmd link{.cmd = ETHTOOL_GSET}; ask(link)) {
         const std::uint32_t megabits = ethtool_cmd_speed(&link);
