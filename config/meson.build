@@ -1,7 +1,7 @@
 config_dep = declare_dependency(
   link_with: static_library(
     'config',
-    'config.cpp', 'core_range.cpp', 'field.cpp', 'key_file.cpp', 'machine.cpp', 'save_file.cpp',
+    'config.cpp', 'core_range.cpp', 'edit.cpp', 'field.cpp', 'key_file.cpp', 'machine.cpp', 'save_file.cpp',
     'sharing.cpp', 'source_text.cpp', 'values.cpp',
     dependencies: [base_dep, fmt_dep, dependency('yaml-cpp', include_type: 'system')],
   ),

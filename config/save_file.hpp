@@ -18,6 +18,10 @@ struct SaveOptions {
 [[nodiscard]] std::error_code save_file(const std::filesystem::path& file, std::string_view text,
                                         const SaveOptions& options);
 
+/// Likewise, for a file that exists. It keeps its owner, mode and access control list, and a symbolic link to
+/// it stays one.
+[[nodiscard]] std::error_code rewrite_file(const std::filesystem::path& file, std::string_view text);
+
 /// Puts the folder's entries on the disk.
 [[nodiscard]] std::error_code sync_folder(const std::filesystem::path& folder);
 

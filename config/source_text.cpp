@@ -54,20 +54,6 @@ std::string_view swallowed_word(std::string_view value) {
     return {};
 }
 
-/// Of text that begins with a quote.
-std::size_t closing_quote(std::string_view text) {
-    const char quote = text.front();
-    for (std::size_t at = 1; at < text.size(); ++at) {
-        const bool escapes = quote == '"' ? text[at] == '\\' : text.substr(at, 2) == "''";
-        if (escapes) {
-            ++at;
-        } else if (text[at] == quote) {
-            return at;
-        }
-    }
-    return nowhere;
-}
-
 }  // namespace
 
 /// Sees each scalar once, however often it is named by an alias, and also those before a parser's error.
@@ -228,6 +214,19 @@ bool SourceText::has_colon(const YAML::Node& key) const {
     if (!typed.starts_with(key.Scalar())) return false;
     const std::size_t next = typed.find_first_not_of(spacing, key.Scalar().size());
     return next != nowhere && typed[next] == ':';
+}
+
+std::size_t closing_quote(std::string_view text) {
+    const char quote = text.front();
+    for (std::size_t at = 1; at < text.size(); ++at) {
+        const bool escapes = quote == '"' ? text[at] == '\\' : text.substr(at, 2) == "''";
+        if (escapes) {
+            ++at;
+        } else if (text[at] == quote) {
+            return at;
+        }
+    }
+    return nowhere;
 }
 
 int line_of(const YAML::Mark& mark) {

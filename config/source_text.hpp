@@ -41,6 +41,9 @@ private:
     std::vector<std::string_view> lines_;
 };
 
+/// Of text that begins with a quote. std::string_view::npos if it is not closed.
+std::size_t closing_quote(std::string_view text);
+
 /// From 1.
 int line_of(const YAML::Mark& mark);
 
