@@ -319,7 +319,7 @@ void add_init(CLI::App& app, InitSettings& settings) {
         ->check(file_name())
         ->capture_default_str();
     init->add_option("--key", settings.key_file,
-                     "A key file from \"braid keygen\"; default: the daemon's own key")
+                     "A key file from \"braid keygen\"; in an existing configuration, sets only that")
         ->type_name("FILE")
         ->check(file_name());
     init->add_flag("--force", settings.force, "Replace the file if it exists");

@@ -1,8 +1,10 @@
 #include "cli/setup_commands.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <stdexcept>
@@ -12,6 +14,7 @@
 #include "cli/setup/doctor.hpp"
 #include "cli/setup/first_config.hpp"
 #include "cli/setup/keys.hpp"
+#include "cli/setup/set_key_file.hpp"
 #include "cli/text.hpp"
 #include "config/key_file.hpp"
 #include "daemon/control/control_client.hpp"
@@ -69,35 +72,48 @@ constexpr std::string_view steps_to_a_cluster =
     "  sudo braid invite       # on one host; prints a code\n"
     "  sudo braid join         # on each of the others; asks for the code\n";
 
-std::string next_steps(const setup::System& system, const setup::Inventory& inventory,
-                       const setup::FirstConfig& written, const std::string& file,
+/// The commands that mend `findings`, then `commands`, then what no command mends.
+std::string steps_text(const setup::Findings& findings, const std::vector<std::string>& commands) {
+    std::string steps;
+    std::string reservations;
+    for (const auto& finding : findings) {
+        if (finding.severity == setup::Severity::note) continue;
+        if (finding.command.empty()) {
+            reservations += printable(fmt::format("But {}: {}.", finding.message, finding.advice)) + '\n';
+        } else {
+            steps += fmt::format("  {}\n", printable(finding.command));
+        }
+    }
+    for (const auto& command : commands) steps += fmt::format("  {}\n", printable(command));
+    return steps + reservations;
+}
+
+std::string next_steps(const setup::System& system, setup::Findings findings, const std::string& file,
                        const std::string& key_file) {
-    setup::Findings findings;
-    setup::check_ports(system, inventory, written.ports, findings);
     if (!key_file.empty() && key_file != "none" && setup::is_for_service(system, file)) {
         setup::check_key_for_service(system, config::this_machine(), key_file, findings);
     }
-    std::vector<std::string> commands;
-    for (const auto& finding : findings) {
-        if (finding.severity != setup::Severity::note && !finding.command.empty())
-            commands.push_back(finding.command);
-    }
-    commands.push_back(file == config::default_file
-                           ? "sudo braid doctor"
-                           : "sudo braid doctor --config " + setup::shell_word(file));
-    commands.push_back(setup::start_command(system, file));
-
-    std::vector<std::string> devices;
-    devices.reserve(written.ports.size());
-    for (const auto& port : written.ports) devices.push_back(port.device);
-    std::string text =
-        printable(fmt::format("Wrote {}, for {}. Next:", file, fmt::join(devices, ", "))) + '\n';
-    for (const auto& command : commands) text += fmt::format("  {}\n", printable(command));
-    for (const auto& finding : findings) {
-        if (finding.topic == "key" && finding.command.empty())
-            text += printable(fmt::format("But {}: {}.", finding.message, finding.advice)) + '\n';
-    }
+    const std::string doctor = file == config::default_file
+                                   ? "sudo braid doctor"
+                                   : "sudo braid doctor --config " + setup::shell_word(file);
+    std::string text = steps_text(findings, {doctor, setup::start_command(system, file)});
     return key_file.empty() ? text.append(steps_to_a_cluster) : text;
+}
+
+bool sets_only_the_key(const InitSettings& settings) {
+    std::error_code ignored;
+    return !settings.key_file.empty() && !settings.force && settings.output != "-" &&
+           std::filesystem::is_regular_file(settings.output, ignored);
+}
+
+void set_only_the_key(const setup::System& system, const InitSettings& settings,
+                      const std::string& key_file) {
+    const std::string& file = settings.output;
+    const bool changed = setup::set_key_file(system, config::this_machine(), file, key_file, settings.nics);
+    print(printable(changed ? fmt::format("Set key_file to {} in {}, and kept the rest.", key_file, file)
+                            : fmt::format("{} has {} as its key_file already.", file, key_file)) +
+          " A daemon that runs with another key needs a restart. Next:\n" +
+          next_steps(system, {}, file, key_file));
 }
 
 }  // namespace
@@ -109,15 +125,18 @@ void run_doctor(const DoctorSettings& settings) {
         {.config_file = settings.config_file,
          .machine = config::this_machine(),
          .run_dir = chosen_run_dir(),
-         .ask_daemon = [](const auto& run_dir) { return control::ControlClient{run_dir}.status(); }});
+         .ask_daemon = [](const auto& run_dir) { return control::ControlClient{run_dir}.status(); },
+         .watch_traffic = setup::watch_traffic});
     print(settings.json ? diagnosis_json(diagnosis) : diagnosis_text(diagnosis));
     if (diagnosis.has_errors()) throw AlreadyReported{};
 }
 
 void run_init(const InitSettings& settings) {
     const setup::System system;
-    const setup::Inventory inventory{system, setup::read_network()};
     const setup::KeySettings keys = chosen_keys(settings);
+    if (sets_only_the_key(settings)) return set_only_the_key(system, settings, keys.key_file);
+
+    const setup::Inventory inventory{system, setup::read_network()};
     const setup::FirstConfig written =
         setup::first_config(system, inventory, settings.nics, chosen_run_dir(), keys);
     if (settings.output == "-") {
@@ -125,7 +144,14 @@ void run_init(const InitSettings& settings) {
         return;
     }
     setup::save_config(system, settings.output, written.text, settings.force);
-    print(next_steps(system, inventory, written, settings.output, keys.key_file));
+
+    setup::Findings findings;
+    setup::check_ports(system, inventory, written.ports, findings);
+    std::vector<std::string> devices(written.ports.size());
+    std::ranges::transform(written.ports, devices.begin(), &config::Port::device);
+    for (const auto& reason : written.reasons) print(printable(reason) + ".\n");
+    print(printable(fmt::format("Wrote {}, for {}. Next:", settings.output, fmt::join(devices, ", "))) +
+          '\n' + next_steps(system, findings, settings.output, keys.key_file));
 }
 
 void run_keygen(const std::string& file) {

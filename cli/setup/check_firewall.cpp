@@ -59,6 +59,7 @@ Finding finding_for(const System& system, const Block& block, const Interface& i
     std::string culprit = fmt::format(
         "{} (table {}, chain {})", table.program == "nft" ? "nftables" : "iptables", table.name, block.chain);
     Finding finding{block.certain ? Severity::error : Severity::note, "firewall"};
+    finding.devices = {interface.name};
     if (table.chains.contains("ufw-user-input")) {
         culprit = "ufw";
         finding.command = fmt::format("sudo ufw prepend allow {} on {} to any port {} proto udp",

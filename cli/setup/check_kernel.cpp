@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -11,26 +12,6 @@ constexpr long socket_buffer_bytes = 4 * mebibyte;
 /// The daemon takes hugepages only if twice its need is free.
 constexpr long wanted_hugepages = 128;
 
-Finding with_sysctls(Severity severity, const char* topic, const std::string& message,
-                     const std::vector<std::string>& settings) {
-    return {severity, topic, message, fmt::format("sudo sysctl -w {}", fmt::join(settings, " ")),
-            "to keep it, put each setting on a line of /etc/sysctl.d/90-braid.conf"};
-}
-
-/// The kernel takes the greater of the interface's value and that for all.
-long setting_of(const System& system, const Interface& interface, const char* name) {
-    const auto read = [&](const std::string& scope) {
-        return system.read_number(fmt::format("/proc/sys/net/ipv4/conf/{}/{}", scope, name)).value_or(0);
-    };
-    return std::max(read("all"), read(interface.name));
-}
-
-std::string assignment(const Interface& interface, const char* name, int value) {
-    std::string scope = interface.name;
-    std::ranges::replace(scope, '.', '/');  // As sysctl spells a dot within a name.
-    return shell_word(fmt::format("net.ipv4.conf.{}.{}={}", scope, name, value));
-}
-
 bool share_a_subnet(const Interface& one, const Interface& other) {
     const Address* ours = one.first_ipv4();
     return ours && other.enabled && std::ranges::any_of(other.addresses, [&](const Address& theirs) {
@@ -40,6 +21,25 @@ bool share_a_subnet(const Interface& one, const Interface& other) {
 }
 
 }  // namespace
+
+Finding with_sysctls(Severity severity, const char* topic, const std::string& message,
+                     const std::vector<std::string>& settings) {
+    return {severity, topic, message, fmt::format("sudo sysctl -w {}", fmt::join(settings, " ")),
+            "to keep it, put each setting on a line of /etc/sysctl.d/90-braid.conf"};
+}
+
+long ipv4_setting(const System& system, const Interface& interface, const char* name) {
+    const auto read = [&](const std::string& scope) {
+        return system.read_number(fmt::format("/proc/sys/net/ipv4/conf/{}/{}", scope, name)).value_or(0);
+    };
+    return std::max(read("all"), read(interface.name));
+}
+
+std::string ipv4_assignment(const Interface& interface, const char* name, int value) {
+    std::string scope = interface.name;
+    std::ranges::replace(scope, '.', '/');  // As sysctl spells a dot within a name.
+    return shell_word(fmt::format("net.ipv4.conf.{}.{}={}", scope, name, value));
+}
 
 void check_shared_subnets(const System& system, const Network& network, const UdpInterfaces& interfaces,
                           Findings& findings) {
@@ -55,12 +55,12 @@ void check_shared_subnets(const System& system, const Network& network, const Ud
         });
         if (!shares || !interface.ethernet) continue;
         names.push_back(interface.name);
-        const long ignore = setting_of(system, interface, "arp_ignore");
-        if (ignore == 0) arp_settings.push_back(assignment(interface, "arp_ignore", 1));
-        if (setting_of(system, interface, "arp_announce") < 2)
-            arp_settings.push_back(assignment(interface, "arp_announce", 2));
-        if (ours && setting_of(system, interface, "rp_filter") == 1)
-            filter_settings.push_back(assignment(interface, "rp_filter", 2));
+        const long ignore = ipv4_setting(system, interface, "arp_ignore");
+        if (ignore == 0) arp_settings.push_back(ipv4_assignment(interface, "arp_ignore", 1));
+        if (ipv4_setting(system, interface, "arp_announce") < 2)
+            arp_settings.push_back(ipv4_assignment(interface, "arp_announce", 2));
+        if (ours && ipv4_setting(system, interface, "rp_filter") == 1)
+            filter_settings.push_back(ipv4_assignment(interface, "rp_filter", 2));
     }
     const std::string sharing = fmt::format("{} share a subnet", fmt::join(names, ", "));
     if (!filter_settings.empty()) {
@@ -68,6 +68,7 @@ void check_shared_subnets(const System& system, const Network& network, const Ud
                                         sharing + ", so strict rp_filter drops what arrives on all but one, "
                                                   "unless each has its own routing table",
                                         filter_settings));
+        findings.back().devices = names;
     }
     if (!arp_settings.empty()) {
         findings.push_back(with_sysctls(

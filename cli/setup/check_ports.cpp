@@ -4,6 +4,7 @@
 
 #include "cli/setup/binding.hpp"
 #include "cli/setup/checks.hpp"
+#include "cli/setup/nic_choice.hpp"
 #include "cli/setup/nic_facts.hpp"
 #include "cli/setup/obstacles.hpp"
 #include "daemon/ports/xdp/xdp_socket.hpp"
@@ -19,7 +20,7 @@ constexpr Rate jumbo_speed = Rate::gigabits(10);
 struct Reporter {
     void operator()(Severity severity, const std::string& state, const std::string& command,
                     const std::string& advice = "") const {
-        findings.push_back({severity, "port", nic.label() + ' ' + state, command, advice});
+        findings.push_back({severity, "port", nic.label() + ' ' + state, command, advice, {nic.name()}});
     }
 
     const Nic& nic;
@@ -133,17 +134,69 @@ void check_ports(const System& system, const Inventory& inventory, std::span<con
         const auto nic = inventory.find(port.device);
         if (nic && port.driver == config::Driver::pci) all_pci.push_back(*nic);
     }
+    const bool all_absent = std::ranges::none_of(ports, [&](const config::Port& port) {
+        return port.driver == config::Driver::vdev || inventory.find(port.device);
+    });
     for (const config::Port& port : ports) {
         if (port.driver == config::Driver::vdev) continue;
         const auto nic = inventory.find(port.device);
         if (!nic) {
-            findings.push_back({Severity::error, "port", inventory.not_found(port.device), "",
-                                "correct \"ports\" in the configuration"});
+            findings.push_back(
+                {all_absent ? Severity::error : Severity::warning,
+                 "port",
+                 fmt::format("there is no NIC \"{}\", so its port stays down until it appears", port.device),
+                 "",
+                 "plug it in, or correct \"ports\" in the configuration",
+                 {port.device}});
         } else if (port.driver == config::Driver::pci) {
             check_pci_port(system, inventory, *nic, all_pci, {*nic, findings});
         } else {
             check_kernel_port(inventory, port, *nic, {*nic, findings});
         }
+    }
+}
+
+std::vector<const Interface*> unused_nics(const System& system, const Inventory& inventory,
+                                          const std::vector<std::string>& devices) {
+    const Network& network = inventory.network;
+    const auto shares_wire = [&](const Interface& nic, const std::string& device) {
+        const Interface* port = network.find(device);
+        if (!port) return device == nic.bus_address;
+        return std::ranges::count(network.stack_on(nic), port) +
+                   std::ranges::count(network.stack_on(*port), &nic) >
+               0;
+    };
+    std::vector<const Interface*> unused;
+    for (const NicChoice& choice : choose_nics(system, inventory)) {
+        const Interface* nic = choice.nic.interface;
+        if (choice.works && nic && std::ranges::none_of(devices, [&](const std::string& device) {
+                return shares_wire(*nic, device);
+            }))
+            unused.push_back(nic);
+    }
+    return unused;
+}
+
+void report_unused_nics(const Inventory& inventory, const std::vector<const Interface*>& unused,
+                        std::span<const config::Port> configured, Findings& findings) {
+    for (const Interface* nic : unused) {
+        const auto explains = [&](const Finding& finding) {
+            return finding.topic == "peers" && std::ranges::count(finding.devices, nic->name) > 0;
+        };
+        if (std::ranges::any_of(findings, explains)) continue;
+        const auto names_it = [&](const config::Port& port) {
+            return inventory.network.find(port.device) == nic;
+        };
+        Finding finding{Severity::note, "unused", nic->name + " has a link, but Braid does not use it", "",
+                        R"(if it leads to other hosts, put it under "ports" and run "sudo braid reload")"};
+        if (std::ranges::any_of(configured, names_it)) {
+            finding = {Severity::warning, "unused",
+                       nic->name + " is in the configuration, but the running daemon does not use it",
+                       "sudo braid reload"};
+        } else if (default_route_over(inventory, {.interface = nic})) {
+            finding.advice += "; Braid would share it with the default route";
+        }
+        findings.push_back(finding);
     }
 }
 

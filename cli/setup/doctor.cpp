@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "cli/setup/discovery/missing_peers.hpp"
 #include "cli/setup/first_config.hpp"
 #include "cli/setup/keys.hpp"
 #include "cli/setup/obstacles.hpp"
@@ -61,30 +62,64 @@ void take_figures(const engine::PortState& port, std::vector<NicFacts>& nics) {
         nic->ipv4_cidr = port.address.to_string();
 }
 
-void check_daemon(const System& system, const Consultation& consultation, Diagnosis& diagnosis) {
-    engine::HostStatus status;
+std::optional<engine::HostStatus> ask_daemon(const System& system, const Consultation& consultation,
+                                             Diagnosis& diagnosis) {
     try {
-        status = consultation.ask_daemon(diagnosis.run_dir);
+        return consultation.ask_daemon(diagnosis.run_dir);
     } catch (const std::runtime_error& error) {
-        if (diagnosis.config_state != "valid") return;
-        diagnosis.findings.push_back(
-            {Severity::warning, "daemon", error.what(), start_command(system, diagnosis.config_file), ""});
-        return;
+        if (diagnosis.config_state == "valid") {
+            diagnosis.findings.push_back({Severity::warning, "daemon", error.what(),
+                                          start_command(system, diagnosis.config_file), ""});
+        }
+        return std::nullopt;
     }
-    diagnosis.daemon_running = true;
-    diagnosis.running_key_ids = status.key_ids;
+}
+
+/// Leaves out a port that is down for a reason that the host's own checks have found.
+void report_daemon(const engine::HostStatus& status, Findings& findings) {
+    const auto is_explained = [&](const std::string& device) {
+        return std::ranges::any_of(findings, [&](const Finding& finding) {
+            return finding.topic == "port" && finding.severity != Severity::note &&
+                   std::ranges::count(finding.devices, device) > 0;
+        });
+    };
     for (const auto& port : status.ports) {
-        take_figures(port.state, diagnosis.nics);
-        if (port.state.up) continue;
-        diagnosis.findings.push_back(
-            {Severity::warning, "daemon",
-             fmt::format("port {} is down: {}", port.state.device, port.state.down_reason), "",
-             "the daemon takes it back by itself once that is mended"});
+        if (port.state.up || is_explained(port.state.device)) continue;
+        findings.push_back({Severity::warning, "daemon",
+                            fmt::format("port {} is down: {}", port.state.device, port.state.down_reason), "",
+                            "the daemon takes it back by itself once that is mended"});
     }
-    for (const auto& warning : status.warnings) {
-        diagnosis.findings.push_back(
-            {Severity::warning, "daemon", warning, "", "\"braid status\" shows more"});
+    for (const auto& warning : status.warnings)
+        findings.push_back({Severity::warning, "daemon", warning, "", "\"braid status\" shows more"});
+}
+
+/// Returns the daemon's status afterwards, or nothing if it has gone meanwhile.
+std::optional<engine::HostStatus> search_for_peers(const System& system, const Network& network,
+                                                   const Consultation& consultation, PeerSearch search,
+                                                   Diagnosis& diagnosis) {
+    std::vector<const Interface*> watched = search.unused;
+    for (const auto& port : search.before.ports) {
+        if (const Interface* interface = interface_of(network, port.state)) watched.push_back(interface);
     }
+    search.traffic = consultation.watch_traffic(watched);
+    std::optional<engine::HostStatus> status = ask_daemon(system, consultation, diagnosis);
+    if (!status) return std::nullopt;
+    search.after = *status;
+    for (Finding& finding : explain_missing_peers(system, network, search, diagnosis.findings))
+        diagnosis.findings.push_back(std::move(finding));
+    return status;
+}
+
+/// The running daemon's, or else those that the next one would have.
+std::vector<std::string> devices_in_use(const std::optional<engine::HostStatus>& status,
+                                        std::span<const config::Port> ports) {
+    std::vector<std::string> devices;
+    if (status) {
+        for (const auto& port : status->ports) devices.push_back(port.state.device);
+    } else {
+        for (const config::Port& port : ports) devices.push_back(port.device);
+    }
+    return devices;
 }
 
 UdpInterfaces udp_interfaces(const Inventory& inventory, std::span<const config::Port> ports) {
@@ -150,7 +185,12 @@ Diagnosis diagnose(const System& system, const Inventory& inventory, const Consu
     for (const Nic& nic : nics) diagnosis.nics.push_back(facts_of(system, inventory, nic));
 
     if (diagnosis.run_dir.empty()) diagnosis.run_dir = config.value_or(config::Config{}).run_dir;
-    check_daemon(system, consultation, diagnosis);
+    std::optional<engine::HostStatus> status = ask_daemon(system, consultation, diagnosis);
+    if (status) {
+        diagnosis.daemon_running = true;
+        diagnosis.running_key_ids = status->key_ids;
+        for (const auto& port : status->ports) take_figures(port.state, diagnosis.nics);
+    }
     if (config) check_keys(system, *config, diagnosis.running_key_ids, diagnosis.findings);
     if (config && config->key_file && is_for_service(system, consultation.config_file)) {
         check_key_for_service(system, consultation.machine, *config->key_file, diagnosis.findings);
@@ -160,6 +200,17 @@ Diagnosis diagnose(const System& system, const Inventory& inventory, const Consu
         if (!config) finding.severity = std::max(finding.severity, Severity::warning);
         diagnosis.findings.push_back(std::move(finding));
     }
+
+    std::vector<const Interface*> unused;
+    if (config || status) unused = unused_nics(system, inventory, devices_in_use(status, ports));
+    const config::Config configured = config.value_or(config::Config{});
+    if (status && lacks_peers_unexplained(*status)) {
+        status = search_for_peers(system, inventory.network, consultation,
+                                  {.before = *status, .unused = unused, .listed_peers = configured.peers},
+                                  diagnosis);
+    }
+    if (status) report_daemon(*status, diagnosis.findings);
+    report_unused_nics(inventory, unused, configured.ports, diagnosis.findings);
     std::ranges::stable_sort(diagnosis.findings, {}, &Finding::severity);
     return diagnosis;
 }

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "cli/setup/checks.hpp"
+#include "cli/setup/discovery/traffic.hpp"
 #include "cli/setup/nic_facts.hpp"
 #include "daemon/manager/status.hpp"
 
@@ -15,6 +16,8 @@ struct Consultation {
     std::filesystem::path run_dir;  ///< Empty for the configuration's.
     /// Throws std::runtime_error if no daemon answers in that run_dir.
     std::function<engine::HostStatus(const std::filesystem::path&)> ask_daemon;
+    /// Called only if the daemon has no peer, since it takes seconds.
+    std::function<Traffic(const std::vector<const Interface*>&)> watch_traffic;
 };
 
 struct Diagnosis {

@@ -16,8 +16,9 @@ struct Finding {
     Severity severity = Severity::note;
     std::string topic;
     std::string message;
-    std::string command;  ///< A shell command that fixes it, if there is one.
-    std::string advice;   ///< What to do besides, or instead.
+    std::string command;               ///< A shell command that fixes it, if there is one.
+    std::string advice;                ///< What to do besides, or instead.
+    std::vector<std::string> devices;  ///< Where known, so that no other finding says the same of them.
 };
 
 using Findings = std::vector<Finding>;

@@ -1,53 +1,36 @@
 #include "cli/setup/first_config.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
+#include "cli/setup/nic_choice.hpp"
 #include "cli/setup/nic_facts.hpp"
 #include "cli/setup/obstacles.hpp"
 #include "cli/text.hpp"
+#include "config/edit.hpp"
 #include "config/values.hpp"
 
 namespace braid::setup {
 namespace {
 
+using config::in_quotes;
+
 /// From here on, one core cannot fill a NIC.
 constexpr Rate two_lane_speed = Rate::gigabits(25);
 constexpr std::size_t usual_mtu = 1500;
 
-/// From best to worst. Only the NICs of the best kind that a host has are chosen.
-enum class Fitness : std::uint8_t { good, bound_by_another, default_route, no_carrier, unusable };
-
 struct Entry {
-    Nic nic;
+    NicChoice choice;
     bool by_address = false;
-    Fitness fitness = Fitness::good;
-    std::string drawback;  ///< Follows "it".
 };
 
-Entry appraise(const System& system, const Inventory& inventory, const Nic& nic) {
-    const auto entry = [&](Fitness fitness, const std::string& drawback) {
-        return Entry{nic, !nic.interface, fitness, drawback};
-    };
-    if (!nic.interface) {
-        if (const auto obstacle = obstacle_to_binding(system, inventory, nic))
-            return entry(Fitness::unusable, obstacle->cause);
-        if (!nic.bound()) return entry(Fitness::unusable, "has no driver");
-        return nic.rule ? entry(Fitness::good, "")
-                        : entry(Fitness::bound_by_another, "was not bound by \"braid bind\"");
-    }
-    if (const Interface* master = inventory.network.find(nic.interface->master)) {
-        return entry(Fitness::unusable, "is part of " + master->name);
-    }
-    if (nic.interface->enabled && !nic.interface->carrier)
-        return entry(Fitness::no_carrier, "has no carrier");
-    if (default_route_over(inventory, nic)) return entry(Fitness::default_route, "has the default route");
-    const bool beside_hardware =
-        !nic.interface->kind.empty() &&
-        std::ranges::any_of(inventory.network.interfaces,
-                            [](const Interface& other) { return other.ethernet && other.kind.empty(); });
-    return beside_hardware ? entry(Fitness::unusable, "is virtual") : entry(Fitness::good, "");
+std::vector<Entry> chosen_entries(const System& system, const Inventory& inventory) {
+    std::vector<Entry> entries;
+    for (const NicChoice& choice : choose_nics(system, inventory))
+        entries.push_back({choice, !choice.nic.interface});
+    return entries;
 }
 
 std::vector<Entry> named_entries(const System& system, const Inventory& inventory,
@@ -57,13 +40,13 @@ std::vector<Entry> named_entries(const System& system, const Inventory& inventor
     for (const auto& name : names) {
         const auto nic = inventory.find(name);
         if (!nic) throw std::runtime_error(inventory.not_found(name));
-        if (std::ranges::count(entries, *nic, &Entry::nic) > 0)
+        if (std::ranges::any_of(entries, [&](const Entry& entry) { return entry.choice.nic == *nic; }))
             throw std::runtime_error(nic->label() + " is named twice");
         if (nic->interface && !nic->interface->ethernet) {
             throw std::runtime_error(nic->label() +
                                      " is not wired Ethernet: \"braid doctor\" lists the NICs");
         }
-        entries.push_back({*nic, config::is_pci_address(name) || !nic->interface});
+        entries.push_back({{.nic = *nic}, config::is_pci_address(name) || !nic->interface});
         if (entries.back().by_address) to_bind.push_back(*nic);
     }
     for (const Nic& nic : to_bind) {
@@ -73,13 +56,6 @@ std::vector<Entry> named_entries(const System& system, const Inventory& inventor
         }
     }
     return entries;
-}
-
-std::string yaml_text(const std::string& text) {
-    std::string quoted = "\"";
-    for (const char letter : text)
-        quoted += letter == '"' || letter == '\\' ? std::string{'\\', letter} : std::string{letter};
-    return quoted + '"';
 }
 
 std::string description(const Nic& nic, const NicFacts& facts) {
@@ -99,8 +75,9 @@ std::string setting(const std::string& start, const std::string& comment) {
 std::string port_text(const Entry& entry, const NicFacts& facts, std::size_t& spare_lanes) {
     const bool has_address = !facts.ipv4_cidr.empty();
     const char* driver = entry.by_address ? "pci" : has_address ? "udp" : "af_packet";
-    std::string text = fmt::format("  # {}\n", description(entry.nic, facts));
-    text += setting("  - device: " + yaml_text(entry.by_address ? facts.pci_address : facts.name),
+    std::string text = fmt::format("  # {}\n", description(entry.choice.nic, facts));
+    if (!entry.choice.reason.empty()) text += fmt::format("  # taken: it {}\n", entry.choice.reason);
+    text += setting("  - device: " + in_quotes(entry.by_address ? facts.pci_address : facts.name),
                     fmt::format("driver: auto takes {} here; usable: {}", driver,
                                 fmt::join(facts.usable_drivers(), ", ")));
     if (facts.name.starts_with("net_"))
@@ -127,13 +104,13 @@ std::string port_text(const Entry& entry, const NicFacts& facts, std::size_t& sp
 
 std::string other_settings(const std::string& run_dir, const KeySettings& keys) {
     return setting("# name: node-a", "default: the short host name") +
-           (run_dir.empty() ? "" : setting("run_dir: " + yaml_text(run_dir), "from BRAID_RUN_DIR")) +
+           (run_dir.empty() ? "" : setting("run_dir: " + in_quotes(run_dir), "from BRAID_RUN_DIR")) +
            (keys.state_dir.empty()
                 ? ""
-                : setting("state_dir: " + yaml_text(keys.state_dir), "for the daemon's own key")) +
+                : setting("state_dir: " + in_quotes(keys.state_dir), "for the daemon's own key")) +
            (keys.key_file.empty()
                 ? ""
-                : setting("key_file: " + yaml_text(keys.key_file), "the same on every host")) +
+                : setting("key_file: " + in_quotes(keys.key_file), "the same on every host")) +
            setting("# peers: [10.2.0.7]", "only where broadcast does not reach") +
            setting("# cores: {min: 1, max: 2}", "how many workers may run") +
            setting("# apps:", "shares and caps, by application") +
@@ -146,17 +123,14 @@ std::string other_settings(const std::string& run_dir, const KeySettings& keys) 
 FirstConfig first_config(const System& system, const Inventory& inventory,
                          const std::vector<std::string>& names, const std::string& run_dir,
                          const KeySettings& keys) {
-    std::vector<Entry> entries = named_entries(system, inventory, names);
-    if (names.empty()) {
-        for (const Nic& nic : inventory.nics()) entries.push_back(appraise(system, inventory, nic));
-    }
-    const Fitness best =
-        entries.empty() ? Fitness::unusable : std::ranges::min(entries, {}, &Entry::fitness).fitness;
-    if (best == Fitness::unusable) {
+    const std::vector<Entry> entries =
+        names.empty() ? chosen_entries(system, inventory) : named_entries(system, inventory, names);
+    const auto chosen = static_cast<std::size_t>(
+        std::ranges::count_if(entries, [](const Entry& entry) { return entry.choice.taken; }));
+    if (chosen == 0) {
         throw std::runtime_error(
             "found no wired NIC that is free to use: name the interfaces, as in \"braid init bond0\"");
     }
-    const auto chosen = static_cast<std::size_t>(std::ranges::count(entries, best, &Entry::fitness));
     if (chosen > config::max_lanes) {
         throw std::runtime_error(
             fmt::format("{} NICs are too many: name at most {}", chosen, config::max_lanes));
@@ -165,19 +139,25 @@ FirstConfig first_config(const System& system, const Inventory& inventory,
     std::size_t spare_lanes = config::max_lanes - chosen;
     std::string ports;
     std::string left_out;
+    std::vector<std::string> reasons;
     for (const Entry& entry : entries) {
-        if (entry.fitness == best) {
-            ports += port_text(entry, facts_of(system, inventory, entry.nic), spare_lanes);
+        const NicChoice& choice = entry.choice;
+        if (choice.taken) {
+            ports += port_text(entry, facts_of(system, inventory, choice.nic), spare_lanes);
         } else {
             left_out +=
-                setting("  # - device: " + yaml_text(entry.nic.name()), "left out: it " + entry.drawback);
+                setting("  # - device: " + in_quotes(choice.nic.name()), "left out: it " + choice.reason);
         }
+        if (choice.reason.empty()) continue;
+        reasons.push_back(fmt::format("{} {}: it {}", choice.taken ? "Took" : "Left out", choice.nic.name(),
+                                      choice.reason));
     }
     const std::string text =
         "# Written by \"braid init\". Check it with \"braid doctor\". See braid.yaml(5) for every key.\n\n" +
         ("ports:\n" + ports) + left_out + '\n' + other_settings(run_dir, keys);
     return {text,
-            config::parse(text, "the new configuration", {.host_name = "any", .allowed_cpus = {0}}).ports};
+            config::parse(text, "the new configuration", {.host_name = "any", .allowed_cpus = {0}}).ports,
+            reasons};
 }
 
 void save_config(const System& system, const std::filesystem::path& file, const std::string& text,

@@ -8,7 +8,8 @@ namespace braid::setup {
 
 struct FirstConfig {
     std::string text;
-    std::vector<config::Port> ports;  ///< As the daemon will read them.
+    std::vector<config::Port> ports;   ///< As the daemon will read them.
+    std::vector<std::string> reasons;  ///< Why each NIC was taken or left out. None if they were named.
 };
 
 /// As the file spells them. What is empty is left at its default.

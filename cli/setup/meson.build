@@ -5,7 +5,9 @@ cli_setup_dep = declare_dependency(
     'binding.cpp', 'boot_rule.cpp', 'check_firewall.cpp', 'check_kernel.cpp', 'check_ports.cpp', 'doctor.cpp',
     'doctor_output.cpp', 'dpdk_drivers.cpp', 'finding.cpp', 'firewall.cpp', 'first_config.cpp', 'inventory.cpp',
     'iptables.cpp', 'keys.cpp', 'netlink.cpp', 'network.cpp', 'nftables.cpp', 'nic_facts.cpp', 'obstacles.cpp',
-    'pci.cpp', 'read_network.cpp', 'system.cpp',
+    'nic_choice.cpp', 'pci.cpp', 'read_network.cpp', 'set_key_file.cpp', 'system.cpp',
+    'discovery/missing_peers.cpp', 'discovery/port_verdict.cpp', 'discovery/traffic.cpp',
+    'discovery/watch_traffic.cpp',
     cpp_args: '-DBRAID_DPDK_PLUGINS=' + dpdk_plugins,
     dependencies: [
       cli_report_dep, config_dep, fmt_dep, json_dep, wire_dep, dependency('libmnl', include_type: 'system'),

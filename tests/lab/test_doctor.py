@@ -107,6 +107,23 @@ def test_hosts_find_each_other_with_what_init_writes(hosts):
     assert [finding for finding in report["findings"] if finding["topic"] == "daemon"] == []
 
 
+def test_init_takes_the_only_working_nic_beside_a_spare_with_no_cable(hosts):
+    a, b = hosts
+    a.ip("route add default via 10.77.1.2", "address flush dev eth1", "link set eth1 down")
+    b.ip("link add br0 up type bridge", "link set eth0 master br0", "address flush dev eth0")
+    b.ip("address add 10.77.1.2/24 dev br0", "route add default via 10.77.1.1")
+    wait_until(lambda: "no carrier" in str(doctor(b)["nics"]), "b's spare to lose its carrier")
+    wait_until(lambda: "state UP" in b.run("ip", "link", "show", "br0").stdout, "the bridge to come up")
+    for host, working in ((a, "eth0"), (b, "br0")):
+        said = host.run("braid", "init", "--output", host.config_path, "--force").stdout
+        assert f"Took {working}: it has the default route, but no other NIC is known to work." in said
+        assert ("sudo ip link set eth1 up" if host is a else "Left out eth1: it has no carrier.") in said
+        host.config_path.write_text(f"{host.config_path.read_text()}name: {host.name}\n")
+        host.daemons.append(host.start("braidd", "--config", host.config_path))
+        host.daemon.wait_for_log("ready:")
+    a.wait_for_paths(b, 1)
+
+
 def test_the_fixes_for_ports_and_a_shared_subnet_leave_nothing_to_find(lab):
     (a,) = topology.flat(lab, [[Cable(GBIT, mtu=1500)] * 3])
     a.sysctl("net.ipv4.conf.all.rp_filter=1", "net.ipv4.conf.all.arp_ignore=0")

@@ -299,3 +299,18 @@ def test_init_names_a_key_keeps_it_and_without_one_gives_the_steps(lab, key):
     a.daemon.wait_for_log("ready:")
     assert a.status()["key_ids"] == [id_of(key)]
     assert key_findings() == []
+
+
+def test_init_gives_a_configured_host_a_key_and_keeps_the_rest_of_its_file(lab, key):
+    (a,) = topology.flat(lab, [[Cable()]])
+    a.write_config(apps={"train": {"weight": 4}})
+    before = f"\ufeff# Ours.\n{a.config_path.read_text()}".replace("\n", "\r\n").encode()
+    a.config_path.write_bytes(before)
+    a.config_path.chmod(0o640)
+
+    assert "kept the rest" in a.run("braid", "init", "--key", key, "--output", a.config_path).stdout
+    assert a.config_path.read_bytes() == before + f'key_file: "{key}"\r\n'.encode()
+    assert a.config_path.stat().st_mode & 0o777 == 0o640
+    a.daemons.append(a.start("braidd", "--config", a.config_path))
+    a.daemon.wait_for_log("ready:")
+    assert (a.status()["key_ids"], a.app_status("train")["weight"]) == ([id_of(key)], 4)

@@ -14,7 +14,7 @@ using Names = std::vector<std::string>;
 
 constexpr const char* hugepages = "/sys/kernel/mm/hugepages/hugepages-2048kB/";
 
-/// Two NICs under udp, a key and a running daemon, with nothing to find.
+/// Two NICs under udp, a key and a running daemon that has a peer, with nothing to find.
 struct Patient : MadeUpHost {
     Patient() {
         add_nic("eth0", {"0000:04:00.0", "7"}).addresses = {{"10.1.0.1", 24}};
@@ -23,10 +23,17 @@ struct Patient : MadeUpHost {
         put("/proc/sys/net/core/wmem_max", "4194304\n");
         configure("ports: [eth0, eth1]");
         daemon->key_ids = {write_new_key(*this, "/etc/braid/key")};
+        run_with_ports({"eth0", "eth1"});
+        daemon->peers = {{.name = "node-b", .reachable = true}};
     }
 
     void configure(const std::string& text, const std::string& key_file = "/etc/braid/key") const {
         put(config::default_file, text + (key_file.empty() ? "" : "\nkey_file: " + key_file));
+    }
+
+    void run_with_ports(const Names& devices) {
+        daemon->ports.clear();
+        for (const auto& device : devices) daemon->ports.push_back({.state = {.device = device, .up = true}});
     }
 
     Diagnosis diagnosis() const {
@@ -99,6 +106,50 @@ TEST_CASE_METHOD(Patient, "a port that cannot work is an error, with its fix") {
     expect("'04:00.0', '04:00.1'", "run: sudo braid bind 0000:04:00.0 0000:04:00.1\n");
     carry_out(plan_bind(*this, inventory(), {"eth0", "eth1"}, true));
     expect("eth0", "name \"0000:04:00.0\" in the configuration");
+}
+
+TEST_CASE_METHOD(Patient,
+                 "a NIC that is absent is only a warning while another port is there, and is named once") {
+    configure("ports: [eth0, eth1, usb0]");
+    daemon->ports.push_back({.state = {.device = "usb0", .down_reason = "no such interface"}});
+    CHECK(findings() ==
+          "warning: there is no NIC \"usb0\", so its port stays down until it appears\n"
+          "  fix: plug it in, or correct \"ports\" in the configuration\n");
+}
+
+TEST_CASE_METHOD(Patient, "the doctor names the NICs that have a link and are not in use") {
+    add_interface("unplugged").carrier = false;
+    add_interface("cali1", "veth");
+    add_interface("eth2");
+    CHECK(findings().starts_with("note: eth2 has a link, but Braid does not use it\n"));
+    CHECK(diagnosis().findings.size() == 1);
+    SECTION("with no daemon too") {
+        daemon.reset();
+        interface("eth2").default_route = true;
+        CHECK_HAS(findings(), "Braid would share it with the default route");
+    }
+    SECTION("one that the daemon has yet to be given") {
+        configure("ports: [eth0, eth1, eth2]");
+        CHECK_HAS(findings(), "the running daemon does not use it\n  run: sudo braid reload\n");
+    }
+    SECTION("not one that carries a port's VLAN") {
+        const int trunk = interface("eth2").index;
+        add_interface("eth2.7", "vlan").parent = trunk;
+        run_with_ports({"eth0", "eth1", "eth2.7"});
+        CHECK(findings() == "Nothing to fix.\n");
+    }
+}
+
+TEST_CASE_METHOD(Patient, "a NIC's queues are counted in /sys, unless that shows another namespace") {
+    Interface& nic = interface("eth0");
+    nic.mac = "02:00:00:00:00:01";
+    for (const std::string queue : {"rx-0", "rx-1", "rx-2", "tx-0"})
+        put("/sys/class/net/eth0/queues/" + queue + "/any", "");
+    put("/sys/class/net/eth0/ifindex", "1\n");
+    put("/sys/class/net/eth0/address", "02:00:00:00:00:01\n");
+    CHECK(count_queues(*this, nic) == 3);
+    nic.mac = "02:00:00:00:00:02";
+    CHECK(count_queues(*this, nic) == 1);
 }
 
 TEST_CASE_METHOD(Patient, "a bound NIC needs its rule and its group, and is better off with hugepages") {

@@ -59,6 +59,71 @@ TEST_CASE_METHOD(GpuNode,
     CHECK_HAS(failure_of([&] { init(); }), "found no wired NIC");
 }
 
+TEST_CASE_METHOD(GpuNode, "init never passes over the only working NIC for one that may not work") {
+    interface("eth1").carrier = false;
+    Interface& spare = interface("eth0");
+    SECTION("a spare that is down, and so may have no cable") {
+        spare.enabled = spare.carrier = false;
+        CHECK(devices() == Names{"eno1", "eth0"});
+        CHECK(init().reasons ==
+              Names{"Took eno1: it has the default route, but no other NIC is known to work",
+                    "Took eth0: it is not up yet, so it may have a cable",
+                    "Left out eth1: it has no carrier"});
+        CHECK_HAS(init().text, "# taken: it is not up yet");
+    }
+    SECTION("the link to a BMC") {
+        spare.driver = "rndis_host";
+        spare.bus_address = "usb-1";
+        CHECK(devices() == Names{"eno1", "eth0"});
+    }
+    SECTION("a NIC that somebody else gave to vfio") {
+        carry_out(plan_bind(*this, inventory(), {"eth0"}, true));
+        CHECK(devices() == Names{"0000:04:00.0"});
+        std::filesystem::remove(locate(boot_rule_file("0000:04:00.0")));
+        CHECK(devices() == Names{"eno1"});
+    }
+    SECTION("more idle functions than there can be ports") {
+        spare.carrier = false;
+        for (std::size_t count = 0; count < config::max_lanes; ++count) {
+            Interface& function = add_interface("vf" + std::to_string(count));
+            function.enabled = function.carrier = false;
+        }
+        CHECK(devices() == Names{"eno1"});
+    }
+}
+
+TEST_CASE_METHOD(GpuNode, "init takes the bridge, bond or VLAN that has the address in a NIC's place") {
+    const auto add_upper = [&](const std::string& name, const char* kind) {
+        add_interface(name, kind).addresses = {{"10.1.0.1", 24}};
+        return interface(name).index;
+    };
+    add_upper("docker0", "bridge");
+    SECTION("the only link is in a bridge") {
+        interface("eth0").carrier = interface("eth1").carrier = false;
+        const int bridge = add_upper("vmbr0", "bridge");
+        interface("eno1").master = bridge;
+        std::swap(interface("eno1").default_route, interface("vmbr0").default_route);
+        CHECK(devices() == Names{"vmbr0"});
+    }
+    SECTION("a bond") {
+        const int bond = add_upper("bond0", "bond");
+        interface("eth0").master = interface("eth1").master = bond;
+        CHECK(devices() == Names{"bond0"});
+    }
+    SECTION("a VLAN") {
+        add_upper("eth0.7", "vlan");
+        interface("eth0.7").parent = interface("eth0").index;
+        CHECK(devices() == Names{"eth1", "eth0.7"});
+        CHECK_HAS(init().text, "left out: it has its address on eth0.7");
+    }
+}
+
+TEST_CASE_METHOD(GpuNode, "with no link at all, init takes the NICs that await one, and says so") {
+    for (Interface& nic : network.interfaces) nic.carrier = false;
+    CHECK(devices() == Names{"eno1", "eth0", "eth1"});
+    CHECK(init().reasons[1] == "Took eth0: it has no carrier, but no NIC is known to work");
+}
+
 TEST_CASE_METHOD(GpuNode, "a fast NIC with several queues gets two lanes, unless af_packet would drive it") {
     Interface& nic = interface("eth0");
     nic.speed = Rate::gigabits(25);

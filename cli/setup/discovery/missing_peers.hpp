@@ -1,0 +1,28 @@
+// Why a running daemon has no peer, from what it and the kernel sent, heard and dropped.
+#pragma once
+
+#include "cli/setup/discovery/traffic.hpp"
+#include "cli/setup/finding.hpp"
+#include "daemon/manager/status.hpp"
+
+namespace braid::setup {
+
+/// False also where the daemon's own warnings say why it has none.
+bool lacks_peers_unexplained(const engine::HostStatus& status);
+
+struct PeerSearch {
+    engine::HostStatus before;
+    Traffic traffic;  ///< Of the ports and of `unused`, between the two statuses.
+    engine::HostStatus after;
+    std::vector<const Interface*> unused;  ///< They have a link, and are no ports.
+    std::vector<Ipv4Address> listed_peers;
+};
+
+/// Null unless the kernel drives the port in this namespace.
+const Interface* interface_of(const Network& network, const engine::PortState& port);
+
+/// Refers to the fixes among the `known` findings, and does not repeat them.
+Findings explain_missing_peers(const System& system, const Network& network, const PeerSearch& search,
+                               const Findings& known);
+
+}  // namespace braid::setup
