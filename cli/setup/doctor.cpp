@@ -75,7 +75,7 @@ std::optional<engine::HostStatus> ask_daemon(const System& system, const Consult
     }
 }
 
-/// Leaves out a port that is down for a reason that the host's own checks have found.
+/// A port that is down is named once: by the host's own checks, if they have found why.
 void report_daemon(const engine::HostStatus& status, Findings& findings) {
     const auto is_explained = [&](const std::string& device) {
         return std::ranges::any_of(findings, [&](const Finding& finding) {
@@ -89,8 +89,13 @@ void report_daemon(const engine::HostStatus& status, Findings& findings) {
                             fmt::format("port {} is down: {}", port.state.device, port.state.down_reason), "",
                             "the daemon takes it back by itself once that is mended"});
     }
-    for (const auto& warning : status.warnings)
-        findings.push_back({Severity::warning, "daemon", warning, "", "\"braid status\" shows more"});
+    for (const auto& warning : status.warnings) {
+        const auto says_it_is_down = [&](const engine::PortStatus& port) {
+            return !port.state.up && warning.starts_with("paths from " + port.state.device + " are missing");
+        };
+        if (std::ranges::none_of(status.ports, says_it_is_down))
+            findings.push_back({Severity::warning, "daemon", warning, "", "\"braid status\" shows more"});
+    }
 }
 
 /// Returns the daemon's status afterwards, or nothing if it has gone meanwhile.

@@ -16,7 +16,7 @@ struct Consultation {
     std::filesystem::path run_dir;  ///< Empty for the configuration's.
     /// Throws std::runtime_error if no daemon answers in that run_dir.
     std::function<engine::HostStatus(const std::filesystem::path&)> ask_daemon;
-    /// Called only if the daemon has no peer, since it takes seconds.
+    /// Called only if a port has no peer, since it takes seconds.
     std::function<Traffic(const std::vector<const Interface*>&)> watch_traffic;
 };
 

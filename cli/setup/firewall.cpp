@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "config/values.hpp"
+#include "daemon/worker/port.hpp"
 
 namespace braid::setup::firewall {
 namespace {
@@ -16,6 +17,9 @@ struct Range {
     std::uint64_t first = 0;
     std::uint64_t last = 0;
 };
+
+/// Each lane has two to send from.
+constexpr Range source_ports{engine::udp_port, engine::udp_port + 2 * engine::max_queues - 1};
 
 Range subnet(std::uint64_t address, std::uint64_t prefix_length) {
     const std::uint64_t host_bits = std::uint64_t{0xffff'ffff} >> std::min<std::uint64_t>(prefix_length, 32);
@@ -66,6 +70,7 @@ Match matches(const Packet& packet, Field field, const std::string& value) {
         case Field::packet_type:
             return known(packet.broadcast ? word == "broadcast" : word == "host" || word == "unicast");
         case Field::port: return within({packet.port, packet.port}, value);
+        case Field::source_port: return within(source_ports, value);
     }
     return Match::maybe;
 }

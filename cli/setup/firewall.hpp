@@ -18,7 +18,7 @@ struct Packet {
     Ipv4Address address;
     unsigned prefix_length = 32;
     bool broadcast = false;
-    std::uint16_t port = 0;  ///< At both ends.
+    std::uint16_t port = 0;  ///< Its destination.
 };
 
 enum class Field : std::uint8_t {
@@ -35,6 +35,7 @@ enum class Field : std::uint8_t {
     destination_type,
     packet_type,
     port,
+    source_port,
 };
 
 struct Condition {

@@ -48,9 +48,9 @@ Field field_of(const Json& expression) {
         {"ip protocol", Field::protocol},
         {"ip saddr", Field::source},
         {"ip daddr", Field::destination},
-        {"udp sport", Field::port},
+        {"udp sport", Field::source_port},
         {"udp dport", Field::port},
-        {"th sport", Field::port},
+        {"th sport", Field::source_port},
         {"th dport", Field::port},
         {R"(type ["daddr"])", Field::destination_type},
     };

@@ -98,9 +98,14 @@ def wrong_nic(a: Host, b: Host) -> None:
     start(b, ports=ports_on(b.nics[1:], "udp"))
 
 
+def other_key(a: Host, b: Host) -> None:
+    b.forget_cluster()
+    start(a, b)
+
+
 FAULTS: list[Callable[[Host, Host], None]] = [
     unplugged, silent, no_daemon, no_listed_daemon, tagged, firewall_in, firewall_out, route_back, subnets,
-    one_address, wrong_nic,
+    one_address, wrong_nic, other_key,
 ]  # fmt: skip
 
 # The fault, who asks, and what must be said.
@@ -122,6 +127,7 @@ CASES = [
     ("subnets", "b", "10.77.1.1 is on this wire, but in another subnet than 10.88.0.2/24"),
     ("one_address", "a", "has this port's address 10.77.1.1"),
     ("wrong_nic", "a", "greetings from 10.77.2.2 arrive on eth1"),
+    ("other_key", "a", "is seen but not joined"),
 ]
 
 
@@ -152,7 +158,8 @@ def test_doctor_names_each_fault_and_its_commands_bring_the_peer(lab: Lab, progr
 
     mended = set()
     for (name, asker, expected), findings in zip(CASES, reports, strict=True):
-        said = [finding["message"] for finding in findings if finding["topic"] == "peers"]
+        topics = ("peers", "daemon")
+        said = [finding["message"] for finding in findings if finding["topic"] in topics]
         assert len(said) == 1, (name, asker, findings)
         assert expected in said[0], (name, asker)
         for finding in findings:

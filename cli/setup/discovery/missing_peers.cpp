@@ -13,8 +13,36 @@ namespace {
 
 constexpr const char* topic = "peers";
 
-bool is_in_use(const engine::PortStatus& port) {
-    return port.state.up && !port.drained;
+bool has_peer(const engine::HostStatus& status) {
+    return std::ranges::any_of(status.peers, [](const engine::PeerStatus& peer) {
+        return peer.reachable ||
+               std::ranges::count(peer.paths, engine::PathState::drained, &engine::PathStatus::state) > 0;
+    });
+}
+
+/// A port may also have no path because its peers have fewer ports, which the daemon does not count as a
+/// fault.
+bool lacks_a_path(const engine::HostStatus& status, const std::string& device) {
+    bool expected = std::ranges::any_of(status.unused_nics, [&](const engine::UnusedNic& nic) {
+        return nic.device == device && nic.reason == engine::UnusedNic::Reason::no_peer;
+    });
+    for (const engine::PeerStatus& peer : status.peers) {
+        for (const engine::PathStatus& path : peer.paths) {
+            if (path.device == device &&
+                (path.state == engine::PathState::up || path.state == engine::PathState::drained))
+                return false;
+        }
+        expected |= std::ranges::count(peer.missing_paths, device, &engine::MissingPath::device) > 0;
+    }
+    return expected;
+}
+
+bool finds_no_peer(const engine::HostStatus& status, const engine::PortStatus& port) {
+    return port.state.up && !port.drained && (!has_peer(status) || lacks_a_path(status, port.state.device));
+}
+
+bool hears_greetings(const PortEvidence& evidence) {
+    return evidence.greetings ? !evidence.greetings->empty() : evidence.daemon.rx_packets > 0;
 }
 
 /// Gathers what is known of each port.
@@ -145,15 +173,13 @@ Findings one_for_each_cause(const std::vector<PortEvidence>& ports) {
 }  // namespace
 
 bool lacks_peers_unexplained(const engine::HostStatus& status) {
-    const auto is_found = [](const engine::PeerStatus& peer) {
-        return peer.reachable ||
-               std::ranges::count(peer.paths, engine::PathState::drained, &engine::PathStatus::state) > 0;
-    };
     const auto explains = [](const std::string& warning) {
         return warning.starts_with("key mismatch") || warning.find("protocol version") != std::string::npos;
     };
-    return std::ranges::none_of(status.peers, is_found) && std::ranges::none_of(status.warnings, explains) &&
-           !std::ranges::all_of(status.ports, &engine::PortStatus::drained);
+    if (std::ranges::any_of(status.warnings, explains)) return false;
+    if (!has_peer(status)) return !std::ranges::all_of(status.ports, &engine::PortStatus::drained);
+    return std::ranges::any_of(status.ports,
+                               [&](const engine::PortStatus& port) { return finds_no_peer(status, port); });
 }
 
 const Interface* interface_of(const Network& network, const engine::PortState& port) {
@@ -171,11 +197,20 @@ Findings explain_missing_peers(const System& system, const Network& network, con
     const Inquiry inquiry{system, network, search, known};
     std::vector<PortEvidence> ports;
     for (const engine::PortStatus& port : search.after.ports) {
-        if (is_in_use(port)) ports.push_back(inquiry.evidence_of(port));
+        if (finds_no_peer(search.after, port)) ports.push_back(inquiry.evidence_of(port));
     }
-    const auto hears_greetings = [](const PortEvidence& evidence) {
-        return evidence.greetings ? !evidence.greetings->empty() : evidence.daemon.rx_packets > 0;
-    };
+    if (has_peer(search.after)) {
+        // Where the daemon hears its peers, its own warning of the missing path says all that is known.
+        std::erase_if(ports, [](const PortEvidence& port) {
+            return hears_greetings(port) && port.daemon.rx_packets > 0;
+        });
+        Findings findings = one_for_each_cause(ports);
+        // A port may lead to a host that is off on purpose.
+        if (std::ranges::none_of(ports, hears_greetings)) {
+            for (Finding& finding : findings) finding.severity = Severity::note;
+        }
+        return findings;
+    }
     if (std::ranges::none_of(ports, hears_greetings)) {
         if (Findings elsewhere = inquiry.greetings_on_unused_nics(); !elsewhere.empty()) return elsewhere;
     }

@@ -1,4 +1,5 @@
-// Why a running daemon has no peer, from what it and the kernel sent, heard and dropped.
+// Why a running daemon has no peer, or none on some port, from what it and the kernel sent, heard and
+// dropped.
 #pragma once
 
 #include "cli/setup/discovery/traffic.hpp"
@@ -7,7 +8,7 @@
 
 namespace braid::setup {
 
-/// False also where the daemon's own warnings say why it has none.
+/// On all ports or on some. False also where the daemon's own warnings say why.
 bool lacks_peers_unexplained(const engine::HostStatus& status);
 
 struct PeerSearch {

@@ -41,6 +41,8 @@ TEST_CASE("iptables' rules are followed as the kernel would") {
           "dropped");
     CHECK(verdict("DROP", "-A INPUT -i eth+ -p udp -m multiport --dports 53,27000:28000 -j ACCEPT") ==
           "passes");
+    CHECK(verdict("DROP", "-A INPUT -p udp -m udp --sport 27243 -j ACCEPT") == "unsure");
+    CHECK(verdict("DROP", "-A INPUT -p udp -m udp --sport 1024:65535 -j ACCEPT") == "passes");
     CHECK(verdict("ACCEPT", "-A INPUT ! -i eth0 -j DROP") == "passes");
     CHECK(verdict("ACCEPT",
                   "-A INPUT -p udp -m udp ! --dport 53 -j REJECT --reject-with icmp-port-unreachable") ==

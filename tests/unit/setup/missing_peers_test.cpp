@@ -123,6 +123,7 @@ TEST_CASE_METHOD(LoneHost, "with no link, the doctor says so once") {
     interface("eth0").carrier = false;
     daemon.ports[0].state.up = false;
     daemon.ports[0].state.down_reason = "no carrier";
+    daemon.warnings = {"paths from eth0 are missing, as it is down: no carrier"};
     CHECK_HAS(said(), "no port is up");
     CHECK_HAS(said("port"), "eth0 has no carrier");
     CHECK(said("daemon").empty());
@@ -260,6 +261,25 @@ TEST_CASE_METHOD(LoneHost, "ports that hear only each other have found no daemon
     CHECK(std::ranges::count(said(), '\n') == 1);
     for (auto& [name, seen] : traffic.interfaces) seen.capture.reset();
     CHECK_HAS(said(), "they are this host's own from another port, or");
+}
+
+TEST_CASE_METHOD(LoneHost, "beside a port that works, the doctor explains one that ought to have a path") {
+    add_port("eth1", "10.2.0.1");
+    daemon.peers = {{.reachable = true, .paths = {{.device = "eth0", .state = engine::PathState::up}}}};
+    CHECK(said().empty());
+    SECTION("it is idle") {
+        daemon.unused_nics = {{"eth1", engine::UnusedNic::Reason::no_peer}};
+    }
+    SECTION("the peer has a port in its subnet") {
+        daemon.peers[0].missing_paths = {{"eth1", address("10.2.0.2")}};
+    }
+    CHECK(said().starts_with("no peer is found on eth1: greetings leave, but nothing at all arrives"));
+    CHECK_HAS(diagnosis_text(diagnosis()), "note: no peer is found on eth1");
+    greetings_arrive("10.2.0.2", "eth1");
+    CHECK_HAS(diagnosis_text(diagnosis()),
+              "warning: no peer is found on eth1: greetings from 10.2.0.2 reach the NIC");
+    counted.rx_packets = 3;
+    CHECK(said().empty());
 }
 
 TEST_CASE_METHOD(LoneHost, "without a capture, the doctor goes by the counters") {
