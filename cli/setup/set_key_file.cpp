@@ -36,7 +36,8 @@ bool set_key_file(const System& system, const config::Machine& machine, const st
         edited = config::with_setting(*text, file.native(), "key_file", key_file);
         check_ports_stay(config::parse(edited, file.native(), machine), file, nics);
     } catch (const config::Error& error) {
-        throw std::runtime_error(fmt::format("{}; or add --force to replace the whole file", error.what()));
+        throw std::runtime_error(fmt::format(
+            "{}; nothing was changed: correct the file, or add --force to replace it", error.what()));
     }
     if (edited == *text) return false;
 

@@ -16,7 +16,8 @@ from braidlab.lab import Lab, connect
 CHATTER = """
 import socket, sys, time
 tag = bytes.fromhex("8100") + int(sys.argv[1]).to_bytes(2) if sys.argv[1:] else b""
-packet = bytes.fromhex("4500001c 00004000 40110000 0a4d0102 ffffffff c000") + (27243 if tag else 9).to_bytes(2)
+port = 27243 if tag else 9
+packet = bytes.fromhex("4500001c 00004000 40110000 0a4d0102 ffffffff c000") + port.to_bytes(2)
 wire = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
 wire.bind(("eth0", 0))
 print("sending", file=sys.stderr, flush=True)

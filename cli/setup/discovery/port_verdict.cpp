@@ -60,7 +60,9 @@ std::optional<Verdict> nothing_leaves(const PortEvidence& evidence) {
         return Verdict{"the daemon's greetings do not leave: the NIC transmits nothing", "",
                        R"(look at "dmesg" and "tc qdisc", then set the interface down and up)"};
     }
-    const bool all_discarded = evidence.drops.outgoing >= evidence.daemon.tx_packets;
+    // The daemon's counts and the kernel's are not of quite the same time.
+    const bool all_discarded = evidence.drops.outgoing >= steady_greetings &&
+                               2 * evidence.drops.outgoing >= evidence.daemon.tx_packets;
     if (under_udp(evidence) && !capture && all_discarded) {
         return Verdict{
             "the daemon's greetings probably do not leave: the kernel discards outgoing packets, as "

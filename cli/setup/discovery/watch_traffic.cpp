@@ -20,7 +20,7 @@ namespace braid::setup {
 namespace {
 
 /// Daemons greet every second, and some NICs' drivers update their counters only every two.
-constexpr std::chrono::milliseconds watch_time{2500};
+constexpr std::chrono::seconds watch_time{3};
 /// Enough for an ICMP error and the headers that it quotes.
 constexpr std::uint32_t captured_bytes = 96;
 /// A tap is read while it may still fill.
