@@ -135,10 +135,10 @@ CASES = [
 def findings_of(pair: Pair, asker: str, programs: Path) -> list[dict[str, str]]:
     """The user "nobody" asks on host a."""
     host = pair.b if asker == "b" else pair.a
-    command: list[object] = ["braid"]
+    command: list[str | int | Path] = ["braid"]
     if asker == "nobody":
         user = pwd.getpwnam("nobody")
-        identity = ["--reuid", user.pw_uid, "--regid", user.pw_gid, "--clear-groups"]
+        identity: list[str | int] = ["--reuid", user.pw_uid, "--regid", user.pw_gid, "--clear-groups"]
         command = ["setpriv", *identity, "env", f"LD_LIBRARY_PATH={programs}", programs / "braid"]
     report = host.run(*command, "doctor", "--json", "--config", host.config_path, check=False)
     findings: list[dict[str, str]] = json.loads(report.stdout)["findings"]
