@@ -9,7 +9,7 @@
 
 namespace braid::engine {
 
-/// The UDP port of a NIC's first lane, as source and as destination. Its further lanes have the next ones.
+/// The UDP port on which a NIC's first lane receives. Its further lanes have the next ones.
 inline constexpr std::uint16_t udp_port = 27243;
 inline constexpr std::size_t max_queues = 8;
 

@@ -15,6 +15,7 @@ _PROGRAMS = {
     "braid-example": "examples",
     "braid-bare-loop": "tests/lab",
     "braid-delay-line": "tests/lab",
+    "libbraid-broken-offload.so": "tests/lab",
     "braid-gpu-check": "tests/cuda",
     "braid-load": "tests/lab",
     "braid-engine-load": "tests/lab",

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from braidlab import build, delay_line, system
+from braidlab import broken_offload, build, delay_line, system
 from braidlab.bench import (
     balancing,
     bonding,
@@ -26,6 +26,7 @@ from braidlab.bench import (
     messages,
     multicast,
     nccl,
+    offload,
     peak,
     plans,
     pytorch,
@@ -53,6 +54,7 @@ CASES = (
     | sharing.CASES
     | distance.CASES
     | busy_cpus.CASES
+    | offload.CASES
     | fairness.CASES
     | cpu.CASES
     | engine.CASES
@@ -175,6 +177,7 @@ def _measure_in_labs(options: argparse.Namespace) -> tuple[list[Json], list[str]
             "braid-load",
             "braid-bare-loop",
             delay_line.PROGRAM,
+            broken_offload.LIBRARY,
             engine.PROGRAM,
             *nccl.PROGRAMS,
         )
