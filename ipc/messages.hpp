@@ -69,6 +69,9 @@ inline constexpr std::size_t max_fan_branches = 64;
 /// Bits of Request::flags.
 namespace request_flag {
 inline constexpr std::uint16_t no_multicast = 1;
+/// The caller left that ring's size to us, so the daemon enlarges it for a peer that is far away.
+inline constexpr std::uint16_t fit_send_ring = 1U << 1;
+inline constexpr std::uint16_t fit_receive_ring = 1U << 2;
 }  // namespace request_flag
 
 struct Request {

@@ -58,7 +58,9 @@ private:
 std::unique_ptr<Stream> dial(const Destination& destination, const Settings& settings) {
     check_host(destination);
     Dialling dialling(settings);
-    auto stream = dialling.ask(request_to(destination, settings.rings), Stream::Role::two_way);
+    ipc::Request request = request_to(destination, settings.rings);
+    request.flags = settings.ring_flags;
+    auto stream = dialling.ask(request, Stream::Role::two_way);
     dialling.finish(*stream);
     return stream;
 }

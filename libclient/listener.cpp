@@ -13,6 +13,7 @@ std::unique_ptr<Listener> Listener::open(std::uint16_t service, const Settings& 
                                .backlog = settings.backlog,
                                .rings = settings.rings,
                                .application = ipc::Name(settings.application),
+                               .flags = settings.ring_flags,
                                .protocol = settings.protocol};
     try {
         auto listener =

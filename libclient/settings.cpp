@@ -92,6 +92,9 @@ Settings Settings::from(const braid_options* given) {
         .run_dir = chosen(options.run_dir, "BRAID_RUN_DIR"),
         .application = chosen(options.app, "BRAID_APP"),
         .rings = {ring_size(options.send_ring_bytes), ring_size(options.recv_ring_bytes)},
+        .ring_flags = static_cast<std::uint16_t>(
+            (options.send_ring_bytes == 0 ? ipc::request_flag::fit_send_ring : 0) |
+            (options.recv_ring_bytes == 0 ? ipc::request_flag::fit_receive_ring : 0)),
         .branch_ring_bytes = ring_size(std::max(options.recv_ring_bytes, ipc::min_ring_bytes)),
         .backlog = options.backlog != 0 ? options.backlog : default_backlog,
         .wait_for_connect = options.connect_flags == 0,

@@ -19,6 +19,7 @@ struct Settings {
     std::string run_dir;
     std::string application;
     ipc::RingSizes rings;
+    std::uint16_t ring_flags = 0;         ///< Of ipc::request_flag.
     std::uint32_t branch_ring_bytes = 0;  ///< For what one of a fan's receivers sends back.
     std::uint32_t backlog = 0;
     bool wait_for_connect = true;

@@ -109,7 +109,8 @@ void PortGrants::move_level(Rate level, bool lossy) {
     // Many senders can overflow a buffer that is too shallow for any of them to see a queue.
     const bool overflowing = lossy && is_near(total_rate(), link_speed_);
     const bool shared_queue = std::ranges::count(senders_, true, &Sender::congested) > 1;
-    calm_periods_ = overflowing || shared_queue ? 0 : std::min(calm_periods_ + 1, periods_until_queue_returns);
+    calm_periods_ =
+        overflowing || shared_queue ? 0 : std::min(calm_periods_ + 1, periods_until_queue_returns);
     if (overflowing || (fastest->congested && shared_queue)) {
         // The queue may be at the paths' other ends, or left from a change of weights. So one low reading
         // must not make the port seem much slower than it has been.
@@ -126,8 +127,8 @@ void PortGrants::move_level(Rate level, bool lossy) {
 }
 
 void PortGrants::raise_level(Rate level, bool holds_one_back) {
-    // At a full port, what one sender gains is taken from another. If no queue comes back, it was not this port
-    // that was full, but one at the paths' other ends.
+    // At a full port, what one sender gains is taken from another. If no queue comes back, it was not this
+    // port that was full, but one at the paths' other ends.
     const bool full = is_near(total_rate(), rate_when_full_) && calm_periods_ < periods_until_queue_returns;
     // A large grant to a slow sender lies mostly unused, and small steps would leave the port idle for long.
     if (holds_one_back && rise_ > unhindered_rise && total_rate() < level * total_weight() / 2)

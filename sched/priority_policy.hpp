@@ -7,8 +7,8 @@
 
 namespace braid::sched {
 
-/// When a worker should run ahead of all ordinary threads: only while it would otherwise wait for its core, and
-/// never for more than a bounded share of that core.
+/// When a worker should run ahead of all ordinary threads: only while it would otherwise wait for its core,
+/// and never for more than a bounded share of that core.
 class PriorityPolicy {
 public:
     static constexpr Duration interval = 10ms;
@@ -23,12 +23,16 @@ public:
 
     /// Whether it should be ahead from now on.
     bool observe(const Usage& usage, Instant now) {
-        credit_ = std::min(credit_ + scaled(usage.elapsed, largest_share) - (ahead_ ? usage.ran : 0ns), most_credit);
+        credit_ = std::min(credit_ + scaled(usage.elapsed, largest_share) - (ahead_ ? usage.ran : 0ns),
+                           most_credit);
         // Short waits are for Braid's own clients, which it would only push aside.
-        const bool kept_waiting = usage.waited >= least_wait && usage.waited / least_mean_wait >= std::int64_t(usage.turns);
+        const bool kept_waiting =
+            usage.waited >= least_wait && usage.waited / least_mean_wait >= std::int64_t(usage.turns);
         if (kept_waiting && now >= wanted_until_) {
             // A thread that is ahead does not wait, so only stepping back shows whether the rivals have gone.
-            lease_ = now - wanted_until_ < shortest_lease ? std::clamp(2 * lease_, shortest_lease, longest_lease) : shortest_lease;
+            lease_ = now - wanted_until_ < shortest_lease
+                         ? std::clamp(2 * lease_, shortest_lease, longest_lease)
+                         : shortest_lease;
             wanted_until_ = now + lease_;
         }
         return ahead_ = now < wanted_until_ && credit_ > (ahead_ ? 0ns : most_credit / 2);

@@ -58,8 +58,11 @@ StreamTerms checked_terms(const std::shared_ptr<ClientProcess>& process, const i
             "an application's name is 1 to 63 printable ASCII characters");
     require(ipc::is_ring_size(request.rings.send) && ipc::is_ring_size(request.rings.receive),
             "a ring's size is a power of two from 64 KiB to 64 MiB");
-    return {
-        process, {std::string(request.application.view()), process->user}, request.rings, request.protocol};
+    return {process,
+            {std::string(request.application.view()), process->user},
+            request.rings,
+            request.protocol,
+            request.flags};
 }
 
 engine::FanSetup checked_fan(const ipc::Request& request) {

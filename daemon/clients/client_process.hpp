@@ -30,6 +30,7 @@ struct StreamTerms {
     engine::ApplicationId application;
     ipc::RingSizes rings;
     std::uint64_t protocol = 0;
+    std::uint16_t flags = 0;  ///< Of ipc::request_flag.
 };
 
 }  // namespace braid::clients

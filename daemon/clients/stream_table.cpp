@@ -47,14 +47,33 @@ StreamTable::NewStream StreamTable::dial(std::string_view peer, Service service,
     }
 }
 
+/// A ring holds twice what is on its way, since reader and writer move a part of it at a time. One that its
+/// user could not borrow would be worse than a smaller one.
+ipc::RingSizes StreamTable::rings_for(std::string_view peer, const StreamTerms& terms) {
+    const bool fits_send = (terms.flags & ipc::request_flag::fit_send_ring) != 0;
+    const bool fits_receive = (terms.flags & ipc::request_flag::fit_receive_ring) != 0;
+    if (!fits_send && !fits_receive) return terms.rings;
+    const Bytes on_the_way = service_.bandwidth_delay_product(peer);
+    auto size =
+        std::bit_ceil(static_cast<std::uint32_t>(2 * std::min<Bytes>(on_the_way, ipc::max_ring_bytes / 2)));
+    const auto affordable = [&] {
+        return quotas_.charge(terms.process->user, Resource::memory_bytes, 0)
+            .grow(2 * Bytes{size}, Share::spare);
+    };
+    while (size > ipc::default_ring_bytes && !affordable()) size /= 2;
+    return {.send = std::max(terms.rings.send, fits_send ? size : 0),
+            .receive = std::max(terms.rings.receive, fits_receive ? size : 0)};
+}
+
 StreamTable::NewStream StreamTable::open(std::string_view peer, Service service, const StreamTerms& terms,
                                          const HandToEngine& hand_to_engine) {
-    StreamCharges charges(quotas_, terms.process->user, terms.rings);
-    require_address_space(2 * ipc::stream_file_bytes(terms.rings));
+    const ipc::RingSizes rings = rings_for(peer, terms);
+    StreamCharges charges(quotas_, terms.process->user, rings);
+    require_address_space(2 * ipc::stream_file_bytes(rings));
     SocketPair sockets = make_socket_pair(SOCK_STREAM, ipc::narrow_buffer_bytes);
-    ipc::Descriptor file = make_sealed_file(ipc::stream_file_bytes(terms.rings));
+    ipc::Descriptor file = make_sealed_file(ipc::stream_file_bytes(rings));
     const auto stream =
-        std::make_shared<SharedStream>(std::move(sockets.daemon_end), file.get(), terms.rings, terms.protocol,
+        std::make_shared<SharedStream>(std::move(sockets.daemon_end), file.get(), rings, terms.protocol,
                                        ring_nodes_, std::move(charges), reclaimer_.inbox());
 
     // The entry joins the table only once it is watched. From then on, a failure closes the client's end,
@@ -73,7 +92,7 @@ StreamTable::NewStream StreamTable::open(std::string_view peer, Service service,
 
     const ipc::Reply reply{.service = service,
                            .stream = static_cast<std::uint64_t>(handle),
-                           .rings = terms.rings,
+                           .rings = rings,
                            .text = decltype(reply.text)(peer)};
     return {{reply, {std::move(sockets.client_end), std::move(file)}}, stream};
 }

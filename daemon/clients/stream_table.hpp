@@ -54,6 +54,7 @@ private:
     };
     using HandToEngine = std::function<StreamHandle(std::shared_ptr<SharedStream>)>;
 
+    [[nodiscard]] ipc::RingSizes rings_for(std::string_view peer, const StreamTerms& terms);
     NewStream open(std::string_view peer, Service service, const StreamTerms& terms,
                    const HandToEngine& hand_to_engine);
     /// As open(), for a stream that a client asks for. Logs a refusal.

@@ -139,6 +139,10 @@ LockUsage Engine::lock_usage() const {
     return parts_->sets.lock_usage();
 }
 
+Bytes Engine::bandwidth_delay_product(std::string_view host) {
+    return Manager::Access(parts_->manager)->bandwidth_delay_product(host);
+}
+
 StreamHandle Engine::connect(std::string_view host, Service service, const ApplicationId& application,
                              std::shared_ptr<StreamEnd> end) {
     const Manager::Access manager(parts_->manager);

@@ -59,6 +59,7 @@ public:
     /// Of the stream sets' locks, since the start.
     [[nodiscard]] LockUsage lock_usage() const;
 
+    Bytes bandwidth_delay_product(std::string_view host) override;
     StreamHandle connect(std::string_view host, Service service, const ApplicationId& application,
                          std::shared_ptr<StreamEnd> end) override;
     StreamHandle open_fan(const FanSetup& setup, const ApplicationId& application,

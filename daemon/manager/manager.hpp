@@ -51,6 +51,7 @@ public:
     EventLog& log() { return log_; }
 
     HostStatus status();
+    Bytes bandwidth_delay_product(std::string_view host);
     bool set_drained(std::string_view device, bool drained);
     void stop();
 

@@ -3,6 +3,7 @@
 
 #include "daemon/manager/manager.hpp"
 #include "daemon/manager/peer_paths.hpp"
+#include "daemon/manager/peers/host_lookup.hpp"
 #include "daemon/manager/warnings.hpp"
 
 namespace braid::engine {
@@ -137,6 +138,24 @@ void Manager::on_key_dropped() {
     StreamSets::Access access(parts_.sets, effects, now_);
     access.to_all();
     parts_.multicast.on_key_dropped(all);
+}
+
+Bytes Manager::bandwidth_delay_product(std::string_view host) {
+    constexpr Duration near = 1ms;
+    const Peer* peer = look_up(peers_, host).peer;
+    if (!peer) return 0;
+    Association& association = *associations_.at(peer->our_association);
+    Effects effects;
+    StreamSets::Access access(parts_.sets, effects, now_);
+    access.to(association.set);
+    Rate rate;
+    Duration longest{};
+    for (const SharedPath* path : association.chosen) {
+        // The last rate may have been a small share, or be that of a few messages.
+        rate += std::max({path->report.rate, path->report.rate_alone, path->report.link_speed});
+        longest = std::max(longest, path->report.base_round_trip);
+    }
+    return longest > near ? rate * longest : 0;
 }
 
 void Manager::follow_paths(const std::shared_ptr<Peer>& peer) {

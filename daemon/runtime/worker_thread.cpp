@@ -52,7 +52,8 @@ void WorkerThread::run(const std::stop_token& stop) {
         const bool worked = step();
         priority.review(stepped_at_);
         if (worked) continue;
-        if (parked() || (duties_.idle == config::Idle::sleep && (priority.core_is_wanted() || !stay_awake()))) rest();
+        if (parked() || (duties_.idle == config::Idle::sleep && (priority.core_is_wanted() || !stay_awake())))
+            rest();
     }
 }
 

@@ -48,6 +48,10 @@ public:
     virtual StreamHandle connect(std::string_view host, Service service, const ApplicationId& application,
                                  std::shared_ptr<StreamEnd> end) = 0;
 
+    /// What fills the paths to that host. Zero if it is near, so that the time is mostly the hosts' own, or
+    /// unknown.
+    virtual Bytes bandwidth_delay_product(std::string_view host) = 0;
+
     /// Makes a fan's trunk, which opens once all of its branches have opened or failed.
     virtual StreamHandle open_fan(const FanSetup& setup, const ApplicationId& application,
                                   std::shared_ptr<StreamEnd> end) = 0;

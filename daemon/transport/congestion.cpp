@@ -102,7 +102,8 @@ Duration CongestionControl::contested_queue() const {
 
 /// Above the floor. As in Swift, a slower path aims higher, which evens out the shares of a bottleneck.
 Duration CongestionControl::queue_target() const {
-    const Duration for_packets = std::max(packet_size_ / capacity_ + packet_time_ / 2, rationed() ? 2 * packet_time_ : 0us);
+    const Duration for_packets =
+        std::max(packet_size_ / capacity_ + packet_time_ / 2, rationed() ? 2 * packet_time_ : 0us);
     return std::max(own_queue_target() + for_packets, contested_queue());
 }
 
@@ -121,7 +122,8 @@ bool CongestionControl::bears_long_bursts() const {
 
 Bytes CongestionControl::window() const {
     const Bytes least = start_packets * packet_size_;
-    const Bytes bound = least + allowed_rate() * (round_trip_ + floor_.value() + queue_target() + tolerated_stall);
+    const Bytes bound =
+        least + allowed_rate() * (round_trip_ + floor_.value() + queue_target() + tolerated_stall);
     return starting_ ? std::min(bound, least + start_growth_) : bound;
 }
 
@@ -183,9 +185,10 @@ void CongestionControl::on_round(const Round& measured, Instant now) {
         grow(round, carried);
     }
     if (!starting_ && !rationed()) rate_alone_ = capacity_;
-    // What only short flights have shown is quickly undone if it proves wrong. So is a start that others' starts
-    // may have ended.
-    if (congested) growth_ = round.held_back && !(ends_start && rationed()) ? first_growth : fastest_growth / 2;
+    // What only short flights have shown is quickly undone if it proves wrong. So is a start that others'
+    // starts may have ended.
+    if (congested)
+        growth_ = round.held_back && !(ends_start && rationed()) ? first_growth : fastest_growth / 2;
 }
 
 void CongestionControl::yield_to_loss(const Round& round, Rate delivered) {
@@ -244,10 +247,11 @@ void CongestionControl::end_start(const Round& round, Rate carried) {
 }
 
 void CongestionControl::follow_queue(const Round& round, Rate carried) {
-    // A shortfall that left no queue of ours was a stall. After one, the burst that makes up for it is no sign
-    // of a slower link either.
+    // A shortfall that left no queue of ours was a stall. After one, the burst that makes up for it is no
+    // sign of a slower link either.
     const Duration catch_up_queue = own_queue_target() + packet_size_ / capacity_;
-    const bool stalled = round.held_back && round.sent < allowed_rate() * 0.9 && round.queue < 2 * catch_up_queue;
+    const bool stalled =
+        round.held_back && round.sent < allowed_rate() * 0.9 && round.queue < 2 * catch_up_queue;
     Round own = round;
     if (stalled) own.queue -= std::min(own.queue, catch_up_queue);
     const Rate least = std::min(least_credible(own, allowed_rate()), stalled ? capacity_ : allowed_rate());
@@ -276,7 +280,8 @@ Duration CongestionControl::take_rest(Instant cluster_time, Instant now) {
 
 bool CongestionControl::on_sample(Instant sent_at, Duration queue, Bytes burst) {
     const Duration longest_burst = pace().burst + pace().catch_up;
-    burst_queue_ = packet_time_ + std::min((burst - std::min(burst, packet_size_)) / capacity_, longest_burst);
+    burst_queue_ =
+        packet_time_ + std::min((burst - std::min(burst, packet_size_)) / capacity_, longest_burst);
     // Other paths' bursts are not a floor either.
     const Duration explained = burst_queue_ + own_queue_target() / 2;
     if (!floor_.on_sample(sent_at, queue, explained)) return false;

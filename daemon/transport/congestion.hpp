@@ -35,8 +35,8 @@ public:
     /// How long the path should rest, counted from the latest tick of `cluster_time`. Mostly zero.
     Duration take_rest(Instant cluster_time, Instant now);
 
-    /// From now on the queue reads lower by `shift`. That is on trial: a rival's queue may have been taken for
-    /// the length of the path.
+    /// From now on the queue reads lower by `shift`. That is on trial: a rival's queue may have been taken
+    /// for the length of the path.
     void on_base_expired(Duration shift, Instant now);
     /// True, once, if it has cost the path its share.
     bool take_base_regretted(Instant now);

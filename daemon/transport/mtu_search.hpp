@@ -42,7 +42,7 @@ private:
     std::size_t probed_ = 0;
     Instant probe_due_at_ = never;
     int probes_lost_ = 0;
-    PacketNumber carried_below_;     ///< An earlier loss was not for its size, if that is within this:
+    PacketNumber carried_below_;  ///< An earlier loss was not for its size, if that is within this:
     std::size_t carried_size_ = 0;
     std::size_t smallest_lost_ = 0;  ///< Of the run of losses that no packet as large has ended.
     int large_lost_ = 0;

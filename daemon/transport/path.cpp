@@ -50,7 +50,8 @@ bool Path::receive(PacketNumber number, const wire::Frames& frames, const Arriva
     return true;
 }
 
-void Path::receive_more(std::size_t packets, const wire::DataFrame& last, const Arrival& arrival, Instant now) {
+void Path::receive_more(std::size_t packets, const wire::DataFrame& last, const Arrival& arrival,
+                        Instant now) {
     acks_.add_next(packets, urgency_of(last, now), arrival, now);
     rx_bytes_ += arrival.size;
     if (last.backlogged) backlogged_at_ = now;
@@ -148,7 +149,8 @@ PacketNumber Path::send_signal(wire::Frames& frames, const wire::GrantFrame& gra
 }
 
 PacketNumber Path::send_offload_probe(wire::Frames& frames, Instant now) {
-    const std::size_t size = (offload_.is_first_probe() ? MtuSearch::safe_mtu : mtu_.mtu()) - ip_udp_header_bytes;
+    const std::size_t size =
+        (offload_.is_first_probe() ? MtuSearch::safe_mtu : mtu_.mtu()) - ip_udp_header_bytes;
     frames.ping = padded_ping(size);
     offload_.on_probe_sent();
     ping_wanted_ = true;

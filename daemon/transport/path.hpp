@@ -174,7 +174,7 @@ private:
     MtuSearch mtu_;
     OffloadCheck offload_;
     Reordering reordering_;
-    RoundTrip round_trip_;  ///< With the peer's lateness, which timers must allow for.
+    RoundTrip round_trip_;           ///< With the peer's lateness, which timers must allow for.
     RoundTrip unqueued_round_trip_;  ///< Without that, and without the queue on the way out.
     QueueGauge gauge_;
     PacketNumber measured_below_;

@@ -103,7 +103,8 @@ void Path::detect_losses(Instant now) {
 void Path::settle(const SentRun& run, bool delivered, Instant now) {
     const SentFrame& frame = run.frame;
     if (delivered || !run.handed_back) report_outcome(frame, delivered);
-    if (frame.kind == SentFrame::Kind::offload_probe) return offload_.on_probe_packet(run.first, delivered, now);
+    if (frame.kind == SentFrame::Kind::offload_probe)
+        return offload_.on_probe_packet(run.first, delivered, now);
     if (frame.kind == SentFrame::Kind::mtu_probe) {
         const std::size_t before = mtu_.mtu();
         mtu_.on_probe(run.size + ip_udp_header_bytes, delivered, now);

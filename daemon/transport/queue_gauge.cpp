@@ -24,8 +24,9 @@ Duration QueueGauge::measure(Duration round_trip, Duration one_way, Instant now)
         base_.round_trip = round_trip;
     }
     if (!shortest_ || round_trip < shortest_->round_trip) shortest_ = {round_trip, one_way};
-    // Neither direction's queue can be negative, which pins down the clocks' offset as they drift. The way back
-    // is empty far more often, so in doubt the clocks are taken to have drifted towards hiding our queue.
+    // Neither direction's queue can be negative, which pins down the clocks' offset as they drift. The way
+    // back is empty far more often, so in doubt the clocks are taken to have drifted towards hiding our
+    // queue.
     const Duration drift = scaled(now - std::exchange(measured_at_, now), most_drift);
     base_.one_way = std::clamp(base_.one_way - drift, one_way - (round_trip - base_.round_trip), one_way);
     return one_way - base_.one_way;

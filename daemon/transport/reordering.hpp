@@ -26,7 +26,8 @@ public:
         for (const Range acknowledged : lost_.empty() ? ack.ranges().first(0) : ack.ranges()) {
             std::uint64_t newest_end = 0;
             for (const Range lost : lost_.ranges()) {
-                const Range both{std::max(lost.begin, acknowledged.begin), std::min(lost.end, acknowledged.end)};
+                const Range both{std::max(lost.begin, acknowledged.begin),
+                                 std::min(lost.end, acknowledged.end)};
                 if (both.empty()) continue;
                 found += both.size();
                 newest_end = both.end;

@@ -80,8 +80,8 @@ public:
         acked_below_ = std::max(acked_below_, ack.newest() + 1);
     }
 
-    /// By RFC 9002's packet and time thresholds. On a path with a `reordering_window`, by time alone, and that
-    /// much later. Lost packets are settled one by one.
+    /// By RFC 9002's packet and time thresholds. On a path with a `reordering_window`, by time alone, and
+    /// that much later. Lost packets are settled one by one.
     template <class Settle>
     void detect_losses(Duration loss_delay, Duration reordering_window, Instant now, Settle&& settle) {
         loss_due_at_ = never;

@@ -108,7 +108,9 @@ bool LaneReceiver::deliver(Route& route, PacketNumber number, const wire::Frames
     end_train(now);
     const Bytes size = datagram.payload.size();
     const bool after_gap = number > route.path.newest_received() + 1;
-    if (!route.path.receive(number, frames, {size, arrival_of(datagram, now), datagram.congestion_marked}, now)) return false;
+    if (!route.path.receive(number, frames, {size, arrival_of(datagram, now), datagram.congestion_marked},
+                            now))
+        return false;
     if (after_gap) lane_.grants.on_gap();
     if (after_gap || frames.audience) lane_.tempo.on_gap_or_multicast(now);
 

@@ -217,7 +217,7 @@ void TxBatch::add_data(Route& route, StreamEntry& entry, Range range, bool was_l
                                         entry.stream.written() - entry.stream.taken() >= steady_backlog,
                               .message = !was_lost && is_message(entry, range, now)},
                      .packet_payload = route.path.packet_payload(),
-.joins = route.path.carries_runs()});
+                     .joins = route.path.carries_runs()});
     runs_.back().addressing.header.number = route.path.send_data(entry.id, range, now);
 }
 

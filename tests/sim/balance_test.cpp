@@ -16,7 +16,8 @@ std::vector<NicSetup> nics_of(std::initializer_list<double> megabits) {
 
 /// Two hosts, and an endless stream that has had time to reach its rate.
 struct Bond : Cluster {
-    explicit Bond(const std::vector<NicSetup>& nics = shaped_nics(4, 500, jumbo), const ClientSetup& setup = {}) {
+    explicit Bond(const std::vector<NicSetup>& nics = shaped_nics(4, 500, jumbo),
+                  const ClientSetup& setup = {}) {
         add_cabled_pair(nics);
         start();
         flow = open_bulk(0, 1, setup);
@@ -58,7 +59,8 @@ Duration slowest_message(const std::vector<NicSetup>& nics, Bytes size, int warm
 
 TEST_CASE("one stream fills one to four equal cables") {
     const std::size_t cables = GENERATE(1, 2, 3, 4);
-    CHECK(Bond(shaped_nics(cables, 1000, jumbo)).rate_over(200ms) > 0.98 * 1000 * static_cast<double>(cables));
+    CHECK(Bond(shaped_nics(cables, 1000, jumbo)).rate_over(200ms) >
+          0.98 * 1000 * static_cast<double>(cables));
 }
 
 TEST_CASE("one stream fills four cables at MTU 1500, less the headers") {
@@ -66,8 +68,9 @@ TEST_CASE("one stream fills four cables at MTU 1500, less the headers") {
 }
 
 TEST_CASE("one stream fills 8 x 25G") {
-    CHECK(Bond({8, {.rate = Rate::gigabits(25), .mtu = jumbo}}, {.ring_size = 32 * mebibyte, .payload = false})
-              .rate_over(20ms) > 0.95 * 200'000);
+    CHECK(
+        Bond({8, {.rate = Rate::gigabits(25), .mtu = jumbo}}, {.ring_size = 32 * mebibyte, .payload = false})
+            .rate_over(20ms) > 0.95 * 200'000);
 }
 
 TEST_CASE_METHOD(Bond, "both directions are filled at once") {

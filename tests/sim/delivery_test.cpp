@@ -43,14 +43,18 @@ void run_in_chaos(std::uint64_t seed, WireCounts& faults_seen) {
     cluster.add_cabled_pair(nics);
     for (Host* host : {&cluster[0], &cluster[1]}) {
         host->settings.cores = {1 + cluster.below(4), 4};
-        host->cpu = {.per_step = cluster.up_to(100us) + 1us, .stall_chance = 0.01, .longest_stall = 20ms, .late_chance = 0.2 * cluster.fraction(), .longest_lateness = 6ms};
+        host->cpu = {.per_step = cluster.up_to(100us) + 1us,
+                     .stall_chance = 0.01,
+                     .longest_stall = 20ms,
+                     .late_chance = 0.2 * cluster.fraction(),
+                     .longest_lateness = 6ms};
         for (std::size_t nic = 0; nic < nics.size(); ++nic) {
             host->nic(nic).out.faults = {.loss = 0.15 * cluster.fraction(),
                                          .duplication = 0.1 * cluster.fraction(),
                                          .corruption = 0.05 * cluster.fraction(),
                                          .reordering = 0.05 * cluster.fraction(),
-.drops_runs = cluster.chance(0.2)};
-host->nic(nic).out.jitter = cluster.chance(0.3) ? 3ms : 0ms;
+                                         .drops_runs = cluster.chance(0.2)};
+            host->nic(nic).out.jitter = cluster.chance(0.3) ? 3ms : 0ms;
         }
     }
     cluster.start();

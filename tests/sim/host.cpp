@@ -25,8 +25,7 @@ void Host::start() {
     settings.seed = time_.below(~std::uint64_t{0});
     settings.own_key = disk;
     const std::vector<engine::Port*> ports(lanes_.begin(), lanes_.end());
-    engine_ =
-        std::make_unique<engine::Engine>(settings, ports, static_cast<Surroundings&>(*this), now());
+    engine_ = std::make_unique<engine::Engine>(settings, ports, static_cast<Surroundings&>(*this), now());
     for (std::size_t worker = 0; worker < engine_->worker_count(); ++worker) {
         schedule(worker, time_.now() + time_.up_to(1ms), &Host::begin_step);
     }
@@ -135,8 +134,9 @@ void Host::schedule_manager(Instant time) {
     time_.at(time, [this, time, generation = generation_] {
         if (generation != generation_ || time != manager_due_at_) return;
         manager_due_at_ = never;
-        schedule_manager(time_.now() < frozen_until_ ? frozen_until_
-                                                     : clock_.when(engine_->manage(now())) + cpu.wake_latency);
+        schedule_manager(time_.now() < frozen_until_
+                             ? frozen_until_
+                             : clock_.when(engine_->manage(now())) + cpu.wake_latency);
     });
 }
 
@@ -175,7 +175,8 @@ void Host::end_step(std::size_t worker) {
     }
     const auto sleep = busy ? std::nullopt : steps.prepare_to_sleep(now());
     if (!sleep || sleep->until != never)
-        schedule(worker, sleep ? clock_.when(sleep->until) + cpu.wake_latency : time_.now() + sending, &Host::begin_step);
+        schedule(worker, sleep ? clock_.when(sleep->until) + cpu.wake_latency : time_.now() + sending,
+                 &Host::begin_step);
     threads_[worker].asleep = threads_[worker].slept = sleep.has_value();
     threads_[worker].watches_ports = sleep && sleep->watches_ports;
 }

@@ -75,7 +75,7 @@ private:
         bool watches_ports = true;
         bool asleep = false;
         bool wake_pending = false;
-        bool slept = false;  ///< Since its last step.
+        bool slept = false;       ///< Since its last step.
         std::uint64_t epoch = 0;  ///< Outdates the events that were scheduled for it before.
     };
 

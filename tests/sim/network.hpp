@@ -56,7 +56,7 @@ struct Wire {
     Instant busy_until{};
     Instant last_arrives_at{};
     std::pair<std::uint64_t, bool> latest_run;  ///< And whether it is lost.
-    std::function<void(const Frame&)> tap;  ///< Sees every frame that is offered.
+    std::function<void(const Frame&)> tap;      ///< Sees every frame that is offered.
 
     [[nodiscard]] Bytes queued(Instant now) const { return rate * (busy_until - now); }
     bool loses(Timeline& time, const Frame& frame);

@@ -30,8 +30,9 @@ Bytes bytes_sent_by(Host& host) {
 struct BigCluster : Cluster {
     explicit BigCluster(std::size_t count) : hosts(count) {
         for (std::size_t host = 0; host < hosts; ++host) {
-            Host& added =
-                add_host({8, {.rate = Rate::gigabits(25), .mtu = jumbo, .delay = 2us, .switch_buffer = 512 * kibibyte}});
+            Host& added = add_host(
+                {8,
+                 {.rate = Rate::gigabits(25), .mtu = jumbo, .delay = 2us, .switch_buffer = 512 * kibibyte}});
             added.settings.cores = {4, 4};
             added.cpu.per_step = 15us;
         }

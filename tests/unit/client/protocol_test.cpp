@@ -199,6 +199,18 @@ TEST_CASE_METHOD(Scripted, "options reach the engine, with rings rounded up") {
     CHECK(engine.memory().receive.size == 4 * mebibyte);
 }
 
+TEST_CASE_METHOD(Scripted, "a ring whose size was left open holds twice what is on its way") {
+    const auto [on_the_way, expected] = GENERATE(table<Bytes, Bytes>(
+        {{mebibyte, 4 * mebibyte}, {6'250'000, 16 * mebibyte}, {Bytes{1} << 40, 64 * mebibyte}}));
+    engine.on_the_way = on_the_way;
+    options.send_ring_bytes = 4 * mebibyte;
+    options.recv_ring_bytes = 0;
+    const Stream stream = begin_connect();
+
+    CHECK(engine.memory().send.size == 4 * mebibyte);
+    CHECK(engine.memory().receive.size == expected);
+}
+
 TEST_CASE_METHOD(Scripted, "impossible options are refused") {
     SECTION("a huge ring") {
         options.recv_ring_bytes = 65 * mebibyte;

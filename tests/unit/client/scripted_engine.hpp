@@ -21,6 +21,7 @@ public:
         ends_.push_back(std::move(end));
         return StreamHandle{ends_.size() - 1};
     }
+    Bytes bandwidth_delay_product(std::string_view /*host*/) override { return on_the_way; }
     StreamHandle open_fan(const engine::FanSetup& setup, const engine::ApplicationId& application,
                           std::shared_ptr<engine::StreamEnd> end) override {
         fan = setup;
@@ -65,6 +66,7 @@ public:
         end_waits();
     }
 
+    std::atomic<Bytes> on_the_way = 0;
     engine::HostStatus host;
     engine::FanSetup fan;
     std::set<StreamHandle> noticed;

@@ -19,7 +19,8 @@ struct Core {
             ahead_for += ahead ? PriorityPolicy::interval : 0ns;
             const Duration waited = ahead ? 0ns : 5ms;
             const std::uint64_t turns = 5ms / wait_per_turn;
-            ahead = policy.observe({PriorityPolicy::interval, ran, waited, turns}, now += PriorityPolicy::interval);
+            ahead = policy.observe({PriorityPolicy::interval, ran, waited, turns},
+                                   now += PriorityPolicy::interval);
         }
         return {to_seconds(taken) / to_seconds(duration), to_seconds(ahead_for) / to_seconds(duration)};
     }
@@ -35,7 +36,8 @@ TEST_CASE_METHOD(Core, "a worker that only takes turns with its clients stays an
     CHECK(run(10s, 0.5, 20us).second == 0);
 }
 
-TEST_CASE_METHOD(Core, "a worker beside busy processes is ahead nearly always, and steps back once they have gone") {
+TEST_CASE_METHOD(
+    Core, "a worker beside busy processes is ahead nearly always, and steps back once they have gone") {
     CHECK(run(60s, 0.4, 2ms).second > 0.995);
     run(17s, 0.4, 20us);
     CHECK_FALSE(ahead);
