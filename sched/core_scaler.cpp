@@ -42,6 +42,7 @@ std::vector<std::size_t> assign_lanes(std::span<const LaneLoad> lanes, std::span
     std::vector<double> loads(worker_nodes.size());
     std::vector<std::size_t> assignment(lanes.size());
     for (const std::size_t lane : order) {
+        if (!lanes[lane].in_use) continue;
         const auto cost = [&](std::size_t worker) {
             return std::pair(lanes[lane].node != any_node && lanes[lane].node != worker_nodes[worker],
                              loads[worker]);
@@ -63,12 +64,19 @@ CoreScaler::CoreScaler(CoreRange range, std::vector<LaneLoad> lanes, std::vector
 }
 
 std::size_t CoreScaler::within_range(std::size_t workers) const {
-    return std::clamp<std::size_t>(std::min(std::max(workers, range_.min), range_.max), 1, lanes_.size());
+    const auto in_use = static_cast<std::size_t>(std::ranges::count(lanes_, true, &LaneLoad::in_use));
+    return std::max<std::size_t>(std::min({std::max(workers, range_.min), range_.max, in_use}), 1);
 }
 
 bool CoreScaler::set_range(CoreRange range) {
     range_ = range;
     return within_range(active_) != active_ && adopt(within_range(active_));
+}
+
+bool CoreScaler::set_lane(std::size_t lane, bool in_use, int node) {
+    if (lanes_[lane].in_use == in_use && lanes_[lane].node == node) return false;
+    lanes_[lane] = {.node = node, .in_use = in_use};
+    return adopt(within_range(active_));
 }
 
 std::vector<std::size_t> CoreScaler::plan(std::size_t workers) const {

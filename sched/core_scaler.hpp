@@ -16,6 +16,7 @@ inline constexpr double saturated_load = 0.8;
 struct LaneLoad {
     double load = 0;  ///< As a share of one core.
     int node = any_node;
+    bool in_use = true;  ///< One that has no port stays with the first worker, and calls for no other.
 };
 
 /// A worker for each lane: heaviest lane first, to the least loaded worker on its NUMA node, or on any node
@@ -31,9 +32,11 @@ public:
 
     /// Each is true if the assignment has changed. `lane_loads` are over the time since the last call.
     bool set_range(CoreRange range);
+    bool set_lane(std::size_t lane, bool in_use, int node);
     bool observe(std::span<const double> lane_loads, Instant now);
 
     [[nodiscard]] CoreRange range() const { return range_; }
+    [[nodiscard]] const LaneLoad& lane(std::size_t index) const { return lanes_[index]; }
     [[nodiscard]] std::size_t active() const { return active_; }
     [[nodiscard]] std::size_t worker_of(std::size_t lane) const { return assignment_[lane]; }
     [[nodiscard]] double load_of(std::size_t worker) const;

@@ -9,7 +9,8 @@ namespace {
 constexpr Bytes allowance = 32 * kibibyte;
 constexpr Duration overdue_margin = 1ms;
 constexpr Duration scheduling_margin = 2ms;
-constexpr std::size_t probes_remembered = 8;
+/// A path that is down is probed four times a second, so these cover a round trip of 8 s.
+constexpr std::size_t probes_remembered = 32;
 constexpr Duration multicast_backlog_memory = 20ms;
 
 using State = PathHealth::State;
