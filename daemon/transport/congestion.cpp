@@ -30,6 +30,8 @@ constexpr double loss_memory_packets = 256;
 
 /// A rival's queue is matched by as much of our own, for half of the link, up to this.
 constexpr Duration longest_contested_queue = 12ms;
+/// A rival that ignores loss fills whatever room we leave, so aiming lower still would not end the loss.
+constexpr double least_contest = 0.7;
 constexpr Duration base_trial = 2s;
 constexpr double share_kept_on_trial = 0.75;
 
@@ -96,8 +98,10 @@ Duration CongestionControl::own_queue_target() const {
     return scaled(std::clamp(target_queue_bytes / capacity_, shortest_target, longest_target), depth_);
 }
 
+/// The floor reads low by what is put down to bursts, which is made good here.
 Duration CongestionControl::contested_queue() const {
-    return scaled(std::min(floor_.value(), longest_contested_queue), depth_);
+    const Duration rivals = floor_.value() + std::min(floor_.value(), scaled(own_queue_target(), 1.5));
+    return scaled(std::min(rivals, longest_contested_queue), std::max(depth_, least_contest));
 }
 
 /// Above the floor. As in Swift, a slower path aims higher, which evens out the shares of a bottleneck.
@@ -165,6 +169,7 @@ void CongestionControl::on_round(const Round& measured, Instant now) {
     crowded_ = overflowing || round.marked > 0 ||
                ((congested || shared_queue) && round.queue > scaled(contested_queue(), 0.9));
 
+    const Rate rate_before = allowed_rate();
     const bool ends_start = congested && starting_;
     if (ends_start) end_start(round, carried);
     if (starting_) {
@@ -184,6 +189,7 @@ void CongestionControl::on_round(const Round& measured, Instant now) {
     } else if (round.held_back) {
         grow(round, carried);
     }
+    earlier_rate_ = rate_before;
     if (!starting_ && !rationed()) rate_alone_ = capacity_;
     // What only short flights have shown is quickly undone if it proves wrong. So is a start that others'
     // starts may have ended.
@@ -221,9 +227,15 @@ void CongestionControl::adjust_depth(const Round& round) {
 bool CongestionControl::shows_queue(const Round& round) {
     const bool late = round.queue > queue_target();
     late_rounds_ = late ? std::min(late_rounds_ + 1, late_short_flights) : 0;
-    if (round.held_back) return starting_ ? late : round.queue > queue_target() / 2;
+    // A long path must stop growing at the first sign, however much it would contest.
+    const Duration first_sign = is_long() ? own_queue_target() + packet_size_ / capacity_ : queue_target();
+    if (round.held_back) return starting_ ? late : round.queue > std::min(first_sign, queue_target() / 2);
     // A short flight has too few samples to tell a stall from a slow link, so several have to be late.
     return late_rounds_ == late_short_flights && large_enough(round);
+}
+
+bool CongestionControl::is_long() const {
+    return round_trip_ + floor_.value() > correction_time;
 }
 
 bool CongestionControl::large_enough(const Round& round) const {
@@ -264,6 +276,13 @@ void CongestionControl::grow(const Round& round, Rate carried) {
     // As in BBR, packets that arrive faster than they left were only bunched on the way.
     const Rate proven = carried * std::min(1.0, round.sent / std::max(round.delivered, lowest_rate));
     if (proven > capacity_) capacity_ = blend(capacity_, proven, ratio(round.length, capacity_memory / 2));
+    // Where credit holds a long path back, a pace far above its capacity would overflow the buffer as soon as
+    // more credit came, a round trip before we heard of it.
+    if (is_long() && round.sent < earlier_rate_ * 0.8) {
+        rate_ = std::min(rate_, capacity_ * 1.1);
+        growth_ = first_growth;
+        return;
+    }
     // A rate that is far ahead of what has been delivered, or of the grant, would be untested.
     const Rate ceiling = std::min(capacity_ * 2, lower(grant_, share_).value_or(capacity_ * 2) * 1.1);
     rate_ = std::max(std::min(rate_ * (1 + growth_), ceiling), lowest_rate);

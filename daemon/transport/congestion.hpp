@@ -55,6 +55,8 @@ public:
     /// As last measured with no other peer contending for its ports, or zero.
     [[nodiscard]] Rate rate_alone() const { return rate_alone_; }
     [[nodiscard]] double loss() const { return loss_; }
+    /// Rests keep finding the same delay, which suggests a longer route and not a rival.
+    [[nodiscard]] bool has_steady_floor() const { return floor_.steady(); }
     [[nodiscard]] Duration packet_time() const { return packet_time_; }
     /// What the path says to whoever shares out a port.
     [[nodiscard]] bool congested() const { return crowded_; }
@@ -69,6 +71,7 @@ private:
     void set_ration(std::optional<Rate>& ration, std::optional<Rate> rate);
     void adjust_depth(const Round& round);
     bool shows_queue(const Round& round);
+    [[nodiscard]] bool is_long() const;
     [[nodiscard]] bool large_enough(const Round& round) const;
     void revise_guess(const Round& round, Rate carried);
     void end_start(const Round& round, Rate carried);
@@ -77,6 +80,7 @@ private:
     void yield_to_loss(const Round& round, Rate delivered);
 
     Rate rate_;
+    Rate earlier_rate_;  ///< Before the last round. What the next measures mostly left at this.
     Rate capacity_;
     Rate rate_alone_;
     std::optional<Rate> grant_;

@@ -51,6 +51,7 @@ bool QueueFloor::on_sample(Instant sent_at, Duration queue, Duration explained) 
     // A rest that left no gap was too short for our own queue, as when the link has just got slower.
     const Duration reading = std::min(total_ / samples_, std::max(2 * gap_, value_));
     high_readings_ = reading > high_reading ? std::min(high_readings_ + 1, 2) : 0;
+    steady_ = high_readings_ > 1 && std::chrono::abs(reading - value_) < value_ / 32;
     // A floor that comes or goes is believed at once. One that swings is averaged.
     const bool swings = reading < 4 * value_ && value_ < 4 * reading;
     value_ = swings ? (value_ + reading) / 2 : reading;

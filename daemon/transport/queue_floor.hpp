@@ -26,6 +26,7 @@ public:
     bool on_sample(Instant sent_at, Duration queue, Duration explained);
 
     [[nodiscard]] Duration value() const { return value_; }
+    [[nodiscard]] bool steady() const { return steady_ && value_ > 0ns; }
     void set(Duration value) { value_ = value; }
 
 private:
@@ -33,6 +34,7 @@ private:
     std::int64_t last_tick_ = 0;
     Duration last_rest_{};
     int high_readings_ = 0;  ///< In a row.
+    bool steady_ = false;
 
     Instant rest_began_at_ = never;
     Instant passed_at_{};  ///< When the last packet before the rest left the queue.

@@ -8,15 +8,17 @@ namespace {
 
 /// Many rests long, and BBR's since its second version.
 constexpr Duration base_lifetime = 5s;
+constexpr Duration short_lifetime = 1s;
+constexpr Duration changeover = 300ms;
 constexpr Duration restored_lifetime = 60s;
 constexpr double most_drift = 100e-6;
 
 }  // namespace
 
 Duration QueueGauge::measure(Duration round_trip, Duration one_way, Instant now) {
-    if (expires_at_ == never) {
+    if (confirmed_at_ == never) {
         base_.round_trip = round_trip;
-        expires_at_ = now + base_lifetime;
+        confirmed_at_ = now;
     }
     if (round_trip < base_.round_trip) {
         raised_by_.round_trip -= std::min(raised_by_.round_trip, base_.round_trip - round_trip);
@@ -32,15 +34,16 @@ Duration QueueGauge::measure(Duration round_trip, Duration one_way, Instant now)
     return one_way - base_.one_way;
 }
 
-std::optional<Duration> QueueGauge::expire_base(Duration margin, Instant now) {
+std::optional<Duration> QueueGauge::expire_base(Duration margin, bool soon, Instant now) {
     if (!shortest_) return std::nullopt;
-    const bool confirmed = shortest_->round_trip <= base_.round_trip + margin;
+    if (shortest_->round_trip <= base_.round_trip + margin || now < kept_until_) confirmed_at_ = now;
+    const Duration age = now - confirmed_at_;
     // Packets that were on their way when the path changed are neither here nor there.
-    if (!confirmed && now < expires_at_ - base_lifetime * 4 / 5) shortest_.reset();
-    if (!confirmed && now < expires_at_) return std::nullopt;
+    if (age < changeover) shortest_.reset();
+    if (age < (soon ? short_lifetime : base_lifetime)) return std::nullopt;
+
     const Delays shortest = *std::exchange(shortest_, std::nullopt);
-    expires_at_ = now + base_lifetime;
-    if (confirmed) return std::nullopt;
+    confirmed_at_ = now;
     const Duration longer = shortest.round_trip - base_.round_trip;
     raised_by_ = {longer, std::clamp(shortest.one_way - base_.one_way, 0ns, longer)};
     base_ = {shortest.round_trip, base_.one_way + raised_by_.one_way};
@@ -49,7 +52,7 @@ std::optional<Duration> QueueGauge::expire_base(Duration margin, Instant now) {
 
 Duration QueueGauge::restore_base(Instant now) {
     base_ = {base_.round_trip - raised_by_.round_trip, base_.one_way - raised_by_.one_way};
-    expires_at_ = now + restored_lifetime;
+    kept_until_ = now + restored_lifetime;
     return std::exchange(raised_by_, {}).one_way;
 }
 

@@ -14,8 +14,8 @@ public:
     Duration measure(Duration round_trip, Duration one_way, Instant now);
 
     /// If no round trip has come within `margin` of the base for seconds, the shortest of them becomes the
-    /// base. Returns how much lower the queue then reads.
-    std::optional<Duration> expire_base(Duration margin, Instant now);
+    /// base; `soon`, after one second. Returns how much lower the queue then reads.
+    std::optional<Duration> expire_base(Duration margin, bool soon, Instant now);
     /// Undoes that, and puts off the next expiry. Returns how much higher the queue then reads.
     Duration restore_base(Instant now);
 
@@ -33,7 +33,8 @@ private:
     Delays raised_by_;
     std::optional<Delays> shortest_;  ///< Since the base was last confirmed.
     Instant measured_at_{};
-    Instant expires_at_ = never;
+    Instant confirmed_at_ = never;
+    Instant kept_until_{};
 };
 
 }  // namespace braid::transport

@@ -141,6 +141,16 @@ TEST_CASE("cables that get longer are full again within two seconds, and then qu
     CHECK(pair.rate_over(500ms) > 0.96 * 1000);
 }
 
+TEST_CASE("cables that get so long that the ring only just fills them do not overflow a short buffer") {
+    Pair pair(any_seed(), shaped_nics(2, 500, jumbo));
+    pair.for_each_wire([&](Wire& wire) {
+        wire.delay += 15ms;
+        wire.buffer = wire.rate * 5ms;
+    });
+    pair.run_for(1500ms);
+    CHECK(pair.rate_over(2s) > 0.87 * 1000);
+}
+
 TEST_CASE("three hosts share an uplink evenly, with a short queue") {
     Cluster cluster(any_seed());
     const std::size_t mtu = GENERATE(1500, jumbo);
