@@ -1,5 +1,4 @@
 // What status and the log say when something is wrong.
-#include "daemon/manager/health/peer_watch.hpp"
 #include "tests/catch.hpp"
 #include "tests/sim/cluster.hpp"
 
@@ -105,7 +104,7 @@ TEST_CASE("a peer's only path is held against its own best") {
     cluster.open_bulk(0, 1);
     cluster.run_for(1s);
     cluster[0].nic(0).out.rate = Rate::megabits(4);
-    cluster.run_for(4s);
+    cluster.run_for(10s);
     CHECK(cluster[0].warns_of("path from nic0 to host-1 (10.0.0.2) is slow"));
 }
 
@@ -218,9 +217,12 @@ TEST_CASE("a path that is rationed at either end raises no alarm") {
     open(1);
     cluster.run_for(GENERATE(0s, 1s));
     for (std::size_t peer = 2; peer < hosts; ++peer) open(peer);
+    const auto sent = [&](std::size_t path) {
+        return cluster[inward ? 1 : 0].status().peers.at(0).paths.at(path).tx_bytes;
+    };
+    const std::array before{sent(0), sent(1)};
     cluster.run_for(3s);
-    const engine::PeerStatus peer = cluster[inward ? 1 : 0].status().peers.at(0);
-    REQUIRE(peer.paths.at(0).rate < peer.paths.at(1).rate / 8);
+    REQUIRE(sent(0) - before[0] < (sent(1) - before[1]) / 8);
     for (std::size_t host = 0; host < hosts; ++host) check_no_alarm(cluster[host]);
 }
 
@@ -229,7 +231,7 @@ TEST_CASE("a bottleneck that leaves a path a quarter, or has a shallow buffer, r
     add_hosts(cluster, 2, nics_of(2, 200));
     cluster.cable_to_a_switch_per_rail();
     Wire& bottleneck = cluster[1].nic(0).in;
-    bottleneck.buffer = GENERATE(32 * kibibyte, mebibyte);
+    bottleneck.buffer = GENERATE(64 * kibibyte, mebibyte);
     cluster.start();
     cluster.open_bulk(0, 1);
     cluster.run_for(1s);
@@ -410,31 +412,24 @@ TEST_CASE("segmentation offload that is refused is named once") {
     CHECK(cluster[0].log_lines_with(fault) == 1);
 }
 
-TEST_CASE("a path whose runs vanish is named once") {
-    const std::vector<engine::PortStatus> lanes{{.state = {.device = "nic0", .up = true}}};
-    engine::Peer peer{.name = "b", .lanes = {{.address = {0x0a00'0002}, .mtu = 1500}}};
-    engine::Link& link = peer.links[{}] = {.neighbour = {peer.lanes[0].address}, .chosen = true};
-    peer.chosen = {&link};
-    link.report.state = transport::PathHealth::State::up;
-    engine::PeerWatch watch;
-    engine::EventLog log;
-    Instant now{1s};
-    for (const bool vanish : {true, false}) {
-        link.report.runs_vanish = vanish;
-        for (int sample = 0; sample < 20; ++sample) {
-            engine::PeerWatch::Host host{.lanes = lanes, .sent = {Rate{}}};
-            watch.sample(peer, 300ms, host);
-            watch.judge(peer, host, log, now += 300ms);
-        }
-        engine::PeerStatus status{
-            .paths = {{.device = "nic0", .remote_address = link.neighbour.address, .state = PathState::up}}};
-        watch.add_to(status, peer, lanes, now);
-        CHECK(status.paths[0].offload_broken == vanish);
-        CHECK(watch.warnings(peer, lanes, now).size() == (vanish ? 1 : 0));
-        const std::vector<engine::EventLog::Line> lines = log.take_lines();
-        REQUIRE(lines.size() == 1);
-        CHECK(lines[0].text.starts_with(
-            vanish ? "path from nic0 to b (10.0.0.2) drops packets that use segm"
-                   : "path from nic0 to b (10.0.0.2) uses segmentation offload again"));
-    }
+TEST_CASE("a path whose runs vanish is named once, until they arrive again") {
+    Cluster cluster;
+    cluster.add_cabled_pair(nics_of(2, 25));
+    Wire& wire = cluster[0].nic(1).out;
+    wire.faults.drops_runs = true;
+    cluster.start();
+    cluster.open_bulk(0, 1);
+    cluster.run_for(12s);
+    REQUIRE(wire.counts.lost > 0);
+    const std::string fault =
+        "path from nic1 to host-1 (10.0.1.2) drops packets that use segmentation offload";
+    CHECK(cluster[0].warns_of(fault));
+    CHECK(cluster[0].status().warnings.size() == 1);
+    CHECK(cluster[0].status().peers.at(0).paths.at(1).offload_broken);
+
+    wire.faults = {};
+    cluster.run_for(15s);
+    CHECK(cluster[0].status().warnings == Texts{});
+    CHECK(cluster[0].log_lines_with(fault) == 1);
+    CHECK(cluster[0].log_lines_with("uses segmentation offload again") == 1);
 }

@@ -7,7 +7,7 @@
 namespace braid::engine {
 namespace {
 
-/// A shallow switch buffer loses packets too, but congestion control holds that below this.
+/// A shallow switch buffer loses packets too, but congestion control mostly holds that below this.
 constexpr double lossy_share = 0.02;
 // A fault ends only well clear of where it began.
 constexpr double sound_share = 0.01;
