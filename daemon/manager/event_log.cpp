@@ -3,6 +3,12 @@
 #include <fmt/format.h>
 
 namespace braid::engine {
+namespace {
+
+/// Longer than the time between a path's searches for a larger MTU.
+constexpr Duration warning_memory = 30s;
+
+}  // namespace
 
 void EventLog::add(Topic topic, Severity severity, std::string text, Instant now) {
     LogBudget& budget = budget_of(topic);
@@ -16,12 +22,11 @@ void EventLog::add(Topic topic, Severity severity, std::string text, Instant now
 }
 
 void EventLog::add_new_warnings(std::vector<std::string> warnings, Instant now) {
-    std::set<std::string> present;
     for (std::string& warning : warnings) {
-        if (!warnings_.contains(warning)) add(Topic::warning, Severity::warning, warning, now);
-        present.insert(std::move(warning));
+        const auto [entry, is_new] = warnings_.insert_or_assign(std::move(warning), now);
+        if (is_new) add(Topic::warning, Severity::warning, entry->first, now);
     }
-    warnings_ = std::move(present);
+    std::erase_if(warnings_, [&](const auto& item) { return now - item.second >= warning_memory; });
 }
 
 }  // namespace braid::engine

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <set>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -23,7 +23,7 @@ public:
 
     void add(Topic topic, Severity severity, std::string text, Instant now);
     void leave_out(Topic topic, std::uint64_t lines) { budget_of(topic).leave_out(lines); }
-    /// Adds those that were not among the last call's.
+    /// Adds those that no recent call had, so one that comes and goes is logged once.
     void add_new_warnings(std::vector<std::string> warnings, Instant now);
 
     std::vector<Line> take_lines() { return std::exchange(lines_, {}); }
@@ -32,7 +32,7 @@ private:
     LogBudget& budget_of(Topic topic) { return budgets_[static_cast<std::size_t>(topic)]; }
 
     std::array<LogBudget, 5> budgets_;
-    std::set<std::string> warnings_;
+    std::map<std::string, Instant> warnings_;  ///< When each was last present.
     std::vector<Line> lines_;
 };
 

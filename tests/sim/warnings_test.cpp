@@ -319,6 +319,18 @@ TEST_CASE("a path that stops working is named, unless its port is drained") {
     CHECK(cluster[0].status().unused_nics.empty());
 }
 
+TEST_CASE("a port that is removed is not missing at either end") {
+    Cluster cluster;
+    add_hosts(cluster, 2, nics_of(2, 250));
+    cluster.cable_to_a_switch_per_rail();
+    cluster.start();
+    cluster[1].nic(1).state.device.clear();
+    cluster[1].nic(1).state.up = false;
+    cluster.run_for(6s);
+    REQUIRE(cluster[1].status().ports.size() == 1);
+    for (const std::size_t host : {0, 1}) check_no_alarm(cluster[host]);
+}
+
 TEST_CASE("a port that is heard but does not answer is named") {
     Cluster cluster;
     cluster.add_cabled_pair(nics_of(2, 250));
@@ -399,12 +411,14 @@ TEST_CASE("a dead switch gives a bounded number of warnings") {
     CHECK(std::ranges::all_of(status.peers, [](const auto& peer) { return peer.silent_for > 0s; }));
 }
 
-TEST_CASE("segmentation offload that is refused is named once") {
+TEST_CASE("segmentation offload that is refused is named once, even if it comes and goes") {
     Cluster cluster;
     cluster.add_cabled_pair({{.lanes = 2}});
     cluster.start();
-    cluster[0].nic(0).state.runs_refused = "Invalid argument";
-    cluster.run_for(3s);
+    for (const char* error : {"Invalid argument", "", "Invalid argument"}) {
+        cluster[0].nic(0).state.runs_refused = error;
+        cluster.run_for(3s);
+    }
     const std::string fault = "port nic0 does without segmentation offload";
     CHECK(cluster[0].status().warnings.size() == 1);
     CHECK(cluster[0].warns_of(fault));
