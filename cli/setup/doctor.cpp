@@ -93,8 +93,12 @@ void report_daemon(const engine::HostStatus& status, Findings& findings) {
         const auto says_it_is_down = [&](const engine::PortStatus& port) {
             return !port.state.up && warning.starts_with("paths from " + port.state.device + " are missing");
         };
-        if (std::ranges::none_of(status.ports, says_it_is_down))
-            findings.push_back({Severity::warning, "daemon", warning, "", "\"braid status\" shows more"});
+        if (std::ranges::any_of(status.ports, says_it_is_down)) continue;
+        // A warning gives its cause, then its fix.
+        const std::size_t cut = warning.find("; ");
+        const std::string fix =
+            cut == std::string::npos ? "\"braid status\" shows more" : warning.substr(cut + 2);
+        findings.push_back({Severity::warning, "daemon", warning.substr(0, cut), "", fix});
     }
 }
 
