@@ -12,6 +12,8 @@ namespace braid::transport {
 class OffloadCheck {
 public:
     static constexpr std::size_t probe_packets = 3;
+    /// A run of larger ones could overflow a shallow buffer by itself.
+    static constexpr std::size_t largest_probe_mtu = 1500;
 
     [[nodiscard]] bool trusted() const { return trusted_; }
     /// Probe after probe was lost, although each time a lone packet behind it arrived.
@@ -37,7 +39,7 @@ public:
         proven_below_ = number;
         losses_ = 0;
         quiet_until_ = now + least_interval;
-        if (!trusted_) probe_due_at_ = broken() ? now + retry_interval : now;
+        if (!trusted_) probe_due_at_ = now + (broken() ? retry_interval : first_pause * (1 << failures_));
     }
 
     /// Of any other packets. More than one at a time were a run.
@@ -55,6 +57,8 @@ private:
     static constexpr int failures_until_broken = 6;
     static constexpr int losses_until_doubt = 8;
     static constexpr Duration least_interval = 100ms;
+    /// Doubles, so that one overflow of a buffer does not take all the probes.
+    static constexpr Duration first_pause = 1ms;
     static constexpr Duration retry_interval = 10s;
 
     bool trusted_ = false;

@@ -39,10 +39,11 @@ void QueueFloor::begin_rest(Duration length, Instant now) {
 }
 
 bool QueueFloor::on_sample(Instant sent_at, Duration queue, Duration explained) {
-    if (sent_at < rest_began_at_) return passed_at_ = sent_at + queue, false;
+    const Duration since_last = sent_at + queue - std::exchange(passed_at_, sent_at + queue);
+    if (sent_at < rest_began_at_) return spacing_ = (3 * spacing_ + std::min(since_last, tick)) / 4, false;
     if (samples_++ == 0) {
         first_sent_at_ = sent_at;
-        gap_ = std::max(sent_at + queue - passed_at_, 0ns);
+        gap_ = std::max(since_last - spacing_, 0ns);
     }
     total_ += queue - std::min(queue, explained);
     if (samples_ < samples_per_reading && sent_at - first_sent_at_ < longest_reading) return false;

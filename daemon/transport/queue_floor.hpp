@@ -37,8 +37,9 @@ private:
     bool steady_ = false;
 
     Instant rest_began_at_ = never;
-    Instant passed_at_{};  ///< When the last packet before the rest left the queue.
-    Duration gap_{};       ///< From then until the next one did.
+    Instant passed_at_{};  ///< When the latest sample left the queue.
+    Duration spacing_{};   ///< Between such times, as a rule.
+    Duration gap_{};       ///< What the rest added to that.
     Instant first_sent_at_{};
     Duration total_{};
     int samples_ = 0;

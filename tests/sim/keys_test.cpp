@@ -25,7 +25,7 @@ std::vector<Secret> secrets(const Keys& keys) {
 /// Two hosts on two cables. All that the first sends is recorded.
 struct Pair : Cluster {
     explicit Pair(const Keys& first = {1}, const Keys& second = {1}, std::uint64_t seed = 1) : Cluster(seed) {
-        add_cabled_pair(shaped_nics(2, 100));
+        add_cabled_pair({2, {.rate = Rate::megabits(100), .interrupt_interval = 0us}});
         a().settings.keys = secrets(first);
         b().settings.keys = secrets(second);
         for (const std::size_t nic : {0, 1})
@@ -43,7 +43,6 @@ struct Pair : Cluster {
             b().nic(frame.source.address == a().nic(0).address() ? 0 : 1).lanes[0].arrive(frame);
             run_for(20us);
         }
-        run_for(100us);
     }
 
     std::uint64_t counted(std::uint64_t engine::PortCounters::* counter) {
