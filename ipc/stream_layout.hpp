@@ -82,10 +82,10 @@ enum class StreamError : std::uint32_t {  // NOLINT(performance-enum-size): the 
     ambiguous_host = 3,    ///< Several live daemons answer to the name.
     no_listener = 4,
     backlog_full = 5,
-    peer_out_of_resources = 6,
-    reset = 7,         ///< The other client went away without shutdown or close.
-    peer_stopped = 8,  ///< The other daemon stopped or restarted.
-    timed_out = 9,     ///< No path for the configured time.
+    peer_out_of_resources = 6,  ///< The other daemon could not allocate.
+    reset = 7,                  ///< The other client went away without shutdown or close.
+    peer_stopped = 8,           ///< The other daemon stopped or restarted.
+    timed_out = 9,              ///< No path for the configured time.
     daemon_stopped = 10,
     bad_position = 11,  ///< The client stored an impossible position.
     peer_misbehaved = 12,
@@ -93,7 +93,22 @@ enum class StreamError : std::uint32_t {  // NOLINT(performance-enum-size): the 
     version_mismatch = 14,    ///< Or no version of the wire format.
     peer_out_of_memory = 15,  ///< The listener's user has its whole share of memory.
     no_receiver_left = 16,    ///< Every branch of a fan has gone.
+
+    // The listener's user, or its daemon, is at that limit.
+    peer_out_of_streams = 17,
+    peer_out_of_rings = 18,
+    peer_out_of_descriptors = 19,
+    peer_out_of_mappings = 20,
+    peer_out_of_address_space = 21,
 };
+
+/// What another daemon may give as its reason not to accept a stream.
+constexpr bool is_refusal(StreamError error) {
+    using enum StreamError;
+    return error == no_listener || error == backlog_full || error == peer_out_of_resources ||
+           error == peer_out_of_memory ||
+           (error >= peer_out_of_streams && error <= peer_out_of_address_space);
+}
 
 /// Bits of StreamHeader::client_flags. Never cleared.
 namespace client_flag {

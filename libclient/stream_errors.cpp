@@ -17,7 +17,8 @@ Explanation explain(ipc::StreamError error) {
                     "host unreachable, as no path to it works: see \"braid status\", and check the cables"};
         case ambiguous_host:
             return {EHOSTUNREACH,
-                    "several hosts have this name: give each braidd its own, or use an address"};
+                    "several hosts have this name: add the domain, give each braidd its own name, or use an "
+                    "address"};
         case no_listener:
             return {ECONNREFUSED,
                     "connection refused, as there is no listener: start the program that serves it"};
@@ -26,8 +27,8 @@ Explanation explain(ipc::StreamError error) {
                     "connection refused, as the listener's backlog is full: accept sooner, or raise it"};
         case peer_out_of_resources:
             return {ECONNREFUSED,
-                    "connection refused, as that host is out of descriptors, memory or quota: close some "
-                    "streams there"};
+                    "connection refused, as that host's braidd is out of memory: close some streams there, "
+                    "and see its log"};
         case reset: return {ECONNRESET, "connection reset: the other program went away without closing it"};
         case peer_stopped: return {ECONNRESET, "connection reset: that host's braidd stopped or restarted"};
         case timed_out:
@@ -51,6 +52,27 @@ Explanation explain(ipc::StreamError error) {
                 ECONNREFUSED,
                 "connection refused, as the listener's user has reached its quota of memory in rings on that "
                 "host: close some streams there, or let their readers catch up"};
+        case peer_out_of_streams:
+            return {ECONNREFUSED,
+                    "connection refused, as the listener's user has reached its quota of streams on that "
+                    "host: close some there"};
+        case peer_out_of_rings:
+            return {ECONNREFUSED,
+                    "connection refused, as the listener's user has reached its quota of bytes of rings on "
+                    "that host: close some streams there, or have the listener ask for smaller rings"};
+        case peer_out_of_descriptors:
+            return {
+                ECONNREFUSED,
+                "connection refused, as that host's braidd has no descriptors left for the listener's user: "
+                "close some streams there, or raise its limit on open files (ulimit -n, LimitNOFILE)"};
+        case peer_out_of_mappings:
+            return {ECONNREFUSED,
+                    "connection refused, as that host's braidd has no memory mappings left for the "
+                    "listener's user: close some streams there, or raise vm.max_map_count and restart it"};
+        case peer_out_of_address_space:
+            return {ECONNREFUSED,
+                    "connection refused, as that host's braidd is near its limit of address space: close "
+                    "some streams there, or raise it (ulimit -v, LimitAS)"};
         case no_receiver_left:
             return {ENOTCONN, "no receiver is left: braid_recv on each branch says why it was dropped"};
         case none: break;

@@ -8,8 +8,6 @@
 #include <optional>
 #include <string>
 
-#include "ipc/failure.hpp"
-
 namespace braid::clients {
 namespace {
 
@@ -68,9 +66,10 @@ void require_address_space(Bytes bytes) {
     if (::getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return;
     const Bytes used = in_bytes(first_number_in("/proc/self/statm").value_or(0));
     if (used + bytes + own_address_space <= limit.rlim_cur) return;
-    throw ipc::Failure(ENOMEM, "braidd is near its limit of " + std::to_string(limit.rlim_cur) +
-                                   " bytes of address space: close some streams, or raise it (ulimit -v, "
-                                   "LimitAS)");
+    throw OutOfAddressSpace(ENOMEM,
+                            "braidd is near its limit of " + std::to_string(limit.rlim_cur) +
+                                " bytes of address space: close some streams, or raise it (ulimit -v, "
+                                "LimitAS)");
 }
 
 }  // namespace braid::clients

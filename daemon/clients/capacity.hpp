@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/rate.hpp"
+#include "ipc/failure.hpp"
 
 namespace braid::clients {
 
@@ -16,7 +17,11 @@ std::uint64_t mappings_for_clients();
 /// Half of the host's memory, or of the daemon's control group's. Tests give another `root`.
 Bytes memory_for_clients(const std::filesystem::path& root = "/");
 
-/// Throws ipc::Failure if mapping `bytes` more would leave the heap no room to grow.
+struct OutOfAddressSpace : ipc::Failure {
+    using Failure::Failure;
+};
+
+/// Throws OutOfAddressSpace if mapping `bytes` more would leave the heap no room to grow.
 void require_address_space(Bytes bytes);
 
 }  // namespace braid::clients

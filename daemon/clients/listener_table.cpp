@@ -6,6 +6,28 @@
 #include "ipc/failure.hpp"
 
 namespace braid::clients {
+namespace {
+
+/// What the other host is told: which limit it was, but neither its size nor the user.
+ipc::StreamError refusal_for(const ipc::Failure& failure) {
+    using enum ipc::StreamError;
+    if (const auto* quota = dynamic_cast<const QuotaReached*>(&failure)) {
+        switch (quota->resource()) {
+            case Resource::streams: return peer_out_of_streams;
+            case Resource::ring_bytes: return peer_out_of_rings;
+            case Resource::descriptors: return peer_out_of_descriptors;
+            case Resource::mappings: return peer_out_of_mappings;
+            case Resource::memory_bytes: return peer_out_of_memory;
+            case Resource::processes:
+            case Resource::listeners: break;  // A stream takes neither.
+        }
+    }
+    if (dynamic_cast<const OutOfAddressSpace*>(&failure) != nullptr) return peer_out_of_address_space;
+    return failure.code() == EMFILE || failure.code() == ENFILE ? peer_out_of_descriptors
+                                                                : peer_out_of_resources;
+}
+
+}  // namespace
 
 void ListenerTable::Listener::forget_accepted() {
     while (!backlog.empty()) {
@@ -58,12 +80,9 @@ void ListenerTable::offer(const engine::IncomingStream& incoming) {
         listener->backlog.push_back({accepted.stream, std::move(descriptors)});
         listener->unsent.push_back(std::move(accepted.parcel));
     } catch (const ipc::Failure& failure) {
-        const auto* quota = dynamic_cast<const QuotaReached*>(&failure);
         streams_.log_refusal("refused a stream from " + incoming.peer_name + " to \"" +
                              listener->terms.application.name + "\": " + failure.what());
-        return streams_.refuse(incoming, quota != nullptr && quota->resource() == Resource::memory_bytes
-                                             ? ipc::StreamError::peer_out_of_memory
-                                             : ipc::StreamError::peer_out_of_resources);
+        return streams_.refuse(incoming, refusal_for(failure));
     } catch (const std::exception&) {
         return streams_.refuse(incoming, ipc::StreamError::peer_out_of_resources);
     }

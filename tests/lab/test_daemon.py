@@ -13,7 +13,7 @@ from braidlab.cable import Cable
 from braidlab.lab import LABS_DIR
 from braidlab.system import wait_until
 from braidlab.units import GBIT, MBIT, MIB
-from traffic import ENDLESS, assert_delivers, assert_every_nic_sends, open_stream
+from traffic import ENDLESS, assert_delivers, assert_every_nic_sends, connect, new_service, open_stream
 
 HUGEPAGES = Path("/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages")
 
@@ -74,6 +74,18 @@ def test_two_daemons_with_one_name_are_reported_and_never_merged(lab):
     receiving.wait_for_more()
     sending.tell()
     assert receiving.outcome().received == sending.outcome().sent
+
+
+def test_hosts_are_found_under_their_host_names_with_and_without_the_domain(lab):
+    a, b = hosts = topology.direct(lab, [Cable(GBIT)])
+    for host, name in zip(hosts, ("gpu.a.lab", "gpu.b.lab"), strict=True):
+        host.write_config(name=None)
+        renamed = ["unshare", "--uts", "sh", "-c", f'hostname {name} && exec "$@"', "sh"]
+        host.daemons.append(host.start(*renamed, build.program("braidd"), "--config", host.config_path))
+        host.daemon.wait_for_log("ready:")
+    for name in ("gpu.b.lab", "GPU.b"):
+        assert_delivers(a, b, MIB, to=name)
+    assert "several hosts have this name" in connect(a, "gpu", new_service()).outcome().message
 
 
 def test_streams_within_a_host_work_with_every_nic_down(lab):

@@ -1,4 +1,4 @@
-"""NICs that come and go, and reloads that add and remove ports and peers, under streams that check each byte."""
+"""NICs that come and go, and reloads that change ports and peers, under streams that check each byte."""
 
 import pytest
 

@@ -135,7 +135,7 @@ TEST_CASE("hosts with 2, 3 and 4 NICs each use all that the smaller has") {
 
 TEST_CASE("a triangle with no switch works, and goes on when its cables are swapped") {
     Cluster cluster;
-    for (int host = 0; host < 3; ++host) cluster.add_host(shaped_nics(2, 500));
+    for (int host = 0; host < 3; ++host) cluster.add_host(shaped_nics(2, 500, 9000));
     const auto cable = [&](std::size_t out) {
         for (std::size_t host = 0; host < 3; ++host)
             cluster[host].nic(out).plug_into(cluster[(host + 1) % 3].nic(1 - out));
@@ -153,7 +153,7 @@ TEST_CASE("a triangle with no switch works, and goes on when its cables are swap
 
 TEST_CASE("one listed address on one side finds every path through a router") {
     Cluster cluster;
-    for (int host = 0; host < 2; ++host) cluster.add_host(shaped_nics(2, 500));
+    for (int host = 0; host < 2; ++host) cluster.add_host(shaped_nics(2, 500, 9000));
     cluster.cable_to_one_switch().forwards_broadcast = false;
     cluster.start();
     CHECK(cluster[0].status().peers.empty());
@@ -178,7 +178,7 @@ TEST_CASE("ports of different MTU use the smaller, with a warning") {
 
 TEST_CASE("a switch that drops jumbo frames is found out, even in mid-stream, and so is its repair") {
     Cluster cluster;
-    for (int host = 0; host < 2; ++host) cluster.add_host(shaped_nics(1, 1000));
+    for (int host = 0; host < 2; ++host) cluster.add_host(shaped_nics(1, 1000, 9000));
     cluster.cable_to_one_switch();
     Wire& narrow = cluster[1].nic(0).in;
     const std::size_t works = GENERATE(1500, 4000, 1400);

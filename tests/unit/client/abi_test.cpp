@@ -168,6 +168,11 @@ TEST_CASE("the client ABI's constants keep their values") {
     CHECK(number(StreamError::version_mismatch) == 14);
     CHECK(number(StreamError::peer_out_of_memory) == 15);
     CHECK(number(StreamError::no_receiver_left) == 16);
+    CHECK(number(StreamError::peer_out_of_streams) == 17);
+    CHECK(number(StreamError::peer_out_of_rings) == 18);
+    CHECK(number(StreamError::peer_out_of_descriptors) == 19);
+    CHECK(number(StreamError::peer_out_of_mappings) == 20);
+    CHECK(number(StreamError::peer_out_of_address_space) == 21);
 }
 
 TEST_CASE("the public ABI's structures keep their layout") {

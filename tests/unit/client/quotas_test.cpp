@@ -56,14 +56,22 @@ TEST_CASE("the quota on mappings names the kernel's setting") {
     CHECK(last_error_says("vm.max_map_count"));
 }
 
-TEST_CASE("streams in a backlog count towards their listener's quota") {
+TEST_CASE(
+    "streams in a backlog count towards their listener's quotas, and a refusal names the one that is full") {
+    // Each has room for three ends of streams.
+    const auto [limits, words] = GENERATE(table<clients::UserLimits, std::string>({
+        {{.streams = 3}, "the listener's user has reached its quota of streams"},
+        {{.ring_bytes = 6 * mebibyte + 512 * kibibyte}, "its quota of bytes of rings"},
+        {{.shared_mappings = 12}, "no memory mappings left for the listener's user"},
+    }));
     const RunDirectory directory;
-    const Options options = directory.options();
-    const LoopbackDaemon daemon(directory, {.streams = 3});
+    Options options = directory.options();
+    options.send_ring_bytes = options.recv_ring_bytes = mebibyte;
+    const LoopbackDaemon daemon(directory, limits);
     const Listener listener(1, options);
     const Stream client = Stream::connect("here", 1, options);
     CHECK(error_of(braid_connect("here", 1, &options)) == ECONNREFUSED);
-    CHECK(last_error_says("quota"));
+    CHECK(last_error_says(words));
 }
 
 TEST_CASE("a connection that was hung up on counts towards the quota while its reply lies unread") {
