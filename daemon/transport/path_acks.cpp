@@ -88,7 +88,7 @@ void Path::control_congestion(Instant cluster_time, Instant now) {
         congestion_.on_base_restored(back);
         rounds_.shift_queue(back);
     }
-    if (const Duration rest = congestion_.take_rest(sent_.bytes(), cluster_time, now); rest > 0ns)
+    if (const Duration rest = congestion_.take_rest(cluster_time, now); rest > 0ns)
         pacer_.rest(rest, now - cluster_time.time_since_epoch() % QueueFloor::tick);
 
     const Rate before = std::exchange(pace_, congestion_.pace()).rate;
@@ -103,7 +103,8 @@ void Path::detect_losses(Instant now) {
 void Path::settle(const SentRun& run, bool delivered, Instant now) {
     const SentFrame& frame = run.frame;
     if (delivered || !run.handed_back) report_outcome(frame, delivered);
-    if (frame.kind == SentFrame::Kind::offload_probe) return offload_.on_probe_packet(run.first, delivered, now);
+    if (frame.kind == SentFrame::Kind::offload_probe)
+        return offload_.on_probe_packet(run.first, delivered, now);
     if (frame.kind == SentFrame::Kind::mtu_probe) {
         const std::size_t before = mtu_.mtu();
         mtu_.on_probe(run.size + ip_udp_header_bytes, delivered, now);
