@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cassert>
 
+#include "base/host_name.hpp"
 #include "cli/text.hpp"
 
 namespace braid::cli {
@@ -12,10 +13,12 @@ namespace {
 
 const engine::PeerStatus* find_peer(const engine::HostStatus& status, const std::string& host) {
     const auto address = Ipv4Address::parse(host);
-    const auto peer = std::ranges::find_if(status.peers, [&](const engine::PeerStatus& candidate) {
-        return candidate.name == host || (address && std::ranges::count(candidate.addresses, *address) > 0);
-    });
-    return peer != status.peers.end() ? &*peer : nullptr;
+    const auto fit = [&](const engine::PeerStatus& candidate) {
+        if (!address) return name_fit(host, candidate.name);
+        return std::ranges::count(candidate.addresses, *address) > 0 ? NameFit::exact : NameFit::none;
+    };
+    const auto peer = std::ranges::max_element(status.peers, {}, fit);
+    return peer != status.peers.end() && fit(*peer) > name_fit(host, status.name) ? &*peer : nullptr;
 }
 
 /// A path that is dropped takes its counters with it, so a total can fall.

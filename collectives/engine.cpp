@@ -20,6 +20,17 @@ bool is_brief(const Operation& operation) {
     return std::get<Collective>(operation).work().brief();
 }
 
+/// Ranks behind such a host cannot be heard, and their streams outlast that.
+bool has_silent_neighbour(const Mesh& mesh) {
+    const Options options = mesh.choices.options();
+    const std::unique_ptr<const braid_host, decltype(&braid_free_host)> here(braid_query(&options),
+                                                                             braid_free_host);
+    return here && std::ranges::any_of(mesh.addresses, [&](const Address& address) {
+               const braid_host* peer = address.among_peers_of(*here);
+               return peer != nullptr && peer->links_up == 0;
+           });
+}
+
 }  // namespace
 
 Engine::Engine(Mesh mesh, Outlook& outlook) : context_(std::move(mesh), outlook) {}
@@ -166,7 +177,8 @@ void Engine::finish_relaying() {
             return !ends.contains(rank) || mesh_.peers.at(rank).aside.drained();
         });
         if (holding_.empty()) return;
-        if (relayed) give_up = Clock::now() + relaying_time;
+        const bool nearly_over = Clock::now() + answer_time >= give_up;
+        if (relayed || (nearly_over && has_silent_neighbour(mesh_))) give_up = Clock::now() + relaying_time;
         gather_mesh_links();
         poll_links(links_, -1, more || relayed ? 0 : static_cast<int>(check_every.count()));
     }

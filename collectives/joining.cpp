@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 /// A rank that has been and gone may still have its hello on the way.
 constexpr auto last_words_time = 2s;
 /// Longer than streams outlast an outage, by default.
-constexpr auto outage_time = 60s;
+constexpr auto outage_time = 160s;
 constexpr std::chrono::milliseconds look_every = 100ms;
 
 /// The sender's View follows, unless it has only a failure to report.
@@ -91,6 +91,22 @@ private:
         return peer != nullptr && (is_peers(address) || std::ranges::none_of(mesh_.addresses, is_peers));
     }
 
+    /// Its host is a peer, but no path to it works now. A connect would wait for one.
+    [[nodiscard]] bool is_silent(Rank rank) const {
+        const Address& address = mesh_.addresses[rank];
+        const braid_host* peer = address.is_of(*here_) ? nullptr : address.among_peers_of(*here_);
+        return peer != nullptr && peer->links_up == 0;
+    }
+
+    /// With no other host reached there is no detour, so this is an outage that streams would outlast too.
+    [[nodiscard]] bool is_in_outage(std::span<const Rank> unreached) const {
+        const auto is_remote = [this](const auto& opened) {
+            return !mesh_.addresses[opened.first].shares_host_with(mesh_.addresses[own_]);
+        };
+        return std::ranges::none_of(opened_, is_remote) &&
+               std::ranges::any_of(unreached, [this](Rank rank) { return is_silent(rank); });
+    }
+
     /// The daemon may know more than that it has no such peer, as when their keys differ.
     [[noreturn]] void explain_cut_off(const std::vector<Rank>& ranks) const {
         const std::string no_detour = "; nor do the group's other hosts lead there";
@@ -114,14 +130,14 @@ private:
 
     /// Tries all before it gives up, since a rank that refuses may itself have given up on the one at fault.
     void connect_neighbours(const std::function<void()>& check_abort) {
-        for (const auto began = Clock::now();; std::this_thread::sleep_for(look_every)) {
+        for (auto began = Clock::now();; std::this_thread::sleep_for(look_every)) {
             here_ = query(mesh_.choices.options());
             std::vector<Rank> unheard_of;
             std::vector<Rank> failed;
             std::optional<Error> cause;
             for (Rank rank = 0; rank < mesh_.place.ranks; ++rank) {
                 if (rank == own_ || opened_.contains(rank)) continue;
-                if (!is_known(rank)) {  // The daemon would take seconds to say so.
+                if (!is_known(rank) || is_silent(rank)) {  // The daemon would take seconds to say so.
                     unheard_of.push_back(rank);
                     continue;
                 }
@@ -136,6 +152,7 @@ private:
             }
             if (cause) fail_to_reach(failed, cause->code(), cause->what());
             const auto now = Clock::now();
+            if (is_in_outage(unheard_of)) began = now;
             if (unheard_of.empty() || now - began >= time_to_find(unheard_of) || patience_.has_run_out(now))
                 return;
             check_abort();

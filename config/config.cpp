@@ -43,8 +43,10 @@ std::string read_name(const Field& field) {
     return field.text();
 }
 
+/// With its domain, which may be all that sets "gpu.a.lab" apart from "gpu.b.lab".
 std::string default_name(const Field& document, std::string_view host_name) {
-    const std::string_view name = host_name.substr(0, host_name.find('.'));
+    const std::string_view whole = host_name.substr(0, host_name.find_last_not_of('.') + 1);
+    const std::string_view name = is_host_name(whole) ? whole : whole.substr(0, whole.find('.'));
     if (!is_host_name(name)) {
         document.refuse(
             fmt::format("the host name \"{}\" cannot name this daemon: add \"name:\"", host_name));

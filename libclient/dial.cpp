@@ -45,6 +45,8 @@ public:
 
 private:
     [[nodiscard]] DaemonConnection::TimePoint answer_by() const {
+        // A caller that waits for the other host waits as long for its own daemon, which may be paused.
+        if (settings_.wait_for_connect) return began_ + settings_.connect_timeout;
         return began_ + std::min(settings_.connect_timeout, DaemonConnection::answer_timeout);
     }
 

@@ -17,10 +17,7 @@ Bytes worth_a_wake(const RingWindow& window) {
 /// A peer may say why it refuses, but not make us report a fault of our own.
 StreamError error_from_peer(std::uint16_t reason) {
     const auto error = static_cast<StreamError>(reason);
-    const bool refusal = error == StreamError::no_listener || error == StreamError::backlog_full ||
-                         error == StreamError::peer_out_of_resources ||
-                         error == StreamError::peer_out_of_memory;
-    return refusal ? error : StreamError::reset;
+    return ipc::is_refusal(error) ? error : StreamError::reset;
 }
 
 }  // namespace

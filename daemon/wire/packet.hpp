@@ -9,7 +9,7 @@
 
 namespace braid::wire {
 
-inline constexpr std::uint8_t current_version = 2;
+inline constexpr std::uint8_t current_version = 3;
 inline constexpr std::size_t header_bytes = 16;
 inline constexpr std::size_t checksum_bytes = 4;
 inline constexpr std::size_t envelope_bytes = header_bytes + checksum_bytes;

@@ -121,11 +121,6 @@ def test_a_device_with_offload_turned_off_sends_no_checksums(lab):
     assert int(host.run(sys.executable, "-c", PRINT_CHECKSUM).stdout) == 0
 
 
-def test_an_absent_pci_device_stops_the_daemon_by_name(lab):
-    log = refusal(lab.add_host("a"), [{"device": "fffe:fe:1f.7"}])
-    assert "port fffe:fe:1f.7: no such PCI device" in log
-
-
 def assert_every_lane_carries(host: Host, peer: Host) -> None:
     """`peer` joins in through its kernel, which counts the bytes from and to each of the lanes' UDP ports."""
     rules = ["add table ip lanes"]

@@ -439,7 +439,7 @@ def test_the_end_of_a_daemon_fails_senders_receivers_and_set_up_on_both_hosts(ow
 
 @pytest.mark.full
 def test_a_frozen_daemon_fails_its_own_ranks_too(own_pair, rank_on):
-    a, b, late = map(rank_on, [*own_pair, own_pair[1]])
+    a, b, late = (rank_on(host, "BRAID_DAEMON_TIMEOUT=5") for host in [*own_pair, own_pair[1]])
     listener, _ = late.listen()
     flows = start_flow(a, b)
     own_pair[1].daemon.freeze()

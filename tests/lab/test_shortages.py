@@ -96,7 +96,8 @@ def test_with_no_descriptor_left_requests_fail_and_streams_go_on(lab, driver):
     listening = listen(a, service := new_service())
     # Fewer than it has open, so it can open none.
     with flowing(a, b) as receiving, limited(a, resource.RLIMIT_NOFILE, 6):
-        assert connect(b, a.name, service).outcome().error == "ECONNREFUSED"
+        refused = connect(b, a.name, service).outcome()
+        assert (refused.error, "no descriptors left" in refused.message) == ("ECONNREFUSED", True), refused
         a.ip("link set eth0 alias changed")  # The daemon looks at the NIC again.
         receiving.wait_for_more()
     with limited(a, resource.RLIMIT_NOFILE, 6):

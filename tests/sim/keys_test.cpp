@@ -245,13 +245,14 @@ TEST_CASE("a peer that is left with only the old key is dropped at the time-out"
     const Flow flow = pair.open(0, 1);
     pair.run_for(10ms);
     pair.a().engine().replace_keys(secrets({2}));
-    pair.run_for(29s);
+    const Duration timeout = pair.a().settings.peer_timeout;
+    pair.run_for(timeout - 1s);
     CHECK(pair.a().warns_of("key mismatch: host-1"));
     CHECK(flow.from->error() == StreamError::none);
     pair.run_for(2s);
     CHECK(flow.from->error() == StreamError::key_mismatch);
     CHECK(pair.a().status().peers.empty());
-    pair.run_for(31s);
+    pair.run_for(timeout + 1s);
     CHECK(flow.to->error() != StreamError::none);
 }
 

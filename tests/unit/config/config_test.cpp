@@ -52,9 +52,17 @@ TEST_CASE("the example configuration is read in full") {
     CHECK(config.metrics == "127.0.0.1:9464");
 }
 
+TEST_CASE("a daemon is named after its host, without the domain only if the whole is no name") {
+    const auto name_on = [](const std::string& host) {
+        return parse("ports: eth0", "braid.yaml", {.host_name = host, .allowed_cpus = {0}}).name;
+    };
+    CHECK(name_on("gpu.b.lab.") == "gpu.b.lab");
+    CHECK(name_on("gpu." + std::string(60, 'x')) == "gpu");
+}
+
 TEST_CASE("a configuration needs only its ports") {
     const Config config = read("ports: eth0");
-    CHECK(config.name == "gpu7");
+    CHECK(config.name == "gpu7.example.org");
     CHECK(config.run_dir == "/run/braid");
     CHECK(config.peer_timeout == 150s);
     CHECK(config.cores.cpus.empty());
