@@ -30,6 +30,8 @@ constexpr int exit_wrong_usage = 2;
 
 /// Several, so that a thread which is late once does not cost the daemon its life.
 constexpr int checks_per_watchdog_timeout = 6;
+/// The unit's time-out is long, to outlast a pause of the whole host. A stuck thread need not wait for it.
+constexpr Duration longest_check_interval = 5s;
 
 /// How long a removed run_dir or a new NIC goes unnoticed, against how often an idle daemon wakes.
 constexpr Duration upkeep_interval = 500ms;
@@ -55,9 +57,10 @@ void raise_limits() {
 /// False if the daemon cannot go on.
 bool attend_until_stopped(Daemon& daemon, HeapReserve& reserve, const Signals& signals) {
     std::optional<Duration> check_interval = service_manager::watchdog_timeout();
-    if (check_interval) *check_interval /= checks_per_watchdog_timeout;
+    if (check_interval) check_interval = std::min(*check_interval / checks_per_watchdog_timeout, longest_check_interval);
     const Duration pause = std::min(upkeep_interval, check_interval.value_or(upkeep_interval));
     Instant checked_at = read_clock();
+    int checks_missed = 0;
     while (true) {
         const Signals::Request request = signals.wait(pause);
         if (request == Signals::Request::stop) return true;
@@ -67,7 +70,9 @@ bool attend_until_stopped(Daemon& daemon, HeapReserve& reserve, const Signals& s
             if (!daemon.keep_run_directory()) return false;
             daemon.keep_ports();
             if (check_interval && read_clock() - checked_at >= *check_interval) {
-                if (daemon.responsive(*check_interval)) service_manager::say_alive();
+                checks_missed = daemon.responsive(*check_interval) ? 0 : checks_missed + 1;
+                if (checks_missed == 0) service_manager::say_alive();
+                if (checks_missed == checks_per_watchdog_timeout) service_manager::say_stuck();
                 checked_at = read_clock();
             }
         } catch (const std::bad_alloc&) {

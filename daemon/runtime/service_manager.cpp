@@ -36,6 +36,10 @@ void say_alive() {
     ::sd_notify(0, "WATCHDOG=1");
 }
 
+void say_stuck() {
+    ::sd_notify(0, "WATCHDOG=trigger");
+}
+
 void say_stopping() {
     ::sd_notify(0, "STOPPING=1");
 }

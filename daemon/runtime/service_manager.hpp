@@ -18,6 +18,8 @@ namespace braid::runtime::service_manager {
 
 void say_ready();
 void say_alive();
+/// It then acts as if the time-out had passed.
+void say_stuck();
 void say_stopping();
 
 }  // namespace braid::runtime::service_manager

@@ -166,8 +166,10 @@ void CongestionControl::on_round(const Round& measured, Instant now) {
     // Otherwise those with large shares yield first, and all end up alike.
     const bool shared_queue =
         rationed() && round.held_back && round.queue > own_queue_target() / 2 + 2 * packet_time_;
-    crowded_ = overflowing || round.marked > 0 ||
-               ((congested || shared_queue) && round.queue > scaled(contested_queue(), 0.9));
+    // A burst that is longer than usual, as a fan's is, does not show that the port is full.
+    const Duration long_burst = std::max(burst_queue_ - packet_time_ - pace().burst, 0ns);
+    const Duration least_crowded = std::max(scaled(contested_queue(), 0.9), long_burst > 0ns ? own_queue_target() / 2 + packet_time_ + long_burst : 0ns);
+    crowded_ = overflowing || round.marked > 0 || ((congested || shared_queue) && round.queue > least_crowded);
 
     const Rate rate_before = allowed_rate();
     const bool ends_start = congested && starting_;

@@ -122,8 +122,7 @@ def test_the_watchdog_is_not_fed_while_a_thread_is_stuck(service, thread, called
         wait_until(lambda: daemon.log().count(called) > before, f"a complaint about {called}")
 
     with frozen(daemon, thread):
-        wait_for_a_complaint()
-        service.heard()
+        assert next(said for said in iter(service.hear, None) if said != "WATCHDOG=1") == "WATCHDOG=trigger"
         wait_for_a_complaint()
         assert service.heard() == []
     assert service.hear() == "WATCHDOG=1"

@@ -15,6 +15,12 @@ KEY = "/etc/braid/key"
 )
 def test_a_daemon_that_is_killed_or_frozen_is_started_again(bond, a, b, driver, signal, verdict):
     bond("pci", driver)
+    if verdict == "watchdog":
+        drop_in = "/run/systemd/system/braid.service.d"
+        b.guest.run(f"mkdir -p {drop_in}")
+        b.guest.write(f"{drop_in}/watchdog.conf", "[Service]\nWatchdogSec=30\n")
+        b.guest.run("systemctl daemon-reload && systemctl restart braid")
+        b.guest.run(f"rm -r {drop_in}")
     old, invocation = b.unit("MainPID"), b.unit("InvocationID")
     b.guest.run(f"kill -{signal} {old}")
     eventually(lambda: b.unit("MainPID") not in (old, "0") and b.unit("ActiveState") == "active", "a restart")
@@ -29,6 +35,19 @@ def test_the_daemon_runs_confined_and_any_user_reads_its_status(bond, a):
     assert set(process["Uid"].split()) == {a.guest.run("id -u braid").stdout.strip()}
     assert (process["NoNewPrivs"], process["Seccomp"]) == ("1", "2")
     assert "Peer b" in a.guest.run("braid status", user=USER).stdout
+
+
+def test_the_daemon_outweighs_jobs_and_its_worker_gets_ahead_of_busy_processes(bond, a):
+    bond()
+    assert a.guest.run("cat /sys/fs/cgroup/braid.service/cpu.weight").stdout.strip() == "1000"
+    # Weighty enough to keep a worker waiting.
+    a.guest.run("systemd-run --unit hog --slice=-.slice -p CPUWeight=5000 timeout 60 sh -c 'while :; do :; done'")
+    try:
+        # The 41st field is the scheduling policy, and 2 is SCHED_RR.
+        policies = f"awk '{{print $41}}' /proc/{a.unit('MainPID')}/task/*/stat"
+        eventually(lambda: "2" in a.guest.run(policies).stdout.split(), "a real-time worker")
+    finally:
+        a.guest.run("systemctl stop hog", check=False)
 
 
 def test_a_reload_applies_the_file_and_fails_on_a_mistake(bond, a):

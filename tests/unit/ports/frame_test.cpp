@@ -113,7 +113,7 @@ TEST_CASE("no two lanes talk from and to one UDP port, and the receiver knows th
     }
 }
 
-TEST_CASE("a hello from the first lane's own port, as version 2 sends it, is the first lane's") {
+TEST_CASE("a hello from the first lane's own port, as earlier versions send it, is the first lane's") {
     CHECK(bob_reads(edited(frame_from(alice, everyone), 35, 0x6b)).value().source == alice);
 }
 
