@@ -28,7 +28,8 @@ public:
         // Short waits are for Braid's own clients, which it would only push aside.
         const bool kept_waiting =
             usage.waited >= least_wait && usage.waited / least_mean_wait >= std::int64_t(usage.turns);
-        if (kept_waiting && now >= wanted_until_) {
+        if (now >= wanted_until_) evidence_ = std::clamp(evidence_ + (kept_waiting ? 4 : -1), 0, enough_evidence);
+        if (kept_waiting && evidence_ == enough_evidence && now >= wanted_until_) {
             // A thread that is ahead does not wait, so only stepping back shows whether the rivals have gone.
             lease_ = now - wanted_until_ < shortest_lease
                          ? std::clamp(2 * lease_, shortest_lease, longest_lease)
@@ -43,10 +44,13 @@ private:
     static constexpr Duration most_credit = 20ms;
     static constexpr Duration least_wait = 2ms;
     static constexpr Duration least_mean_wait = 150us;
+    /// Three such intervals close together. One is only a command that was started.
+    static constexpr int enough_evidence = 10;
     static constexpr Duration shortest_lease = 1s;
     static constexpr Duration longest_lease = 16s;
 
     bool ahead_ = false;
+    int evidence_ = 0;
     Duration credit_ = most_credit;
     Duration lease_{};
     Instant wanted_until_{};

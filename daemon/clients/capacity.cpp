@@ -39,6 +39,11 @@ std::filesystem::path control_group(const std::filesystem::path& root) {
     return {};
 }
 
+rlim_t address_space_limit() {
+    rlimit limit{};
+    return ::getrlimit(RLIMIT_AS, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
+}
+
 }  // namespace
 
 std::uint64_t descriptors_for_clients() {
@@ -61,13 +66,16 @@ Bytes memory_for_clients(const std::filesystem::path& root) {
     }
 }
 
+bool has_address_space(Bytes bytes) {
+    const rlim_t limit = address_space_limit();
+    return limit == RLIM_INFINITY ||
+           in_bytes(first_number_in("/proc/self/statm").value_or(0)) + bytes + own_address_space <= limit;
+}
+
 void require_address_space(Bytes bytes) {
-    rlimit limit{};
-    if (::getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return;
-    const Bytes used = in_bytes(first_number_in("/proc/self/statm").value_or(0));
-    if (used + bytes + own_address_space <= limit.rlim_cur) return;
+    if (has_address_space(bytes)) return;
     throw OutOfAddressSpace(ENOMEM,
-                            "braidd is near its limit of " + std::to_string(limit.rlim_cur) +
+                            "braidd is near its limit of " + std::to_string(address_space_limit()) +
                                 " bytes of address space: close some streams, or raise it (ulimit -v, "
                                 "LimitAS)");
 }

@@ -23,5 +23,6 @@ struct OutOfAddressSpace : ipc::Failure {
 
 /// Throws OutOfAddressSpace if mapping `bytes` more would leave the heap no room to grow.
 void require_address_space(Bytes bytes);
+bool has_address_space(Bytes bytes);
 
 }  // namespace braid::clients

@@ -96,6 +96,12 @@ void Charge::add(std::uint64_t amount) {
     amount_ += amount;
 }
 
+bool Quotas::has_plenty(std::uint32_t user, Resource resource, std::uint64_t amount) {
+    const Charge opens_the_account = charge(user, resource, 0);
+    const Charge::Account& account = *accounts_.at({user, resource});
+    return account.used + amount <= account.limit(Share::usual) / 4;
+}
+
 Charge Quotas::charge(std::uint32_t user, Resource resource, std::uint64_t amount) {
     std::shared_ptr<Pool>& pool = pools_[resource];
     if (!pool) {

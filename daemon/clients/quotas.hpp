@@ -74,6 +74,8 @@ public:
 
     /// Throws QuotaReached if the user would pass the limit.
     Charge charge(std::uint32_t user, Resource resource, std::uint64_t amount = 1);
+    /// Whether the user would stay within a quarter of the limit.
+    bool has_plenty(std::uint32_t user, Resource resource, std::uint64_t amount);
 
 private:
     UserLimits limits_;

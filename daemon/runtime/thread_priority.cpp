@@ -33,6 +33,9 @@ struct SchedulingAttributes {
     std::uint64_t period_ns = 0;
 };
 
+/// By the first CPU that they may use.
+std::array<std::atomic<int>, CPU_SETSIZE> real_time_threads;
+
 /// On Linux each thread has its own.
 int own_nice() {
     return ::getpriority(PRIO_PROCESS, 0);
@@ -76,11 +79,26 @@ void ThreadPriority::apply_policy(Instant now) {
         {elapsed, total_.ran - before.ran, total_.waited - before.waited, total_.turns - before.turns}, now);
     if (std::exchange(ahead_, ahead) == ahead) return;
 
-    // The lowest real-time priority, so that interrupt threads and the user's own stay ahead.
-    if (ahead && request({.policy = SCHED_RR, .priority = 1})) return;
+    if (ahead && enter_real_time()) return;
     request({.nice = own_nice(), .runtime_ns = ahead ? static_cast<std::uint64_t>(short_turn.count()) : 0});
+    leave_real_time();
     // Leaving real time resets it.
     set_timer_slack();
+}
+
+/// Two on one CPU would take it in turns, and leave nothing.
+bool ThreadPriority::enter_real_time() {
+    cpu_set_t cpus;
+    if (::sched_getaffinity(0, sizeof cpus, &cpus) != 0) return false;
+    std::size_t first = 0;
+    while (!CPU_ISSET(first, &cpus)) ++first;
+    counted_in_ = &real_time_threads.at(first);
+    // The lowest real-time priority, so that interrupt threads and the user's own stay ahead.
+    return ++*counted_in_ <= CPU_COUNT(&cpus) && request({.policy = SCHED_RR, .priority = 1});
+}
+
+void ThreadPriority::leave_real_time() {
+    if (counted_in_) --*std::exchange(counted_in_, nullptr);
 }
 
 }  // namespace braid::runtime

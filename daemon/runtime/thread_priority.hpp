@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 
 #include "ipc/descriptor.hpp"
@@ -13,6 +14,9 @@ class ThreadPriority {
 public:
     /// A thread that `never_sleeps`, or that its user has given a class or a lower weight, is left as it is.
     ThreadPriority(bool never_sleeps, Instant now);
+    ThreadPriority(const ThreadPriority&) = delete;
+    ThreadPriority& operator=(const ThreadPriority&) = delete;
+    ~ThreadPriority() { leave_real_time(); }
 
     void review(Instant now) {
         if (now - reviewed_at_ >= sched::PriorityPolicy::interval && statistics_) apply_policy(now);
@@ -23,6 +27,8 @@ public:
 
 private:
     void apply_policy(Instant now);
+    bool enter_real_time();
+    void leave_real_time();
     /// Since the thread began.
     [[nodiscard]] std::optional<sched::PriorityPolicy::Usage> read_usage() const;
 
@@ -31,6 +37,7 @@ private:
     sched::PriorityPolicy::Usage total_;
     Instant reviewed_at_;
     bool ahead_ = false;
+    std::atomic<int>* counted_in_ = nullptr;  ///< While it is in real time.
 };
 
 }  // namespace braid::runtime

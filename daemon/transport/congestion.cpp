@@ -24,6 +24,8 @@ constexpr double fastest_growth = 0.5;
 constexpr Duration usual_round = 2500us;
 constexpr double sliver_factor = 8;
 
+/// Of a packet that was taken for lost.
+constexpr Duration longest_lateness = 50ms;
 constexpr double random_loss = 0.05;
 constexpr double overflow_loss = 0.02;
 constexpr double loss_memory_packets = 256;
@@ -137,7 +139,12 @@ void CongestionControl::on_large_probe(Bytes size, Duration delay) {
 
 void CongestionControl::on_packet_delay(Bytes size, Duration delay) {
     if (size < timed_size_) return;
-    packet_time_ = std::exchange(timed_size_, size) < size ? delay : std::min(packet_time_, delay);
+    // Once it is known for one large size, what goes beyond its share of that is a queue or a longer route.
+    const bool known = timed_size_ >= kibibyte;
+    const double longer = known ? static_cast<double>(size) / static_cast<double>(timed_size_) : 0;
+    const Duration most = size == timed_size_ ? packet_time_ : scaled(packet_time_ + shortest_target, longer);
+    packet_time_ = known || size == timed_size_ ? std::min(delay, most) : delay;
+    timed_size_ = size;
 }
 
 void CongestionControl::on_delivered(Bytes size, Bytes in_flight) {
@@ -159,6 +166,7 @@ void CongestionControl::on_round(const Round& measured, Instant now) {
     // What a bad cable loses was carried too.
     const Rate carried = delivered / (1 - std::min(loss_, random_loss));
     const bool overflowing = beyond_random_loss(round);
+    if (now >= slowdown_.forget_at) slowdown_ = {};
     if (round.marked > 0) marked_until_ = now + mark_memory;
     meets_marks_ = now < marked_until_;
     const bool congested = shows_queue(round) || overflowing || round.marked > 0;
@@ -179,7 +187,7 @@ void CongestionControl::on_round(const Round& measured, Instant now) {
         // The reported speed may be too low as well.
         if (round.held_back) rate_ = std::max(rate_, carried * 1.25);
     } else if (overflowing) {
-        yield_to_loss(round, delivered);
+        yield_to_loss(round, delivered, now);
     } else if (round.marked > 0) {
         const double marked =
             std::min(1.0, static_cast<double>(round.marked) / static_cast<double>(round.packets));
@@ -199,8 +207,8 @@ void CongestionControl::on_round(const Round& measured, Instant now) {
         growth_ = round.held_back && !(ends_start && rationed()) ? first_growth : fastest_growth / 2;
 }
 
-void CongestionControl::yield_to_loss(const Round& round, Rate delivered) {
-    slowdown_ = {.rate = rate_, .capacity = capacity_, .lost = round.lost};
+void CongestionControl::yield_to_loss(const Round& round, Rate delivered, Instant now) {
+    slowdown_ = {.rate = rate_, .capacity = capacity_, .lost = round.lost, .forget_at = now + round_trip_ + longest_lateness};
     rate_ = capacity_ = std::clamp(delivered, allowed_rate() * 0.5, allowed_rate()) * 0.95;
 }
 

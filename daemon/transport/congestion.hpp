@@ -77,7 +77,7 @@ private:
     void end_start(const Round& round, Rate carried);
     void follow_queue(const Round& round, Rate carried);
     void grow(const Round& round, Rate carried);
-    void yield_to_loss(const Round& round, Rate delivered);
+    void yield_to_loss(const Round& round, Rate delivered, Instant now);
 
     Rate rate_;
     Rate earlier_rate_;  ///< Before the last round. What the next measures mostly left at this.
@@ -107,6 +107,7 @@ private:
         Rate capacity;
         std::size_t lost = 0;
         std::size_t found = 0;
+        Instant forget_at{};
     } slowdown_;
 
     Instant marked_until_{};

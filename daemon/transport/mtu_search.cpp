@@ -46,10 +46,12 @@ void MtuSearch::on_probe(std::size_t size, bool delivered, Instant now) {
     if (works_ == limit_) {
         narrowed_ = false;
         probe_due_at_ = never;
-    } else if (fails_ - works_ <= precision || (narrowed_ && was_in_doubt)) {
+    } else if (was_in_doubt) {
+        probe_due_at_ = std::max(retry_at_, now);
+    } else if (fails_ - works_ <= precision) {
         narrowed_ = true;
         fails_ = limit_ + 1;
-        probe_due_at_ = now + retry_interval;
+        probe_due_at_ = retry_at_ = now + retry_interval;
     }
 }
 

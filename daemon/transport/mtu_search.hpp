@@ -41,6 +41,7 @@ private:
     std::size_t fails_ = safe_mtu + 1;
     std::size_t probed_ = 0;
     Instant probe_due_at_ = never;
+    Instant retry_at_{};  ///< Of a search that ended below the limit.
     int probes_lost_ = 0;
     PacketNumber carried_below_;  ///< An earlier loss was not for its size, if that is within this:
     std::size_t carried_size_ = 0;

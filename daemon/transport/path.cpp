@@ -11,6 +11,8 @@ constexpr Duration overdue_margin = 1ms;
 constexpr Duration scheduling_margin = 2ms;
 /// A path that is down is probed four times a second, so these cover a round trip of 8 s.
 constexpr std::size_t probes_remembered = 32;
+/// The first pings follow large probes, so it takes a lone one to show the base delay.
+constexpr Duration first_keepalive = 20ms;
 constexpr Duration multicast_backlog_memory = 20ms;
 
 using State = PathHealth::State;
@@ -19,7 +21,14 @@ using State = PathHealth::State;
 
 void Path::set_limits(std::size_t mtu, Rate link_speed) {
     if (std::max(mtu, MtuSearch::safe_mtu) != mtu_.limit()) mtu_.restart(mtu);
-    if (std::exchange(link_speed_, link_speed) != link_speed) congestion_ = CongestionControl(link_speed);
+    if (std::exchange(link_speed_, link_speed) == link_speed) return;
+    congestion_ = CongestionControl(link_speed);
+    gauge_ = {};
+    rounds_ = {};
+}
+
+void Path::cap_mtu(std::size_t mtu) {
+    if (mtu < mtu_.limit()) mtu_.restart(mtu);
 }
 
 void Path::set_drained(bool drained) {
@@ -75,6 +84,7 @@ void Path::advance(bool caught_up, Instant cluster_time, Instant now) {
     }
     // Silence counts from when a ping is due, since a port that is stuck never lets it leave.
     if (now >= ping_due_at()) {
+        if (!ping_wanted_ && health_.responsive()) kept_alive_ = true;
         ping_wanted_ = true;
         health_.on_sent(patience(), now);
     }
@@ -95,7 +105,8 @@ Instant Path::ping_due_at() const {
     if (ping_wanted_) return {};
     const bool awaiting_answer = health_.probe_due_at() != never;
     if (awaiting_answer || !(chosen_ || health_.state() == State::down)) return never;
-    return health_.responsive() ? health_.acknowledged_at() + PathHealth::keepalive_interval : Instant{};
+    if (!health_.responsive()) return {};
+    return health_.acknowledged_at() + (kept_alive_ ? PathHealth::keepalive_interval : first_keepalive);
 }
 
 Instant Path::mtu_probe_due_at() const {

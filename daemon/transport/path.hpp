@@ -52,6 +52,7 @@ public:
     /// A path that is not chosen only answers.
     void set_chosen(bool chosen) { chosen_ = chosen; }
     void set_limits(std::size_t mtu, Rate link_speed);
+    void cap_mtu(std::size_t mtu);
     void set_envelope_bytes(std::size_t bytes) { envelope_bytes_ = bytes; }
     void set_drained(bool drained);
     void set_share(std::optional<Rate> share) { congestion_.set_share(share); }
@@ -161,6 +162,7 @@ private:
     bool drained_here_ = false;
     bool drained_there_ = false;
     bool ping_wanted_ = false;
+    bool kept_alive_ = false;
     bool port_sends_runs_ = false;
     Rate link_speed_;
     std::size_t envelope_bytes_ = wire::envelope_bytes;

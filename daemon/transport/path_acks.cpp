@@ -49,6 +49,7 @@ void Path::start_afresh() {
     round_trip_ = unqueued_round_trip_ = {};
     gauge_ = {};
     offload_ = {};
+    kept_alive_ = false;
     mtu_.restart(mtu_.limit());
 }
 

@@ -11,7 +11,8 @@ constexpr Duration base_lifetime = 5s;
 constexpr Duration short_lifetime = 1s;
 constexpr Duration changeover = 300ms;
 constexpr Duration restored_lifetime = 60s;
-constexpr double most_drift = 100e-6;
+/// More than two ordinary crystals differ by.
+constexpr double most_drift = 250e-6;
 
 }  // namespace
 

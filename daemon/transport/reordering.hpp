@@ -23,19 +23,21 @@ public:
         if (now >= narrow_at_) window_ = {};
         if (now >= forget_at_) lost_.clear();
         std::size_t found = 0;
-        for (const Range acknowledged : lost_.empty() ? ack.ranges().first(0) : ack.ranges()) {
-            std::uint64_t newest_end = 0;
-            for (const Range lost : lost_.ranges()) {
-                const Range both{std::max(lost.begin, acknowledged.begin),
-                                 std::min(lost.end, acknowledged.end)};
-                if (both.empty()) continue;
+        std::uint64_t newest_end = 0;
+        std::span<const Range> lost = lost_.ranges();
+        for (std::span<const Range> acknowledged = ack.ranges(); !lost.empty() && !acknowledged.empty();) {
+            const Range both{std::max(lost.front().begin, acknowledged.front().begin),
+                             std::min(lost.front().end, acknowledged.front().end)};
+            if (!both.empty()) {
                 found += both.size();
                 newest_end = both.end;
             }
-            if (newest_end == 0) continue;
-            lost_.erase(acknowledged);
-            if (newest_end > judged_anew_from_) widen(now);
+            auto& ended = lost.front().end == both.end ? lost : acknowledged;
+            ended = ended.subspan(1);
         }
+        if (found == 0) return 0;
+        for (const Range acknowledged : ack.ranges()) lost_.erase(acknowledged);
+        if (newest_end > judged_anew_from_) widen(now);
         return found;
     }
 

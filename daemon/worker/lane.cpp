@@ -117,12 +117,13 @@ void Lane::refresh(Instant now) {
     const PortState before = std::exchange(state_, port_.refresh(now));
     if (state_ == before) return;
     tx_.set_costly_packets(state_.costly_packets);
-    if (before.up && !state_.up) {
-        routes_.for_each([&](Route& route) {
-            route.path.on_port_down();
-            routes_.touch(route);
-        });
-    }
+    // One port may have taken another's place since the last look.
+    const bool gone = before.up && (!state_.up || state_.device != before.device || state_.driver != before.driver);
+    routes_.for_each([&](Route& route) {
+        if (gone) route.path.on_port_down();
+        if (state_.up) route.path.cap_mtu(state_.mtu);
+        routes_.touch(route);
+    });
     channel_.post_state(state_);
     surroundings_.wake_manager();
 }

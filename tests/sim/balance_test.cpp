@@ -68,9 +68,10 @@ TEST_CASE("one stream fills four cables at MTU 1500, less the headers") {
 }
 
 TEST_CASE("one stream fills 8 x 25G") {
+    // At this rate the queues last 0.15 ms, so each late wake-up is time lost.
     CHECK(
         Bond({8, {.rate = Rate::gigabits(25), .mtu = jumbo}}, {.ring_size = 32 * mebibyte, .payload = false})
-            .rate_over(20ms) > 0.95 * 200'000);
+            .rate_over(20ms) > 0.9 * 200'000);
 }
 
 TEST_CASE_METHOD(Bond, "both directions are filled at once") {

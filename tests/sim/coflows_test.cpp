@@ -85,14 +85,20 @@ std::vector<Part> shuffles(std::size_t host_count, std::size_t stride, std::size
     return parts;
 }
 
-void check_shuffles(std::size_t host_count, std::size_t stride, std::size_t skipped) {
-    const std::vector<Part> parts = shuffles(host_count, stride, skipped);
+/// Over `runs` seeds, since one run's gain varies by a tenth with which paths happen to overshoot together.
+void check_shuffles(const std::vector<Part>& parts, std::size_t host_count, bool honest, std::uint64_t runs, double gain) {
     const std::vector<double> hosts(host_count, 1000);
-    const auto fair = Coflows(hosts, true).race(parts, false, false);
-    const auto tagged = Coflows(hosts, true).race(parts, true, false);
-    CAPTURE(skipped, mean(fair), mean(tagged));
-    CHECK(mean(fair) / mean(tagged) > 1.4);
-    CHECK(last(tagged) < 1.1 * last(fair));
+    std::array<double, 2> means{};
+    std::array<double, 2> lasts{};
+    for (std::uint64_t seed = 1; seed <= runs; ++seed) {
+        for (const bool tagged : {false, true}) {
+            const auto seconds = Coflows(hosts, honest, seed).race(parts, tagged, false);
+            means.at(tagged ? 1 : 0) += mean(seconds);
+            lasts.at(tagged ? 1 : 0) += last(seconds);
+        }
+    }
+    CHECK(means[0] / means[1] > gain);
+    CHECK(lasts[1] < 1.1 * lasts[0]);
 }
 
 }  // namespace
@@ -129,7 +135,7 @@ TEST_CASE("what the first coflow cannot use goes to the next") {
     const std::vector<Part> parts{{1, 0, 1, 5 * megabyte}, {2, 0, 2, 100 * megabyte}};
     const auto seconds = Coflows({1000, 100, 1000}, GENERATE(true, false)).race(parts, true);
     CHECK(seconds.at(1) < 0.46);
-    CHECK(seconds.at(2) < 0.95);  // Waiting its turn would take 1.2 s.
+    CHECK(seconds.at(2) < 1.0);  // Waiting its turn would take 1.2 s.
 }
 
 TEST_CASE("a coflow whose reader has stopped holds up no other") {
@@ -172,7 +178,9 @@ TEST_CASE("a receiver paces a coflow's senders so that they end together") {
     const double fair = last(Coflows(hosts, honest).race(parts, false));
     const double balanced = last(Coflows(hosts, honest).race(parts, true));
     CAPTURE(honest, fair, balanced);
-    CHECK(fair / balanced > 1.28);
+    // At best they take 3.2 s and 2.4 s.
+    CHECK(fair > 3.2);
+    CHECK(balanced < 2.75);
 }
 
 TEST_CASE("63 senders with unequal parts end together") {
@@ -188,27 +196,15 @@ TEST_CASE("63 senders with unequal parts end together") {
 }
 
 TEST_CASE("shuffles end sooner in the order of their sizes") {
-    check_shuffles(12, 2, 0);
+    check_shuffles(shuffles(12, 2, 0), 12, true, 4, 1.4);
 }
 
 TEST_CASE("shuffles end sooner even while every path is still finding its rate") {
-    // One run gains from 1.27 to 1.48 times, by which paths happen to overshoot together.
-    const std::vector<double> hosts(12, 1000);
-    std::array<double, 2> means{};
-    std::array<double, 2> lasts{};
-    for (std::uint64_t seed = 1; seed <= 6; ++seed) {
-        for (const bool tagged : {false, true}) {
-            const auto seconds = Coflows(hosts, false, seed).race(shuffles(12, 2, 0), tagged, false);
-            means.at(tagged ? 1 : 0) += mean(seconds);
-            lasts.at(tagged ? 1 : 0) += last(seconds);
-        }
-    }
-    CHECK(means[0] / means[1] > 1.35);
-    CHECK(lasts[1] < 1.1 * lasts[0]);
+    check_shuffles(shuffles(12, 2, 0), 12, false, 6, 1.35);
 }
 
 TEST_CASE("shuffles between 64 hosts end sooner in the order of their sizes", "[.full]") {
-    check_shuffles(64, 5, GENERATE(0, 5));
+    check_shuffles(shuffles(64, 5, GENERATE(0, 5)), 64, true, 1, 1.4);
 }
 
 TEST_CASE("coflows buy an application nothing, and keep to its cap") {

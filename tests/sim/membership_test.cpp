@@ -380,9 +380,14 @@ TEST_CASE("a host that restarts while the key changes either has the new one, or
     const Flow flow = hosts.open(0, 1);
     hosts.after(hosts.up_to(8ms), [&] { hosts[2].start(); });
     const std::string failure = hosts.replace_key(0);
+    CAPTURE(failure);
     CHECK(hosts.transfer(flow, kibibyte));
-    CHECK(failure.empty() == (hosts.key(2) == hosts.key(0)));
-    if (!failure.empty()) CHECK(says(failure, "host-2 did not take it"));
+    if (hosts.key(2) == hosts.key(0)) {
+        // It may have stopped before it could say that all its own peers have the key too.
+        CHECK((failure.empty() || says(failure, "a host behind host-2")));
+    } else {
+        CHECK(says(failure, "but host-2 did not take it"));
+    }
     CHECK(hosts.join(2, hosts.invite(0)).empty());
 }
 

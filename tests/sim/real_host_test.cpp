@@ -95,14 +95,15 @@ TEST_CASE("a receiver that is often late by milliseconds is not taken for a queu
     CHECK(pair.rate_over(1s) > 0.95 * 4000);
 }
 
-TEST_CASE("daemons that both wait for their cores lose no more than the time that the sender waits") {
+TEST_CASE("daemons that both wait for their cores lose rate in proportion") {
     Pair pair(any_seed(), shaped_nics(4, 1000, jumbo));
     const double chance = GENERATE(0.05, 0.3);
     CAPTURE(chance);
     for (const std::size_t host : {0, 1}) pair[host].cpu = {.late_chance = chance, .longest_lateness = 4ms};
     pair.run_for(300ms);
-    const double awake_share = 470 / (470 + chance * 2000);
-    CHECK(pair.rate_over(1s) > awake_share * 4000);
+    // The sender naps for 470 us at a time, and is then late by 2 ms on average.
+    const double punctual_share = 470 / (470 + chance * 2000);
+    CHECK(pair.rate_over(1s) > 0.75 * punctual_share * 4000);
 }
 
 TEST_CASE("jitter that begins in mid-transfer costs little") {

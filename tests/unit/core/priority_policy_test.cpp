@@ -43,6 +43,13 @@ TEST_CASE_METHOD(
     CHECK_FALSE(ahead);
 }
 
+TEST_CASE_METHOD(Core, "a worker that waits once in a while stays an ordinary thread") {
+    for (int count = 0; count < 10; ++count) {
+        run(10ms, 0.5, 2ms);
+        CHECK(run(100ms, 0.5, 20us).second == 0);
+    }
+}
+
 TEST_CASE_METHOD(Core, "a worker that never sleeps leaves a quarter of its core to the others") {
     const double share = run(10s, 1, 2ms).first;
     CHECK(share < 0.76);
