@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <mutex>
+#include <optional>
 #include <stdexcept>
 #include <system_error>
 #include <thread>
@@ -13,6 +13,7 @@
 #include "daemon/ports/kernel/interface_check.hpp"
 #include "daemon/ports/kernel/numa.hpp"
 #include "daemon/ports/kernel/privileges.hpp"
+#include "daemon/ports/xdp/lane_shared.hpp"
 #include "daemon/ports/xdp/xdp_filter.hpp"
 #include "daemon/ports/xdp/xdp_socket.hpp"
 
@@ -53,29 +54,19 @@ std::unique_ptr<XdpSocket> open_socket(const std::string& interface, std::uint32
     }
 }
 
-/// A port's lanes attach each in its own time. The first to come makes the filter, and the last to go ends
-/// it.
-class SharedFilter {
-public:
-    std::shared_ptr<const XdpFilter> on(const Interface& interface, const config::Port& settings) {
-        const std::lock_guard lock{mutex_};
-        std::shared_ptr<const XdpFilter> filter = filter_.lock();
-        if (filter && filter->interface_index() == interface.index) return filter;
+/// The kernel refuses a second filter on an interface, even while the first is being removed.
+using SharedFilter = LaneShared<XdpFilter>;
 
-        filter_ = filter = std::make_shared<XdpFilter>(interface.index, settings.lanes);
-        spdlog::info("port {}: XDP in {} mode, on {} receive queue(s)", settings.name(),
-                     filter->runs_in_driver() ? "native" : "the slower generic", interface.receive_queues);
-        if (!settings.mtu && interface.mtu > XdpSocket::max_mtu) {
-            spdlog::info("port {}: mtu {}, since XDP cannot carry the interface's {}", settings.name(),
-                         XdpSocket::max_mtu, interface.mtu);
-        }
-        return filter;
+std::shared_ptr<const XdpFilter> make_filter(const Interface& interface, const config::Port& settings) {
+    auto filter = std::make_shared<const XdpFilter>(interface.index, settings.lanes);
+    spdlog::info("port {}: XDP in {} mode, on {} receive queue(s)", settings.name(),
+                 filter->runs_in_driver() ? "native" : "the slower generic", interface.receive_queues);
+    if (!settings.mtu && interface.mtu > XdpSocket::max_mtu) {
+        spdlog::info("port {}: mtu {}, since XDP cannot carry the interface's {}", settings.name(),
+                     XdpSocket::max_mtu, interface.mtu);
     }
-
-private:
-    std::mutex mutex_;
-    std::weak_ptr<const XdpFilter> filter_;
-};
+    return filter;
+}
 
 /// Of n lanes, lane k sends on queue k, and receives from that and from every n-th queue after it.
 class XdpAttachment final : public Attachment {
@@ -91,9 +82,13 @@ public:
             wakers_.add(sockets_.back()->descriptor());
         }
         // Last, since it resets many NICs, and an attempt that fails is repeated.
-        filter_ = filter.on(interface, settings);
+        const auto is_here = [&](const XdpFilter& present) {
+            return present.interface_index() == interface.index;
+        };
+        const XdpFilter& attached =
+            filter_.emplace(filter, is_here, [&] { return make_filter(interface, settings); }).get();
         for (std::size_t socket = 0; socket < sockets_.size(); ++socket)
-            filter_->add_socket(queue_of(socket), sockets_[socket]->descriptor());
+            attached.add_socket(queue_of(socket), sockets_[socket]->descriptor());
     }
 
     [[nodiscard]] bool suits(const Interface& interface, std::size_t mtu) const override {
@@ -122,7 +117,7 @@ public:
 private:
     [[nodiscard]] XdpSocket& sender() const { return *sockets_.front(); }
 
-    std::shared_ptr<const XdpFilter> filter_;
+    std::optional<SharedFilter::Share> filter_;
     std::size_t queues_;
     std::size_t buffer_bytes_;
     std::vector<std::unique_ptr<XdpSocket>> sockets_;
