@@ -14,9 +14,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
+#include <mutex>
+#include <span>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/rate.hpp"
@@ -37,6 +41,14 @@ constexpr std::size_t most_buffers_in_a_cache = cached_buffers * 3 / 2;
 constexpr Bytes buffer_bookkeeping_bytes = 512;
 constexpr Bytes driver_memory_bytes = 16 * mebibyte;
 constexpr Bytes hugepage_bytes = 2 * mebibyte;
+
+/// Unlike DPDK's default ring, this never spins until another thread has finished. A worker in real time
+/// would keep that thread from running, if it had taken its core.
+#if defined(RTE_ARCH_X86_64) || defined(RTE_ARCH_ARM64)
+constexpr const char* software_pool_operations = "lf_stack";
+#else
+constexpr const char* software_pool_operations = RTE_MBUF_DEFAULT_MEMPOOL_OPS;  // DPDK has no lf_stack here.
+#endif
 
 /// Further caches could hold all of the buffers between them.
 std::atomic<std::ptrdiff_t> caches_left = 0;
@@ -87,13 +99,31 @@ void start_environment(const Dpdk::Needs& needs, Bytes memory_bytes, bool hugepa
     for (std::string& argument : arguments) pointers.push_back(argument.data());
     pointers.push_back(nullptr);
 
-    // DPDK pins its caller, and every later thread would inherit that.
+    // DPDK pins its caller, even if it then fails, and every later thread would inherit that.
     cpu_set_t allowed;
     checked(::sched_getaffinity(0, sizeof allowed, &allowed), "cannot read the CPU affinity");
-    if (rte_eal_init(static_cast<int>(arguments.size()), pointers.data()) < 0) {
-        throw_dpdk_failure("cannot start DPDK", rte_errno);
-    }
+    const bool started = rte_eal_init(static_cast<int>(arguments.size()), pointers.data()) >= 0;
+    const int error = rte_errno;
     checked(::sched_setaffinity(0, sizeof allowed, &allowed), "cannot restore the CPU affinity");
+    if (!started) throw_dpdk_failure("cannot start DPDK", error);
+}
+
+/// How threads take buffers from a pool and give them back.
+const char* pool_operations() {
+    // Some NICs work only with a pool in their own hardware.
+    if (const char* in_hardware = rte_mbuf_platform_mempool_ops()) return in_hardware;
+
+    const auto loaded = std::span{rte_mempool_ops_table.ops}.first(rte_mempool_ops_table.num_ops);
+    const auto is_wanted = [](const rte_mempool_ops& each) {
+        return std::string_view{each.name} == software_pool_operations;
+    };
+    if (std::ranges::none_of(loaded, is_wanted)) {
+        throw std::runtime_error{
+            fmt::format("cannot make packet buffers, since DPDK has no plugin for \"{}\" pools: install it, "
+                        "which on Debian is one of the packages librte-mempool-*",
+                        software_pool_operations)};
+    }
+    return software_pool_operations;
 }
 
 /// At most. No buffer straddles pages needlessly, so on ordinary pages each takes whole ones.
@@ -108,9 +138,9 @@ rte_mempool* make_pool(const Dpdk::PoolKind& kind, std::size_t buffers, bool hug
     const std::string name = fmt::format("frames{}_{}", node, kind.frame_bytes);
     const auto make_on = [&](int socket) {
         forget_dpdk_complaints();
-        return rte_pktmbuf_pool_create(name.c_str(), static_cast<unsigned>(buffers), cached_buffers, 0,
-                                       static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + kind.frame_bytes),
-                                       socket);
+        return rte_pktmbuf_pool_create_by_ops(
+            name.c_str(), static_cast<unsigned>(buffers), cached_buffers, 0,
+            static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + kind.frame_bytes), socket, pool_operations());
     };
     rte_mempool* pool = hugepages && node != unknown_node ? make_on(node) : nullptr;
     if (!pool) pool = make_on(SOCKET_ID_ANY);
@@ -128,6 +158,7 @@ rte_mempool* make_pool(const Dpdk::PoolKind& kind, std::size_t buffers, bool hug
 rte_mempool* make_later_pool(const Dpdk::PoolKind& kind, std::size_t buffers) {
     static unsigned pools_made = 0;
     const auto room = static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + kind.frame_bytes);
+    const char* operations = pool_operations();
     const AllocatingOnNode pages{kind.node};
     forget_dpdk_complaints();
     rte_mempool* pool = rte_mempool_create_empty(
@@ -136,8 +167,7 @@ rte_mempool* make_later_pool(const Dpdk::PoolKind& kind, std::size_t buffers) {
     if (!pool) throw_dpdk_failure("cannot make packet buffers", rte_errno);
     rte_pktmbuf_pool_private layout{.mbuf_data_room_size = room};
     rte_pktmbuf_pool_init(pool, &layout);
-    if (rte_mempool_set_ops_byname(pool, rte_mbuf_best_mempool_ops(), nullptr) != 0 ||
-        rte_mempool_populate_anon(pool) <= 0) {
+    if (rte_mempool_set_ops_byname(pool, operations, nullptr) != 0 || rte_mempool_populate_anon(pool) <= 0) {
         const int error = rte_errno;
         rte_mempool_free(pool);
         throw_dpdk_failure("cannot make packet buffers in locked memory (ulimit -l, LimitMEMLOCK)", error);
@@ -193,6 +223,9 @@ Dpdk::~Dpdk() {
 
 void Dpdk::adopt_this_thread() {
     if (caches_left-- <= 0) return;
+    // Workers start together, and must sleep rather than spin on the lock that DPDK takes here.
+    static std::mutex registering;
+    const std::lock_guard lock{registering};
     if (rte_thread_register() != 0) spdlog::warn("a worker has no buffer cache: {}", rte_strerror(rte_errno));
 }
 
