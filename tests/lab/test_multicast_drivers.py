@@ -14,6 +14,7 @@ from braidlab.lab import Lab, plug
 from braidlab.system import wait_until
 from braidlab.units import MBIT, MIB
 from clients import python_client
+from debugger import frozen
 from traffic import new_service
 
 DRIVERS = ["udp", "af_packet", "af_xdp", "vdev"]
@@ -162,6 +163,23 @@ def test_a_fan_goes_by_multicast_between_its_joins_and_its_leaves(lab, drivers):
 
     fan.close()
     wait_until(lambda: not any(map(groups_of, members)), "the leaves")
+
+
+@pytest.mark.parametrize("driver", ["udp", "af_packet"])
+def test_a_fan_goes_on_while_a_join_is_held_up_and_goes_by_multicast_after_it(lab, driver):
+    hosts = start_hosts(lab, [driver] * 3)
+
+    def joined_by_the_kernel() -> bool:
+        return "239.192." in hosts[1].run("ip", "maddress", "show").stdout
+
+    with frozen(hosts[1].daemon, "braid-link"):
+        fan = Fan(hosts)
+        fan.send_round()
+        wait_for_join(hosts[2].nics[0])
+        assert not joined_by_the_kernel(), "a worker has joined"
+    wait_until(joined_by_the_kernel, "the join")
+    fan.wait_for_multicast()
+    fan.close()
 
 
 @pytest.mark.parametrize("driver", ["udp", "vdev"])

@@ -11,6 +11,7 @@ namespace braid::ports {
 
 /// A lane's memberships of multicast groups, on an interface that stays with the kernel. The kernel speaks
 /// IGMP and sets the NIC's filter for all lanes together, and leaves the groups however the process ends.
+/// Every call may wait for seconds, so a worker goes through LaneGroups.
 class KernelGroups {
 public:
     /// A join that fails is tried again at the next change.
@@ -19,8 +20,6 @@ public:
     /// To be told the interface's index while the port is up, and nothing while it is down. A switch forgets
     /// a link's groups when it loses the carrier, and the kernel reports them again only if they are new.
     void follow(std::optional<int> interface_index);
-
-    [[nodiscard]] std::span<const Ipv4Address> wanted() const { return wanted_; }
 
 private:
     /// It is bound to no port, so nothing is queued on it. The kernel lets one socket hold only so many

@@ -10,8 +10,8 @@
 #include "daemon/ports/device_port.hpp"
 #include "daemon/ports/kernel/descriptor_set.hpp"
 #include "daemon/ports/kernel/interface_monitor.hpp"
-#include "daemon/ports/kernel/kernel_groups.hpp"
 #include "daemon/ports/kernel/kernel_route.hpp"
+#include "daemon/ports/kernel/lane_groups.hpp"
 #include "daemon/ports/l2/arp_socket.hpp"
 #include "daemon/ports/l2/igmp_reminder.hpp"
 #include "daemon/ports/l2/intake.hpp"
@@ -96,7 +96,6 @@ private:
     config::Port settings_;
     InterfaceDriver driver_;
     std::shared_ptr<JoinedGroups> joined_groups_;
-    KernelGroups kernel_groups_;
     IgmpReminder igmp_reminder_;
     Framer framer_;
     Intake intake_;
@@ -106,7 +105,8 @@ private:
     std::string attach_failure_;
     Instant next_attempt_{};
     engine::PortState state_;
-    InterfaceMonitor monitor_;  ///< Last, since its jobs use the others.
+    InterfaceMonitor monitor_;  ///< After all that its jobs use.
+    LaneGroups kernel_groups_{monitor_};
 };
 
 }  // namespace braid::ports

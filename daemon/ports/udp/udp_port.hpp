@@ -5,7 +5,7 @@
 #include "config/config.hpp"
 #include "daemon/ports/device_port.hpp"
 #include "daemon/ports/kernel/interface_monitor.hpp"
-#include "daemon/ports/kernel/kernel_groups.hpp"
+#include "daemon/ports/kernel/lane_groups.hpp"
 
 namespace braid::ports {
 
@@ -39,7 +39,7 @@ private:
     InterfaceMonitor monitor_;
     engine::PortState state_;
     std::unique_ptr<Attachment> attachment_;
-    KernelGroups groups_;
+    LaneGroups groups_{monitor_};
     bool runs_allowed_ = true;
 };
 
