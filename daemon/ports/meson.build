@@ -17,7 +17,7 @@ port_parts_dep = declare_dependency(
     'l2/intake.cpp', 'kernel/interface.cpp', 'kernel/interface_monitor.cpp', 'kernel/listed_queues.cpp',
     'l2/interface_port.cpp', 'l2/joined_groups.cpp', 'kernel/kernel_groups.cpp',
     'kernel/kernel_route.cpp', 'dpdk/memif.cpp', 'kernel/numa.cpp', 'dpdk/packet_ring.cpp', 'dpdk/packet_socket.cpp', 'l2/ping.cpp',
-    'kernel/privileges.cpp', 'dpdk/vfio.cpp', 'xdp/xdp_filter.cpp', 'xdp/xdp_socket.cpp',
+    'kernel/privileges.cpp', 'udp/arp_notice.cpp', 'dpdk/vfio.cpp', 'xdp/xdp_filter.cpp', 'xdp/xdp_socket.cpp',
     dependencies: [base_dep, fmt_dep, numa_dep, threads_dep, xdp_deps],
   ),
   dependencies: base_dep,
@@ -26,7 +26,7 @@ port_parts_dep = declare_dependency(
 udp_dep = declare_dependency(
   link_with: static_library(
     'udp',
-    'udp/arp_notice.cpp', 'driver_choice.cpp', 'kernel/interface_check.cpp', 'udp/udp_port.cpp', 'udp/udp_receiver.cpp',
+    'driver_choice.cpp', 'kernel/interface_check.cpp', 'udp/udp_port.cpp', 'udp/udp_receiver.cpp',
     'udp/udp_sender.cpp', 'udp/udp_socket.cpp',
     dependencies: [port_parts_dep, fmt_dep],
   ),

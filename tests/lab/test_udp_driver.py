@@ -73,15 +73,16 @@ def test_an_interface_with_thunderbolts_mtu_carries_packets_of_16_kib(lab):
     assert_delivers(a, b, 16 * MIB, back=16 * MIB)
 
 
-def test_nics_in_one_subnet_each_carry_their_own_traffic_whatever_arp_first_said(lab):
-    a, b = hosts = UDP.give_to(topology.flat(lab, [[CABLE] * 3] * 2))
+@pytest.mark.parametrize("theirs", ["udp", "af_packet"])
+def test_nics_in_one_subnet_each_carry_their_own_traffic_whatever_arp_first_said(lab, theirs):
+    a, b = hosts = Drivers("udp", theirs).give_to(topology.flat(lab, [[CABLE] * 3] * 2))
     for host, peer in (hosts, reversed(hosts)):
         (first,) = json.loads(peer.run("ip", "-json", "link", "show", "eth0").stdout)
         host.ip(
             *(
-                f"neighbour replace {theirs.ip} lladdr {first['address']} dev {ours.device} nud reachable"
+                f"neighbour replace {nic.ip} lladdr {first['address']} dev {ours.device} nud reachable"
                 for ours in host.nics
-                for theirs in peer.nics
+                for nic in peer.nics
             )
         )
     topology.start_daemons(hosts, paths=1)

@@ -38,7 +38,10 @@ InterfacePort::Hold InterfacePort::attach(const Interface& interface, std::uint8
     Hold hold{.interface_index = interface.index};
     // First, since it is what finds another daemon on the interface.
     hold.kernel_route.emplace(settings_.device, lane, settings_.lanes);
-    if (lane == 0) hold.arp.emplace(interface.index);
+    if (lane == 0) {
+        hold.arp.emplace(interface.index);
+        hold.arp_notice.emplace(settings_.device);
+    }
     hold.attachment = driver_.attach(interface, mtu_on(interface), lane);
     return hold;
 }
@@ -79,6 +82,7 @@ engine::PortState InterfacePort::refresh(Instant now) {
     state_.up = state_.down_reason.empty();
     kernel_groups_.follow(state_.up ? std::optional{hold_.interface_index} : std::nullopt);
     if (state_.up) igmp_reminder_.send(hold_.interface_index, framer_.self(), kernel_groups_.wanted(), now);
+    if (state_.up && hold_.arp_notice) hold_.arp_notice->send(state_.address, now);
     return state_;
 }
 

@@ -15,6 +15,7 @@
 #include "daemon/ports/l2/arp_socket.hpp"
 #include "daemon/ports/l2/igmp_reminder.hpp"
 #include "daemon/ports/l2/intake.hpp"
+#include "daemon/ports/udp/arp_notice.hpp"
 
 namespace braid::ports {
 
@@ -80,7 +81,8 @@ private:
     struct Hold {
         int interface_index = 0;
         std::optional<KernelRoute> kernel_route;
-        std::optional<ArpSocket> arp;  ///< Only the first lane has one.
+        std::optional<ArpSocket> arp;         ///< Only the first lane has one.
+        std::optional<ArpNotice> arp_notice;  ///< Likewise. It is for peers that send through their kernel.
         std::unique_ptr<Attachment> attachment;
     };
 
