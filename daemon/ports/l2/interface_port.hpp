@@ -10,11 +10,12 @@
 #include "daemon/ports/device_port.hpp"
 #include "daemon/ports/kernel/descriptor_set.hpp"
 #include "daemon/ports/kernel/interface_monitor.hpp"
-#include "daemon/ports/kernel/kernel_groups.hpp"
 #include "daemon/ports/kernel/kernel_route.hpp"
+#include "daemon/ports/kernel/lane_groups.hpp"
 #include "daemon/ports/l2/arp_socket.hpp"
 #include "daemon/ports/l2/igmp_reminder.hpp"
 #include "daemon/ports/l2/intake.hpp"
+#include "daemon/ports/udp/arp_notice.hpp"
 
 namespace braid::ports {
 
@@ -80,7 +81,8 @@ private:
     struct Hold {
         int interface_index = 0;
         std::optional<KernelRoute> kernel_route;
-        std::optional<ArpSocket> arp;  ///< Only the first lane has one.
+        std::optional<ArpSocket> arp;         ///< Only the first lane has one.
+        std::optional<ArpNotice> arp_notice;  ///< Likewise. It is for peers that send through their kernel.
         std::unique_ptr<Attachment> attachment;
     };
 
@@ -96,7 +98,6 @@ private:
     config::Port settings_;
     InterfaceDriver driver_;
     std::shared_ptr<JoinedGroups> joined_groups_;
-    KernelGroups kernel_groups_;
     IgmpReminder igmp_reminder_;
     Framer framer_;
     Intake intake_;
@@ -106,7 +107,8 @@ private:
     std::string attach_failure_;
     Instant next_attempt_{};
     engine::PortState state_;
-    InterfaceMonitor monitor_;  ///< Last, since its jobs use the others.
+    InterfaceMonitor monitor_;  ///< After all that its jobs use.
+    LaneGroups kernel_groups_{monitor_};
 };
 
 }  // namespace braid::ports
