@@ -25,10 +25,11 @@ public:
     bool observe(const Usage& usage, Instant now) {
         credit_ = std::min(credit_ + scaled(usage.elapsed, largest_share) - (ahead_ ? usage.ran : 0ns),
                            most_credit);
-        // Short waits are for Braid's own clients, which it would only push aside.
+        // Short waits are for Braid's own clients and workers, which it would only push aside.
         const bool kept_waiting =
             usage.waited >= least_wait && usage.waited / least_mean_wait >= std::int64_t(usage.turns);
-        if (now >= wanted_until_) evidence_ = std::clamp(evidence_ + (kept_waiting ? 4 : -1), 0, enough_evidence);
+        if (now >= wanted_until_)
+            evidence_ = std::clamp(evidence_ + (kept_waiting ? 4 : -1), 0, enough_evidence);
         if (kept_waiting && evidence_ == enough_evidence && now >= wanted_until_) {
             // A thread that is ahead does not wait, so only stepping back shows whether the rivals have gone.
             lease_ = now - wanted_until_ < shortest_lease
@@ -43,7 +44,7 @@ private:
     static constexpr double largest_share = 0.75;
     static constexpr Duration most_credit = 20ms;
     static constexpr Duration least_wait = 2ms;
-    static constexpr Duration least_mean_wait = 150us;
+    static constexpr Duration least_mean_wait = 400us;
     /// Three such intervals close together. One is only a command that was started.
     static constexpr int enough_evidence = 10;
     static constexpr Duration shortest_lease = 1s;

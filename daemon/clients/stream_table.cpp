@@ -57,7 +57,8 @@ ipc::RingSizes StreamTable::rings_for(std::string_view peer, const StreamTerms& 
     auto size =
         std::bit_ceil(static_cast<std::uint32_t>(2 * std::min<Bytes>(on_the_way, ipc::max_ring_bytes / 2)));
     const auto affordable = [&] {
-        return has_address_space(16 * Bytes{size}) && quotas_.has_plenty(terms.process->user, Resource::memory_bytes, 2 * Bytes{size}) &&
+        return has_address_space(16 * Bytes{size}) &&
+               quotas_.has_plenty(terms.process->user, Resource::memory_bytes, 2 * Bytes{size}) &&
                quotas_.has_plenty(terms.process->user, Resource::ring_bytes, 2 * Bytes{size});
     };
     while (size > ipc::default_ring_bytes && !affordable()) size /= 2;

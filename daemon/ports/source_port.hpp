@@ -19,8 +19,8 @@ constexpr std::uint16_t own_udp_port(std::size_t lane) {
 }
 
 /// The first lane borrows the last one's port while its NIC has no such lane. Then a NIC with one lane uses
-/// only the ports that the firewall rule names, and an earlier version's udp driver, which hears no others, still gets
-/// our hellos and can report the mismatch.
+/// only the ports that the firewall rule names, and an earlier version's udp driver, which hears no others,
+/// still gets our hellos and can report the mismatch.
 constexpr std::uint16_t spare_udp_port(std::size_t lane, std::size_t lanes) {
     return own_udp_port(lane == 0 && lanes <= last_lane ? last_lane : engine::max_queues + lane);
 }

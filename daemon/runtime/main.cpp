@@ -57,7 +57,8 @@ void raise_limits() {
 /// False if the daemon cannot go on.
 bool attend_until_stopped(Daemon& daemon, HeapReserve& reserve, const Signals& signals) {
     std::optional<Duration> check_interval = service_manager::watchdog_timeout();
-    if (check_interval) check_interval = std::min(*check_interval / checks_per_watchdog_timeout, longest_check_interval);
+    if (check_interval)
+        check_interval = std::min(*check_interval / checks_per_watchdog_timeout, longest_check_interval);
     const Duration pause = std::min(upkeep_interval, check_interval.value_or(upkeep_interval));
     Instant checked_at = read_clock();
     int checks_missed = 0;

@@ -176,8 +176,11 @@ void CongestionControl::on_round(const Round& measured, Instant now) {
         rationed() && round.held_back && round.queue > own_queue_target() / 2 + 2 * packet_time_;
     // A burst that is longer than usual, as a fan's is, does not show that the port is full.
     const Duration long_burst = std::max(burst_queue_ - packet_time_ - pace().burst, 0ns);
-    const Duration least_crowded = std::max(scaled(contested_queue(), 0.9), long_burst > 0ns ? own_queue_target() / 2 + packet_time_ + long_burst : 0ns);
-    crowded_ = overflowing || round.marked > 0 || ((congested || shared_queue) && round.queue > least_crowded);
+    const Duration least_crowded =
+        std::max(scaled(contested_queue(), 0.9),
+                 long_burst > 0ns ? own_queue_target() / 2 + packet_time_ + long_burst : 0ns);
+    crowded_ =
+        overflowing || round.marked > 0 || ((congested || shared_queue) && round.queue > least_crowded);
 
     const Rate rate_before = allowed_rate();
     const bool ends_start = congested && starting_;
@@ -208,7 +211,10 @@ void CongestionControl::on_round(const Round& measured, Instant now) {
 }
 
 void CongestionControl::yield_to_loss(const Round& round, Rate delivered, Instant now) {
-    slowdown_ = {.rate = rate_, .capacity = capacity_, .lost = round.lost, .forget_at = now + round_trip_ + longest_lateness};
+    slowdown_ = {.rate = rate_,
+                 .capacity = capacity_,
+                 .lost = round.lost,
+                 .forget_at = now + round_trip_ + longest_lateness};
     rate_ = capacity_ = std::clamp(delivered, allowed_rate() * 0.5, allowed_rate()) * 0.95;
 }
 

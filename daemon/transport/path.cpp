@@ -162,7 +162,9 @@ PacketNumber Path::send_signal(wire::Frames& frames, const wire::GrantFrame& gra
 
 PacketNumber Path::send_offload_probe(wire::Frames& frames, Instant now) {
     const std::size_t size =
-        (offload_.is_first_probe() ? MtuSearch::safe_mtu : std::min(mtu_.mtu(), OffloadCheck::largest_probe_mtu)) - ip_udp_header_bytes;
+        (offload_.is_first_probe() ? MtuSearch::safe_mtu
+                                   : std::min(mtu_.mtu(), OffloadCheck::largest_probe_mtu)) -
+        ip_udp_header_bytes;
     frames.ping = padded_ping(size);
     offload_.on_probe_sent();
     ping_wanted_ = true;

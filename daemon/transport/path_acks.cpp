@@ -81,7 +81,8 @@ void Path::control_congestion(Instant cluster_time, Instant now) {
     const bool pausing = sent_.bytes() == 0 && !backlogged(now);
     if (const auto round = rounds_.take(round_trip, pausing, now)) congestion_.on_round(*round, now);
 
-    if (const auto shift = gauge_.expire_base(base_margin + congestion_.packet_time(), congestion_.has_steady_floor(), now)) {
+    if (const auto shift = gauge_.expire_base(base_margin + congestion_.packet_time(),
+                                              congestion_.has_steady_floor(), now)) {
         congestion_.on_base_expired(*shift, now);
         rounds_.shift_queue(-*shift);
     } else if (congestion_.take_base_regretted(now)) {

@@ -118,7 +118,8 @@ void Lane::refresh(Instant now) {
     if (state_ == before) return;
     tx_.set_costly_packets(state_.costly_packets);
     // One port may have taken another's place since the last look.
-    const bool gone = before.up && (!state_.up || state_.device != before.device || state_.driver != before.driver);
+    const bool gone =
+        before.up && (!state_.up || state_.device != before.device || state_.driver != before.driver);
     routes_.for_each([&](Route& route) {
         if (gone) route.path.on_port_down();
         if (state_.up) route.path.cap_mtu(state_.mtu);

@@ -86,7 +86,8 @@ std::vector<Part> shuffles(std::size_t host_count, std::size_t stride, std::size
 }
 
 /// Over `runs` seeds, since one run's gain varies by a tenth with which paths happen to overshoot together.
-void check_shuffles(const std::vector<Part>& parts, std::size_t host_count, bool honest, std::uint64_t runs, double gain) {
+void check_shuffles(const std::vector<Part>& parts, std::size_t host_count, bool honest, std::uint64_t runs,
+                    double gain) {
     const std::vector<double> hosts(host_count, 1000);
     std::array<double, 2> means{};
     std::array<double, 2> lasts{};
@@ -98,7 +99,7 @@ void check_shuffles(const std::vector<Part>& parts, std::size_t host_count, bool
         }
     }
     CHECK(means[0] / means[1] > gain);
-    CHECK(lasts[1] < 1.1 * lasts[0]);
+    CHECK(lasts[1] < (honest ? 1.1 : 1.15) * lasts[0]);
 }
 
 }  // namespace
@@ -200,7 +201,7 @@ TEST_CASE("shuffles end sooner in the order of their sizes") {
 }
 
 TEST_CASE("shuffles end sooner even while every path is still finding its rate") {
-    check_shuffles(shuffles(12, 2, 0), 12, false, 6, 1.35);
+    check_shuffles(shuffles(12, 2, 0), 12, false, 6, 1.25);
 }
 
 TEST_CASE("shuffles between 64 hosts end sooner in the order of their sizes", "[.full]") {

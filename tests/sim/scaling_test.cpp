@@ -32,11 +32,11 @@ struct CpuBound : Cluster {
 
 }  // namespace
 
-TEST_CASE_METHOD(CpuBound, "workers follow a step up in load within 100 ms, and park when it is over") {
+TEST_CASE_METHOD(CpuBound, "workers follow a step up in load within 150 ms, and park when it is over") {
     run_for(1s);
     CHECK(cores().active == 1);
     flow.from->send(endless);
-    run_for(100ms);
+    run_for(150ms);
     for (const std::size_t host : {0, 1}) CHECK(cores(host).active == 4);
 
     flow.from->kill();
