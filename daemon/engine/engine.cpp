@@ -140,6 +140,10 @@ LockUsage Engine::lock_usage() const {
 }
 
 Bytes Engine::bandwidth_delay_product(std::string_view host) {
+    // Most clusters have none, and are spared a wait for the manager at each new stream.
+    if (std::ranges::none_of(parts_->channels,
+                             [](const LaneChannel& lane) { return lane.has_far_path.load(); }))
+        return 0;
     return Manager::Access(parts_->manager)->bandwidth_delay_product(host);
 }
 

@@ -141,7 +141,6 @@ void Manager::on_key_dropped() {
 }
 
 Bytes Manager::bandwidth_delay_product(std::string_view host) {
-    constexpr Duration near = 1ms;
     const Peer* peer = look_up(peers_, host).peer;
     if (!peer) return 0;
     Association& association = *associations_.at(peer->our_association);
@@ -155,7 +154,7 @@ Bytes Manager::bandwidth_delay_product(std::string_view host) {
         rate += std::max({path->report.rate, path->report.rate_alone, path->report.link_speed});
         longest = std::max(longest, path->report.base_round_trip);
     }
-    return longest > near ? rate * longest : 0;
+    return rate * longest;
 }
 
 void Manager::follow_paths(const std::shared_ptr<Peer>& peer) {

@@ -48,8 +48,7 @@ public:
     virtual StreamHandle connect(std::string_view host, Service service, const ApplicationId& application,
                                  std::shared_ptr<StreamEnd> end) = 0;
 
-    /// What fills the paths to that host. Zero if it is near, so that the time is mostly the hosts' own, or
-    /// unknown.
+    /// What fills the paths to that host. Zero if it is unknown, or if no host is far away.
     virtual Bytes bandwidth_delay_product(std::string_view host) = 0;
 
     /// Makes a fan's trunk, which opens once all of its branches have opened or failed.

@@ -95,6 +95,8 @@ public:
     /// For a data packet with `room` to spare. False if none waits, or it does not fit.
     bool add_waiting_ack(wire::Frames& frames, const wire::GrantFrame& grant, std::size_t room, Instant now);
 
+    /// Its round trip is mostly the network's, and not the hosts' own.
+    [[nodiscard]] bool is_far() const { return gauge_.base_round_trip() > 1ms; }
     [[nodiscard]] bool usable() const { return chosen_ && health_.responsive() && !drained(); }
     [[nodiscard]] bool window_open(Instant now) const { return sent_.bytes() < window(now); }
     [[nodiscard]] Instant next_burst_at() const { return pacer_.next_burst_at(); }

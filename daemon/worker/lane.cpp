@@ -112,7 +112,12 @@ void Lane::refresh(Instant now) {
     next_refresh_ = next_tick_after(now);
     channel_.publish(counters_);
     bool runs_vanish = false;
-    routes_.for_each([&](const Route& route) { runs_vanish |= route.path.runs_vanish(); });
+    bool far = false;
+    routes_.for_each([&](const Route& route) {
+        runs_vanish |= route.path.runs_vanish();
+        far |= route.path.is_far();
+    });
+    channel_.has_far_path.store(far, std::memory_order_relaxed);
     tx_.set_multicasts_join(!runs_vanish);
     const PortState before = std::exchange(state_, port_.refresh(now));
     if (state_ == before) return;
@@ -275,6 +280,7 @@ void Lane::end_turns(Access& access, Route& route, Instant now) {
     shared.blocked = route.awaits_port || !route.path.window_open(now);
     if (!std::exchange(shared.report, route.path.report()).has_standing_of(shared.report))
         set.report(route.association);
+    if (route.path.is_far()) channel_.has_far_path.store(true, std::memory_order_relaxed);
 
     if (route.awaits_port) route.next_turn_at = never;
     const Instant due = std::min(route.path.next_timer(), route.next_turn_at);

@@ -48,6 +48,8 @@ public:
     // From the manager. It then raises `has_orders`, and has the lane's worker woken.
     std::atomic<bool> has_orders = false;
     std::atomic<bool> stopped = false;
+    /// Written by the lane: one of its paths is longer than a LAN.
+    std::atomic<bool> has_far_path = false;
     std::atomic<Rate> speed{};     ///< The lane's part of its port's.
     PacketQueue admitted_packets;  ///< Unknown ones that proved genuine. Their paths are in the lane's mail.
 

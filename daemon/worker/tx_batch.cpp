@@ -208,16 +208,17 @@ void TxBatch::add_data(Route& route, StreamEntry& entry, Range range, bool was_l
     if (range.empty()) return;
     assert(room_ >= route.path.packets_for(range.size()));
     room_ -= route.path.packets_for(range.size());
-    runs_.push_back({.addressing = route.addressing,
-                     .data = {.stream = entry.id,
-                              .offset = {range.begin},
-                              .payload = {entry.stream.memory().send.at(range.begin), range.size()},
-                              .push = range.end == entry.stream.written(),
-                              .steady = !costly_packets_ && route.path.bears_long_bursts() &&
-                                        entry.stream.written() - entry.stream.taken() >= steady_backlog,
-                              .message = !was_lost && is_message(entry, range, now)},
-                     .packet_payload = route.path.packet_payload(),
-                     .joins = route.path.carries_runs()});
+    runs_.push_back(
+        {.addressing = route.addressing,
+         .data = {.stream = entry.id,
+                  .offset = {range.begin},
+                  .payload = {entry.stream.memory().send.at(range.begin), range.size()},
+                  .push = range.end == entry.stream.written(),
+                  .steady = !costly_packets_ && !route.path.runs_vanish() && route.path.bears_long_bursts() &&
+                            entry.stream.written() - entry.stream.taken() >= steady_backlog,
+                  .message = !was_lost && is_message(entry, range, now)},
+         .packet_payload = route.path.packet_payload(),
+         .joins = route.path.carries_runs()});
     runs_.back().addressing.header.number = route.path.send_data(entry.id, range, now);
 }
 

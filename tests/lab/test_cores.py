@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from braidlab import build, topology
+from braidlab import build, hogs, topology
 from braidlab.cable import Cable
 from braidlab.host import Host
-from braidlab.system import wait_until
+from braidlab.system import run, wait_until
 from braidlab.units import MBIT, MIB
 from traffic import assert_delivers, flowing
 
@@ -115,3 +115,18 @@ def test_by_default_the_daemon_stays_within_the_cpus_it_was_started_on(lab):
     assert a.status()["cores"]["max"] == 1
     assert cpus_by_worker(a)["braid-worker-0"] == {cpu}
     assert all(cpus == {cpu} for cpus in cpus_by_thread(a, ".*").values())
+
+
+def test_a_worker_beside_busy_processes_runs_in_real_time_until_they_have_gone(lab):
+    if run(["chrt", "--rr", "1", "true"], check=False).returncode != 0:
+        pytest.skip("this machine allows no real-time threads")
+    a, b = topology.direct(lab, [Cable(200 * MBIT)])
+    for host in (a, b):
+        host.start_daemon()
+    a.wait_for_paths(b, 1)
+    (worker,) = (task for task, name in a.daemon.threads().items() if name == "braid-worker-0")
+    assert os.getpriority(os.PRIO_PROCESS, worker) == -10
+
+    with flowing(a, b), hogs.busy_cpus(a):
+        wait_until(lambda: os.sched_getscheduler(worker) == os.SCHED_RR, "a real-time worker")
+    wait_until(lambda: os.sched_getscheduler(worker) == os.SCHED_OTHER, "an ordinary worker")

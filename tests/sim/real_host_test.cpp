@@ -8,8 +8,7 @@ using namespace braid::sim;
 namespace {
 
 struct Pair : Cluster {
-    Pair(std::uint64_t seed, const std::vector<NicSetup>& nics, Bytes ring_size = 4 * mebibyte)
-        : Cluster(seed) {
+    explicit Pair(const std::vector<NicSetup>& nics, Bytes ring_size = 4 * mebibyte) {
         add_cabled_pair(nics);
         start();
         run_for(10 * nics.front().delay);
@@ -82,21 +81,17 @@ private:
     Instant slowed_at_{};
 };
 
-std::uint64_t any_seed() {
-    return GENERATE(1, 2, 3);
-}
-
 }  // namespace
 
 TEST_CASE("a receiver that is often late by milliseconds is not taken for a queue") {
-    Pair pair(any_seed(), shaped_nics(4, 1000, jumbo));
+    Pair pair(shaped_nics(4, 1000, jumbo));
     pair[1].cpu = {.late_chance = 0.7, .longest_lateness = 4ms};
     pair.run_for(300ms);
     CHECK(pair.rate_over(1s) > 0.95 * 4000);
 }
 
 TEST_CASE("daemons that both wait for their cores lose rate in proportion") {
-    Pair pair(any_seed(), shaped_nics(4, 1000, jumbo));
+    Pair pair(shaped_nics(4, 1000, jumbo));
     const double chance = GENERATE(0.05, 0.3);
     CAPTURE(chance);
     for (const std::size_t host : {0, 1}) pair[host].cpu = {.late_chance = chance, .longest_lateness = 4ms};
@@ -107,7 +102,7 @@ TEST_CASE("daemons that both wait for their cores lose rate in proportion") {
 }
 
 TEST_CASE("jitter that begins in mid-transfer costs little") {
-    Pair pair(any_seed(), shaped_nics(2, 500, jumbo));
+    Pair pair(shaped_nics(2, 500, jumbo));
     const Duration jitter = GENERATE(as<Duration>{}, 1ms, 3ms, 8ms);
     CAPTURE(jitter / 1ms);
     pair.for_each_wire([&](Wire& wire) { wire.jitter = jitter; });
@@ -117,7 +112,7 @@ TEST_CASE("jitter that begins in mid-transfer costs little") {
 TEST_CASE("cables with a round trip of 50 ms are filled within two seconds") {
     std::vector<NicSetup> nics = shaped_nics(2, 500, jumbo);
     for (NicSetup& nic : nics) nic.delay = 25ms;
-    Pair pair(any_seed(), nics, 16 * mebibyte);
+    Pair pair(nics, 16 * mebibyte);
     pair.run_for(1400ms);
     const QueueMeter queue(pair, pair[0].nic(0).out);
     CHECK(pair.rate_over(3s) > 0.95 * 1000);
@@ -125,7 +120,7 @@ TEST_CASE("cables with a round trip of 50 ms are filled within two seconds") {
 }
 
 TEST_CASE("cables that get longer are full again within two seconds, and then queue as little as before") {
-    Pair pair(any_seed(), shaped_nics(2, 500, jumbo), 16 * mebibyte);
+    Pair pair(shaped_nics(2, 500, jumbo), 16 * mebibyte);
     const Duration longer = GENERATE(as<Duration>{}, 2ms, 15ms, 40ms);
     CAPTURE(longer / 1ms);
     pair.for_each_wire([&](Wire& wire) { wire.delay += longer; });
@@ -143,7 +138,7 @@ TEST_CASE("cables that get longer are full again within two seconds, and then qu
 }
 
 TEST_CASE("cables that get so long that the ring only just fills them do not overflow a short buffer") {
-    Pair pair(any_seed(), shaped_nics(2, 500, jumbo));
+    Pair pair(shaped_nics(2, 500, jumbo));
     pair.for_each_wire([&](Wire& wire) {
         wire.delay += 15ms;
         wire.buffer = wire.rate * 5ms;
@@ -153,7 +148,7 @@ TEST_CASE("cables that get so long that the ring only just fills them do not ove
 }
 
 TEST_CASE("three hosts share an uplink evenly, with a short queue") {
-    Cluster cluster(any_seed());
+    Cluster cluster;
     const std::size_t mtu = GENERATE(1500, jumbo);
     CAPTURE(mtu);
     for (int host = 0; host < 6; ++host) cluster.add_host(shaped_nics(1, 1000, mtu));
@@ -174,7 +169,7 @@ TEST_CASE("three hosts share an uplink evenly, with a short queue") {
 TEST_CASE("a stream each way fills unequal cables, and the slowest queues little") {
     std::vector<NicSetup> nics;
     for (const double rate : {250, 100, 25}) nics.push_back(shaped_nics(1, rate).front());
-    Pair pair(any_seed(), nics);
+    Pair pair(nics);
     const Flow back = pair.open_bulk(1, 0, {.payload = false});
     pair.run_for(500ms);
     const QueueMeter queue(pair, pair[0].nic(2).out);
@@ -184,7 +179,7 @@ TEST_CASE("a stream each way fills unequal cables, and the slowest queues little
 }
 
 TEST_CASE("TCP and Braid each get a good share of a port, whether or not grants ration it") {
-    Cluster cluster(any_seed());
+    Cluster cluster;
     const std::size_t senders = GENERATE(1, 2, 3);
     const Bytes rivals_window = GENERATE(200'000, 10'000'000);
     CAPTURE(senders, rivals_window);

@@ -41,7 +41,9 @@ def test_the_daemon_outweighs_jobs_and_its_worker_gets_ahead_of_busy_processes(b
     bond()
     assert a.guest.run("cat /sys/fs/cgroup/braid.service/cpu.weight").stdout.strip() == "1000"
     # Weighty enough to keep a worker waiting.
-    a.guest.run("systemd-run --unit hog --slice=-.slice -p CPUWeight=5000 timeout 60 sh -c 'while :; do :; done'")
+    a.guest.run(
+        "systemd-run --unit hog --slice=-.slice -p CPUWeight=5000 timeout 60 sh -c 'while :; do :; done'"
+    )
     try:
         # The 41st field is the scheduling policy, and 2 is SCHED_RR.
         policies = f"awk '{{print $41}}' /proc/{a.unit('MainPID')}/task/*/stat"
