@@ -13,8 +13,7 @@
 namespace braid::config {
 namespace {
 
-constexpr auto nowhere = std::string_view::npos;
-constexpr std::string_view spacing = " \t\r\n";
+constexpr std::string_view white_space = " \t\r\n";
 
 /// Replaces the bytes from `begin` to `end`. Each "\n" in `text` stands for the file's own line end.
 struct Splice {
@@ -43,7 +42,7 @@ public:
     }
 
     [[nodiscard]] Splice set(const std::string& key, const std::string& value) const {
-        std::size_t first = nowhere;
+        std::size_t first = std::string_view::npos;
         std::size_t last = 0;
         for (const auto& entry : settings_) {
             last = static_cast<std::size_t>(entry.first.Mark().pos);
@@ -81,7 +80,7 @@ private:
 
     [[nodiscard]] std::size_t document_end(std::size_t from) const {
         for (std::size_t at = first_of("\n", from) + 1; at < text_.size(); at = first_of("\n", at) + 1) {
-            const std::string word = text_.substr(at, first_of(spacing, at) - at);
+            const std::string word = text_.substr(at, first_of(white_space, at) - at);
             if (word == "---" || word == "...") return at;
         }
         return text_.size();
@@ -89,8 +88,8 @@ private:
 
     /// Past any spacing, comment, anchor and tag.
     [[nodiscard]] std::size_t next_value(std::size_t at) const {
-        for (at = past(spacing, at); text_[at] == '#' || text_[at] == '&' || text_[at] == '!';)
-            at = past(spacing, first_of(text_[at] == '#' ? "\n" : spacing, at));
+        for (at = past(white_space, at); text_[at] == '#' || text_[at] == '&' || text_[at] == '!';)
+            at = past(white_space, first_of(text_[at] == '#' ? "\n" : white_space, at));
         return at;
     }
 
@@ -98,14 +97,14 @@ private:
     [[nodiscard]] std::size_t end_on_line(std::size_t begin) const {
         const std::size_t end = std::min(
             {first_of(braced_ ? "\n,}" : "\n", begin), text_.find(" #", begin), text_.find("\t#", begin)});
-        return text_.find_last_not_of(spacing, end - 1) + 1;
+        return text_.find_last_not_of(white_space, end - 1) + 1;
     }
 
     [[nodiscard]] std::size_t value_end(std::size_t begin, std::size_t key_indent) const {
         if (text_[begin] == '"' || text_[begin] == '\'')
             return begin + closing_quote(std::string_view{text_}.substr(begin)) + 1;
         for (std::size_t end = end_on_line(begin);;) {
-            const std::size_t next = past(spacing, end);
+            const std::size_t next = past(white_space, end);
             if (braced_ || next == text_.size() || text_[next] == '#' || indent_at(next) <= key_indent)
                 return end;
             end = end_on_line(next);
@@ -127,7 +126,7 @@ private:
 
 std::string spliced(const std::string& text, const Splice& splice) {
     const std::size_t first_end = text.find_first_of("\r\n");
-    std::string line_end = first_end == nowhere ? "\n" : text.substr(first_end, 2);
+    std::string line_end = first_end == std::string_view::npos ? "\n" : text.substr(first_end, 2);
     if (line_end != "\r\n") line_end.resize(1);
 
     std::string result = text.substr(0, splice.begin);
@@ -152,7 +151,7 @@ std::optional<std::string> edit_utf8(const std::string& whole, std::string_view 
     const YAML::Node before = settings_in(text, file_name);
     if (!before.IsMap() || before.size() == 0)
         throw Error{fmt::format(R"({}: holds no "key: value" lines: begin it with "ports:")", file_name)};
-    if (text.find('\0') != nowhere) return std::nullopt;
+    if (text.find('\0') != std::string_view::npos) return std::nullopt;
 
     const std::string edited = spliced(text, Layout{text, before}.set(key, value));
     try {

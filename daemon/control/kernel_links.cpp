@@ -29,7 +29,7 @@ constexpr std::size_t dump_bytes = 32 * 1024;
 template <class Value>
 Value read(std::string_view bytes) {
     Value value{};
-    if (!bytes.empty()) std::memcpy(&value, bytes.data(), std::min(sizeof value, bytes.size()));
+    bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
 }
 

@@ -59,7 +59,7 @@ std::unique_ptr<OpenPort> PortOpener::open(const config::Port& port, std::span<c
     if (port.driver != Driver::udp) return dpdk_->open(port, expected);
     auto opened = std::make_unique<OpenPort>();
     opened->node = node_of_interface(port.device);
-    for (std::uint8_t queue = 0; queue < port.lanes; ++queue)
+    for (std::uint8_t queue = 0; queue < static_cast<std::uint8_t>(port.lanes); ++queue)
         opened->lanes.push_back(std::make_unique<UdpPort>(port, queue));
     return opened;
 }

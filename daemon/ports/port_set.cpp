@@ -200,7 +200,7 @@ bool PortSet::keep(Instant now) {
 void PortSet::offer(const Entry& entry) {
     const config::Port& port = entry.settings;
     while (slots_.size() < entry.first_slot + port.lanes) slots_.emplace_back();
-    for (std::uint8_t queue = 0; queue < port.lanes; ++queue) {
+    for (std::uint8_t queue = 0; queue < static_cast<std::uint8_t>(port.lanes); ++queue) {
         LaneSlot& slot = slots_[entry.first_slot + queue];
         if (entry.open) {
             slot.offer(*entry.open->lanes[queue]);

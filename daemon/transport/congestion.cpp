@@ -153,61 +153,60 @@ void CongestionControl::on_delivered(Bytes size, Bytes in_flight) {
     start_growth_ += std::min(size, (2 * (in_flight + size) - window()) / 3 + packet_size_);
 }
 
-void CongestionControl::on_round(const Round& measured, Instant now) {
-    queue_ = measured.queue;
-    if (measured.held_back) held_back_until_ = now + QueueFloor::tick / 4 + 2 * measured.length;
+void CongestionControl::on_round(const Round& round, Instant now) {
+    queue_ = round.queue;
+    if (round.held_back) held_back_until_ = now + QueueFloor::tick / 4 + 2 * round.length;
     floor_.set(std::min(floor_.value(), 2 * queue_ + own_queue_target()));
-    Round round = measured;
-    round.queue -= std::min(round.queue, floor_.value());
+    // From here on, only the queue above the floor counts.
+    Round own = round;
+    own.queue -= std::min(own.queue, floor_.value());
 
-    adjust_depth(round);
+    adjust_depth(own);
     lowest_ration_ = lower(grant_, share_);
-    const Rate delivered = std::clamp(round.delivered, lowest_rate, allowed_rate() * 1.5);
+    const Rate delivered = std::clamp(own.delivered, lowest_rate, allowed_rate() * 1.5);
     // What a bad cable loses was carried too.
     const Rate carried = delivered / (1 - std::min(loss_, random_loss));
-    const bool overflowing = beyond_random_loss(round);
+    const bool overflowing = beyond_random_loss(own);
     if (now >= slowdown_.forget_at) slowdown_ = {};
-    if (round.marked > 0) marked_until_ = now + mark_memory;
+    if (own.marked > 0) marked_until_ = now + mark_memory;
     meets_marks_ = now < marked_until_;
-    const bool congested = shows_queue(round) || overflowing || round.marked > 0;
+    const bool congested = shows_queue(own) || overflowing || own.marked > 0;
     // A path with a small share puts up with a long queue, so it must speak up sooner than it would yield.
     // Otherwise those with large shares yield first, and all end up alike.
     const bool shared_queue =
-        rationed() && round.held_back && round.queue > own_queue_target() / 2 + 2 * packet_time_;
+        rationed() && own.held_back && own.queue > own_queue_target() / 2 + 2 * packet_time_;
     // A burst that is longer than usual, as a fan's is, does not show that the port is full.
     const Duration long_burst = std::max(burst_queue_ - packet_time_ - pace().burst, 0ns);
     const Duration least_crowded =
         std::max(scaled(contested_queue(), 0.9),
                  long_burst > 0ns ? own_queue_target() / 2 + packet_time_ + long_burst : 0ns);
-    crowded_ =
-        overflowing || round.marked > 0 || ((congested || shared_queue) && round.queue > least_crowded);
+    crowded_ = overflowing || own.marked > 0 || ((congested || shared_queue) && own.queue > least_crowded);
 
     const Rate rate_before = allowed_rate();
     const bool ends_start = congested && starting_;
-    if (ends_start) end_start(round, carried);
+    if (ends_start) end_start(own, carried);
     if (starting_) {
-        revise_guess(round, carried);
+        revise_guess(own, carried);
         // The reported speed may be too low as well.
-        if (round.held_back) rate_ = std::max(rate_, carried * 1.25);
+        if (own.held_back) rate_ = std::max(rate_, carried * 1.25);
     } else if (overflowing) {
-        yield_to_loss(round, delivered, now);
-    } else if (round.marked > 0) {
+        yield_to_loss(own, delivered, now);
+    } else if (own.marked > 0) {
         const double marked =
-            std::min(1.0, static_cast<double>(round.marked) / static_cast<double>(round.packets));
+            std::min(1.0, static_cast<double>(own.marked) / static_cast<double>(own.packets));
         rate_ = capacity_ = std::clamp(carried, allowed_rate() * 0.9, allowed_rate()) * (1 - marked / 8);
     } else if (floor_.measuring()) {
         // The round has a rest in it.
     } else if (congested) {
-        follow_queue(round, carried);
-    } else if (round.held_back) {
-        grow(round, carried);
+        follow_queue(own, carried);
+    } else if (own.held_back) {
+        grow(own, carried);
     }
     earlier_rate_ = rate_before;
     if (!starting_ && !rationed()) rate_alone_ = capacity_;
     // What only short flights have shown is quickly undone if it proves wrong. So is a start that others'
     // starts may have ended.
-    if (congested)
-        growth_ = round.held_back && !(ends_start && rationed()) ? first_growth : fastest_growth / 2;
+    if (congested) growth_ = own.held_back && !(ends_start && rationed()) ? first_growth : fastest_growth / 2;
 }
 
 void CongestionControl::yield_to_loss(const Round& round, Rate delivered, Instant now) {

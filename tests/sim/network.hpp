@@ -145,6 +145,10 @@ private:
 
 class Switch {
 public:
+    Switch() = default;
+    Switch(const Switch&) = delete;
+    Switch& operator=(const Switch&) = delete;
+
     bool forwards_broadcast = true;  ///< A router does not.
 
 private:

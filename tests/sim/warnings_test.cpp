@@ -2,6 +2,8 @@
 #include "tests/catch.hpp"
 #include "tests/sim/cluster.hpp"
 
+// NOLINTBEGIN(readability-container-size-empty): a comparison shows the warnings when it fails.
+
 using namespace braid;
 using namespace braid::sim;
 using engine::PathState;
@@ -447,3 +449,5 @@ TEST_CASE("a path whose runs vanish is named once, until they arrive again") {
     CHECK(cluster[0].log_lines_with(fault) == 1);
     CHECK(cluster[0].log_lines_with("uses segmentation offload again") == 1);
 }
+
+// NOLINTEND(readability-container-size-empty)

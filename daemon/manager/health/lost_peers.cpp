@@ -32,6 +32,7 @@ LostPeers find_lost_peers(const PeerTable& peers, Instant now) {
         if (entry.established) seen.insert(in_lower_case(entry.established->name));
     }
     LostPeers lost;
+    // NOLINTNEXTLINE(modernize-loop-convert): some Clangs cannot compile this library's views.
     for (auto gone = peers.departed().rbegin(); gone != peers.departed().rend(); ++gone) {
         if (!seen.insert(in_lower_case(gone->name)).second) continue;
         const std::string_view reason = describe_departure(gone->why);

@@ -51,7 +51,7 @@ std::vector<LaneIndex> counterparts(const Peer& peer, LaneIndex remote, std::spa
     const Ipv4Address theirs = peer.lanes[remote].address;
     const unsigned prefix = likely_prefix(peer, lanes);
     std::vector<LaneIndex> found;
-    for (LaneIndex lane = 0; lane < lanes.size(); ++lane) {
+    for (LaneIndex lane = 0; lane < static_cast<LaneIndex>(lanes.size()); ++lane) {
         const PortState& ours = lanes[lane].state;
         if (ours.queue != 0 || lanes[lane].drained) continue;
         // Link-local addresses say nothing of cables, but like hosts list like ports in the same order.
@@ -93,7 +93,7 @@ std::vector<Gap> find_gaps(const Peer& peer, std::span<const PortStatus> lanes, 
             served.add(ports, link.neighbour.address);
         }
     }
-    for (LaneIndex remote = 0; remote < peer.lanes.size(); ++remote) {
+    for (LaneIndex remote = 0; remote < static_cast<LaneIndex>(peer.lanes.size()); ++remote) {
         const wire::LaneDescription& theirs = peer.lanes[remote];
         if (theirs.queue != 0 || theirs.address == Ipv4Address{} || served.remote.contains(remote) ||
             served.remote_addresses.contains(theirs.address))

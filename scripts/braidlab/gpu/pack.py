@@ -16,7 +16,8 @@ MOST_BYTES = 60 * 2**20
 GPU_PROGRAM = "braid-gpu-check"
 PLUGIN = "libnccl-net-braid.so"
 
-_DPDK_DRIVERS = ["librte_mempool_stack.so", "librte_net_memif.so"]
+# DPDK gives each pool a ring before it is told otherwise.
+_DPDK_DRIVERS = ["librte_mempool_ring.so", "librte_mempool_stack.so", "librte_net_memif.so"]
 _MODULES = ["__init__.py", "build.py", "process.py", "system.py"]
 
 

@@ -36,7 +36,9 @@ std::size_t segment_bytes_of(msghdr& message) {
 
 void report() {
     static std::atomic<int> reports = 0;
-    if (reports < most_reports && reports++ < most_reports) std::fputs("the stand-in broke a run\n", stderr);
+    if (reports >= most_reports) return;
+    ++reports;
+    std::fputs("the stand-in broke a run\n", stderr);
 }
 
 void garble(msghdr& run) {

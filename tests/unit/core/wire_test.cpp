@@ -27,7 +27,7 @@ TEST_CASE("a data packet has the documented layout, and ends in its CRC32C") {
     const auto datagram = packet_of(Frames{.data = every_frame().data});
     const auto covered = std::span(datagram).first(datagram.size() - checksum_bytes);
     CHECK(hex(covered) ==
-          "02040102d4c3b2a10500000000000000"
+          "03040102d4c3b2a10500000000000000"
           "01091300"
           "0700000000000000"
           "0000000000010000"

@@ -99,7 +99,7 @@ TEST_CASE("each lane has a UDP port of its own, as source and as destination") {
 
 TEST_CASE("no two lanes talk from and to one UDP port, and the receiver knows the sender's lane") {
     for (std::size_t lanes = 1; lanes <= engine::max_queues; ++lanes) {
-        for (std::uint8_t from = 0; from < lanes; ++from) {
+        for (std::uint8_t from = 0; from < static_cast<std::uint8_t>(lanes); ++from) {
             for (std::uint8_t to = 0; to < engine::max_queues; ++to) {
                 CAPTURE(lanes, +from, +to);
                 Octets frame(frame_header_bytes);
