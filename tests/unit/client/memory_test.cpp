@@ -177,6 +177,15 @@ TEST_CASE("at the limit of memory a new stream is refused, and the admitted ones
     }
     SECTION("but no ring can be kept whole until others close") {
         void* start = nullptr;
+        // The first streams have loans, which they repay after a second unless their rings are held. If they
+        // already have, this takes up what they left.
+        for (const Ends& first : std::span(host.idle).first(3)) {
+            for (const Stream* end : {&first.near, &first.far}) {
+                const void* receiving = nullptr;
+                braid_recv_ring(end->get(), &receiving);
+                braid_send_ring(end->get(), &start);
+            }
+        }
         CHECK(error_of(braid_keep_send_ring(ends.near.get())) == EDQUOT);
         CHECK(error_of(braid_send_ring(ends.near.get(), &start)) == EDQUOT);
         CHECK(last_error_says("limit of memory"));
