@@ -200,7 +200,7 @@ TEST_CASE("shuffles end sooner in the order of their sizes") {
     check_shuffles(shuffles(12, 2, 0), 12, true, 4, 1.4);
 }
 
-TEST_CASE("shuffles end sooner even while every path is still finding its rate") {
+TEST_CASE("shuffles end sooner even while every path is still finding its rate", "[.full]") {
     check_shuffles(shuffles(12, 2, 0), 12, false, 6, 1.25);
 }
 
