@@ -81,6 +81,18 @@ def flat(lab: Lab, cables_of_hosts: Sequence[Sequence[Cable]]) -> list[Host]:
     return hosts
 
 
+def routed(lab: Lab, cable: Cable) -> tuple[list[Host], Host]:
+    """Gives two hosts in subnets of their own, and the router that their default routes lead to."""
+    hosts = _add_hosts(lab, 2)
+    router = lab.add_host("router")
+    router.sysctl("net.ipv4.ip_forward=1")
+    for subnet, host in enumerate(hosts):
+        gateway = _address(subnet, 253)
+        connect(host, router, cable, (_address(subnet, 0), gateway))
+        host.ip(f"route add default via {gateway.partition('/')[0]}")
+    return hosts, router
+
+
 def distant(lab: Lab, cables: Sequence[Cable]) -> list[Host]:
     """Lays `cables` between two hosts through one delay line, which `delay_line.line_of` finds."""
     hosts = _add_hosts(lab, 2)

@@ -5,7 +5,7 @@ import itertools
 from braidlab import topology
 from braidlab.cable import Cable
 from braidlab.host import Host
-from braidlab.lab import connect, plug
+from braidlab.lab import plug
 from braidlab.system import wait_until
 from braidlab.units import MBIT, MIB
 from traffic import assert_delivers, assert_every_nic_sends, bytes_sent_during_transfer, flowing, new_service
@@ -82,11 +82,8 @@ def test_nics_with_no_address_bond_on_link_local_ones(lab):
 
 
 def test_a_routed_peer_is_unreachable_until_one_side_lists_it(lab):
-    a, b, router = (lab.add_host(name) for name in ("a", "b", "router"))
-    router.sysctl("net.ipv4.ip_forward=1")
-    for subnet, host in enumerate((a, b), 1):
-        connect(host, router, CABLE, (f"10.77.{subnet}.1/24", f"10.77.{subnet}.254/24"))
-        host.ip(f"route add default via 10.77.{subnet}.254")
+    (a, b), router = topology.routed(lab, CABLE)
+    for host in (a, b):
         host.start_daemon()
 
     outcome = connect_stream(a, b.nics[0].ip, new_service()).outcome()

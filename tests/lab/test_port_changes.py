@@ -141,11 +141,8 @@ def test_an_absent_pci_device_leaves_its_port_down(lab):
 
 
 def test_a_reload_lists_a_routed_peer_and_unlisting_it_costs_no_stream(lab):
-    a, b, router = (lab.add_host(name) for name in ("a", "b", "router"))
-    router.sysctl("net.ipv4.ip_forward=1")
-    for subnet, host in enumerate((a, b), 1):
-        connect(host, router, CABLE, (f"10.77.{subnet}.1/24", f"10.77.{subnet}.254/24"))
-        host.ip(f"route add default via 10.77.{subnet}.254")
+    (a, b), _ = topology.routed(lab, CABLE)
+    for host in (a, b):
         host.start_daemon()
     assert a.status()["peers"] == []
 
