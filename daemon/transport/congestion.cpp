@@ -100,6 +100,11 @@ Duration CongestionControl::own_queue_target() const {
     return scaled(std::clamp(target_queue_bytes / capacity_, shortest_target, longest_target), depth_);
 }
 
+/// What a burst that makes up for a stall may leave.
+Duration CongestionControl::catch_up_queue() const {
+    return own_queue_target() + packet_size_ / capacity_;
+}
+
 /// The floor reads low by what is put down to bursts, which is made good here.
 Duration CongestionControl::contested_queue() const {
     const Duration rivals = floor_.value() + std::min(floor_.value(), scaled(own_queue_target(), 1.5));
@@ -128,8 +133,7 @@ bool CongestionControl::bears_long_bursts() const {
 
 Bytes CongestionControl::window() const {
     const Bytes least = start_packets * packet_size_;
-    const Bytes bound =
-        least + allowed_rate() * (round_trip_ + floor_.value() + queue_target() + tolerated_stall);
+    const Bytes bound = least + allowed_rate() * (loaded_round_trip() + queue_target() + tolerated_stall);
     return starting_ ? std::min(bound, least + start_growth_) : bound;
 }
 
@@ -139,11 +143,15 @@ void CongestionControl::on_large_probe(Bytes size, Duration delay) {
 
 void CongestionControl::on_packet_delay(Bytes size, Duration delay) {
     if (size < timed_size_) return;
-    // Once it is known for one large size, what goes beyond its share of that is a queue or a longer route.
-    const bool known = timed_size_ >= kibibyte;
-    const double longer = known ? static_cast<double>(size) / static_cast<double>(timed_size_) : 0;
-    const Duration most = size == timed_size_ ? packet_time_ : scaled(packet_time_ + shortest_target, longer);
-    packet_time_ = known || size == timed_size_ ? std::min(delay, most) : delay;
+    if (size == timed_size_) {
+        packet_time_ = std::min(packet_time_, delay);
+    } else if (timed_size_ < kibibyte) {
+        packet_time_ = delay;
+    } else {
+        // What goes beyond its share of a large packet's time is a queue or a longer route.
+        const double longer = static_cast<double>(size) / static_cast<double>(timed_size_);
+        packet_time_ = std::min(delay, scaled(packet_time_ + shortest_target, longer));
+    }
     timed_size_ = size;
 }
 
@@ -171,16 +179,7 @@ void CongestionControl::on_round(const Round& round, Instant now) {
     if (own.marked > 0) marked_until_ = now + mark_memory;
     meets_marks_ = now < marked_until_;
     const bool congested = shows_queue(own) || overflowing || own.marked > 0;
-    // A path with a small share puts up with a long queue, so it must speak up sooner than it would yield.
-    // Otherwise those with large shares yield first, and all end up alike.
-    const bool shared_queue =
-        rationed() && own.held_back && own.queue > own_queue_target() / 2 + 2 * packet_time_;
-    // A burst that is longer than usual, as a fan's is, does not show that the port is full.
-    const Duration long_burst = std::max(burst_queue_ - packet_time_ - pace().burst, 0ns);
-    const Duration least_crowded =
-        std::max(scaled(contested_queue(), 0.9),
-                 long_burst > 0ns ? own_queue_target() / 2 + packet_time_ + long_burst : 0ns);
-    crowded_ = overflowing || own.marked > 0 || ((congested || shared_queue) && own.queue > least_crowded);
+    crowded_ = overflowing || own.marked > 0 || queue_shows_full_port(own, congested);
 
     const Rate rate_before = allowed_rate();
     const bool ends_start = congested && starting_;
@@ -207,6 +206,18 @@ void CongestionControl::on_round(const Round& round, Instant now) {
     // What only short flights have shown is quickly undone if it proves wrong. So is a start that others'
     // starts may have ended.
     if (congested) growth_ = own.held_back && !(ends_start && rationed()) ? first_growth : fastest_growth / 2;
+}
+
+bool CongestionControl::queue_shows_full_port(const Round& round, bool congested) const {
+    const Duration slight = own_queue_target() / 2 + packet_time_;
+    // A path with a small share puts up with a long queue, so it must speak up sooner than it would yield.
+    // Otherwise those with large shares yield first, and all end up alike.
+    const bool shared = rationed() && round.held_back && round.queue > slight + packet_time_;
+    if (!congested && !shared) return false;
+    // Neither a rival's queue shows it, nor that of a burst that is longer than usual, as a fan's is.
+    const Duration long_burst = burst_queue_ - packet_time_ - pace().burst;
+    if (long_burst > 0ns && round.queue <= slight + long_burst) return false;
+    return round.queue > scaled(contested_queue(), 0.9);
 }
 
 void CongestionControl::yield_to_loss(const Round& round, Rate delivered, Instant now) {
@@ -243,14 +254,14 @@ bool CongestionControl::shows_queue(const Round& round) {
     const bool late = round.queue > queue_target();
     late_rounds_ = late ? std::min(late_rounds_ + 1, late_short_flights) : 0;
     // A long path must stop growing at the first sign, however much it would contest.
-    const Duration first_sign = is_long() ? own_queue_target() + packet_size_ / capacity_ : queue_target();
+    const Duration first_sign = is_long() ? catch_up_queue() : queue_target();
     if (round.held_back) return starting_ ? late : round.queue > std::min(first_sign, queue_target() / 2);
     // A short flight has too few samples to tell a stall from a slow link, so several have to be late.
     return late_rounds_ == late_short_flights && large_enough(round);
 }
 
 bool CongestionControl::is_long() const {
-    return round_trip_ + floor_.value() > correction_time;
+    return loaded_round_trip() > correction_time;
 }
 
 bool CongestionControl::large_enough(const Round& round) const {
@@ -276,11 +287,10 @@ void CongestionControl::end_start(const Round& round, Rate carried) {
 void CongestionControl::follow_queue(const Round& round, Rate carried) {
     // A shortfall that left no queue of ours was a stall. After one, the burst that makes up for it is no
     // sign of a slower link either.
-    const Duration catch_up_queue = own_queue_target() + packet_size_ / capacity_;
     const bool stalled =
-        round.held_back && round.sent < allowed_rate() * 0.9 && round.queue < 2 * catch_up_queue;
+        round.held_back && round.sent < allowed_rate() * 0.9 && round.queue < 2 * catch_up_queue();
     Round own = round;
-    if (stalled) own.queue -= std::min(own.queue, catch_up_queue);
+    if (stalled) own.queue -= std::min(own.queue, catch_up_queue());
     const Rate least = std::min(least_credible(own, allowed_rate()), stalled ? capacity_ : allowed_rate());
     capacity_ = blend(capacity_, std::max(carried, least), ratio(round.length, capacity_memory));
     const Duration horizon = std::max({correction_time, 4 * (round_trip_ + queue_), 2 * round.length});
@@ -301,7 +311,7 @@ void CongestionControl::grow(const Round& round, Rate carried) {
     // A rate that is far ahead of what has been delivered, or of the grant, would be untested.
     const Rate ceiling = std::min(capacity_ * 2, lower(grant_, share_).value_or(capacity_ * 2) * 1.1);
     rate_ = std::max(std::min(rate_ * (1 + growth_), ceiling), lowest_rate);
-    const double steps = ratio(round.length, std::max(usual_round, round_trip_ + floor_.value()));
+    const double steps = ratio(round.length, std::max(usual_round, loaded_round_trip()));
     growth_ = std::min(growth_ * std::pow(1.5, std::clamp(steps, 1.0, 4.0)), fastest_growth);
 }
 
@@ -313,7 +323,8 @@ Duration CongestionControl::take_rest(Instant cluster_time, Instant now) {
 }
 
 bool CongestionControl::on_sample(Instant sent_at, Duration queue, Bytes burst) {
-    const Duration longest_burst = pace().burst + pace().catch_up;
+    const Pacer::Pace paced = pace();
+    const Duration longest_burst = paced.burst + paced.catch_up;
     burst_queue_ =
         packet_time_ + std::min((burst - std::min(burst, packet_size_)) / capacity_, longest_burst);
     // Other paths' bursts are not a floor either.

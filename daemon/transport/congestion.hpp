@@ -64,13 +64,17 @@ public:
 private:
     [[nodiscard]] bool rationed() const { return grant_ || share_; }
     [[nodiscard]] Rate allowed_rate() const;
+    /// With the queue that rivals keep.
+    [[nodiscard]] Duration loaded_round_trip() const { return round_trip_ + floor_.value(); }
     [[nodiscard]] Duration own_queue_target() const;
+    [[nodiscard]] Duration catch_up_queue() const;
     [[nodiscard]] Duration contested_queue() const;
     [[nodiscard]] Duration queue_target() const;
 
     void set_ration(std::optional<Rate>& ration, std::optional<Rate> rate);
     void adjust_depth(const Round& round);
     bool shows_queue(const Round& round);
+    [[nodiscard]] bool queue_shows_full_port(const Round& round, bool congested) const;
     [[nodiscard]] bool is_long() const;
     [[nodiscard]] bool large_enough(const Round& round) const;
     void revise_guess(const Round& round, Rate carried);

@@ -21,8 +21,11 @@ using State = PathHealth::State;
 
 void Path::set_limits(std::size_t mtu, Rate link_speed) {
     if (std::max(mtu, MtuSearch::safe_mtu) != mtu_.limit()) mtu_.restart(mtu);
-    if (std::exchange(link_speed_, link_speed) == link_speed) return;
-    congestion_ = CongestionControl(link_speed);
+    if (std::exchange(link_speed_, link_speed) != link_speed) forget_rate();
+}
+
+void Path::forget_rate() {
+    congestion_ = CongestionControl(link_speed_);
     gauge_ = {};
     rounds_ = {};
 }

@@ -153,6 +153,7 @@ private:
     // What acknowledgements tell, in path_acks.cpp.
     void on_ack(const wire::AckFrame& ack, Instant arrived_at, Instant now);
     void start_afresh();
+    void forget_rate();
     Duration measure(const wire::AckFrame& ack, const SentRun& newest, Instant arrived_at, Instant now);
     void control_congestion(Instant cluster_time, Instant now);
     void detect_losses(Instant now);

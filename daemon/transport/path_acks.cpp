@@ -44,10 +44,8 @@ void Path::on_ack(const wire::AckFrame& ack, Instant arrived_at, Instant now) {
 }
 
 void Path::start_afresh() {
-    congestion_ = CongestionControl(link_speed_);
-    rounds_ = {};
+    forget_rate();
     round_trip_ = unqueued_round_trip_ = {};
-    gauge_ = {};
     offload_ = {};
     kept_alive_ = false;
     mtu_.restart(mtu_.limit());

@@ -280,7 +280,8 @@ void Lane::end_turns(Access& access, Route& route, Instant now) {
     shared.blocked = route.awaits_port || !route.path.window_open(now);
     if (!std::exchange(shared.report, route.path.report()).has_standing_of(shared.report))
         set.report(route.association);
-    if (route.path.is_far()) channel_.has_far_path.store(true, std::memory_order_relaxed);
+    if (route.path.is_far() && !channel_.has_far_path.load(std::memory_order_relaxed))
+        channel_.has_far_path.store(true, std::memory_order_relaxed);
 
     if (route.awaits_port) route.next_turn_at = never;
     const Instant due = std::min(route.path.next_timer(), route.next_turn_at);
