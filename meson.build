@@ -22,6 +22,7 @@ endif
 
 subdir('base')
 subdir('ipc')
+subdir('netlink')
 subdir('lb')
 subdir('sched')
 subdir('config')

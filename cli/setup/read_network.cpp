@@ -1,6 +1,5 @@
 #include <arpa/inet.h>
 #include <net/if.h>
-#include <net/if_arp.h>
 #include <sys/ioctl.h>
 
 #include <linux/ethtool.h>
@@ -10,14 +9,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <map>
 #include <system_error>
 
-#include "cli/setup/netlink.hpp"
 #include "cli/setup/network.hpp"
 #include "cli/setup/system.hpp"
 #include "ipc/descriptor.hpp"
+#include "netlink/links.hpp"
 
 namespace braid::setup {
 namespace {
@@ -28,29 +26,23 @@ std::string address_text(int family, const void* address) {
     return text.data();
 }
 
-Interface parse_link(const nlmsghdr& message) {
-    const auto& link = fixed_part<ifinfomsg>(message);
-    const Attributes attributes{message, sizeof link};
-    Interface interface{
-        .index = link.ifi_index,
-        .name = attributes.text(IFLA_IFNAME),
-        .kind = Attributes{attributes.find(IFLA_LINKINFO)}.text(IFLA_INFO_KIND),
-        .mac = mac_text(attributes.bytes(IFLA_ADDRESS)),
-        .permanent_mac = mac_text(attributes.bytes(IFLA_PERM_ADDRESS)),
-        .ethernet = link.ifi_type == ARPHRD_ETHER,
-        .enabled = (link.ifi_flags & IFF_UP) != 0,
-        .carrier = (link.ifi_flags & IFF_RUNNING) != 0,
-        .master = static_cast<int>(attributes.number(IFLA_MASTER)),
-        .mtu = attributes.number(IFLA_MTU),
-        .max_mtu = attributes.number(IFLA_MAX_MTU),
+Interface interface_of(const netlink::Link& link) {
+    return {
+        .index = link.index,
+        .name = link.name,
+        .other_names = link.other_names,
+        .kind = link.kind,
+        .mac = mac_text(link.mac),
+        .permanent_mac = mac_text(link.permanent_mac),
+        .ethernet = link.ethernet,
+        .enabled = link.enabled,
+        .carrier = link.carrier,
+        .master = link.master,
+        .parent = link.parent,
+        .mtu = link.mtu,
+        .max_mtu = link.max_mtu,
+        .default_route = link.default_route,
     };
-    // A veth names its other end here, and a parent in another namespace has an index of that one's.
-    if (interface.kind != "veth" && !attributes.find(IFLA_LINK_NETNSID)) {
-        interface.parent = static_cast<int>(attributes.number(IFLA_LINK));
-    }
-    const Attributes properties{attributes.find(IFLA_PROP_LIST)};
-    for (const nlattr* name : properties.all()) interface.other_names.emplace_back(mnl_attr_get_str(name));
-    return interface;
 }
 
 void add_driver_details(int socket, Interface& interface) {
@@ -77,27 +69,11 @@ void add_driver_details(int socket, Interface& interface) {
     if (::ioctl(socket, SIOCGIWNAME, &request) == 0) interface.ethernet = false;
 }
 
-/// Every interface that a route may take.
-std::vector<int> exits_of(const nlmsghdr& route) {
-    const Attributes attributes{route, sizeof(rtmsg)};
-    std::vector<int> exits{static_cast<int>(attributes.number(RTA_OIF))};
-    for (auto hops = attributes.bytes(RTA_MULTIPATH); hops.size() >= sizeof(rtnexthop);) {
-        rtnexthop hop{};
-        std::memcpy(&hop, hops.data(), sizeof hop);
-        exits.push_back(hop.rtnh_ifindex);
-        hops = hops.subspan(std::clamp<std::size_t>(RTNH_ALIGN(hop.rtnh_len), sizeof hop, hops.size()));
-    }
-    return exits;
-}
-
 /// False if the kernel's lists changed meanwhile.
 bool read_interfaces(std::map<int, Interface>& interfaces) {
-    const auto read_link = [&](const nlmsghdr& message) {
-        interfaces[fixed_part<ifinfomsg>(message).ifi_index] = parse_link(message);
-    };
     const auto read_address = [&](const nlmsghdr& message) {
-        const auto& address = fixed_part<ifaddrmsg>(message);
-        const Attributes attributes{message, sizeof address};
+        const auto& address = netlink::fixed_part<ifaddrmsg>(message);
+        const netlink::Attributes attributes{message, sizeof address};
         const auto bytes = attributes.bytes(attributes.find(IFA_LOCAL) ? IFA_LOCAL : IFA_ADDRESS);
         const auto owner = interfaces.find(static_cast<int>(address.ifa_index));
         const bool internet = address.ifa_family == AF_INET || address.ifa_family == AF_INET6;
@@ -105,17 +81,12 @@ bool read_interfaces(std::map<int, Interface>& interfaces) {
         owner->second.addresses.push_back(
             {address_text(address.ifa_family, bytes.data()), address.ifa_prefixlen});
     };
-    const auto read_route = [&](const nlmsghdr& message) {
-        const auto& route = fixed_part<rtmsg>(message);
-        if (route.rtm_dst_len != 0 || route.rtm_type != RTN_UNICAST) return;
-        for (const int exit : exits_of(message)) {
-            if (interfaces.contains(exit)) interfaces[exit].default_route = true;
-        }
-    };
-    Netlink kernel{NETLINK_ROUTE};
-    const bool whole = kernel.ask(kernel.begin(RTM_GETLINK, NLM_F_DUMP, ifinfomsg{}), read_link) &&
-                       kernel.ask(kernel.begin(RTM_GETADDR, NLM_F_DUMP, ifaddrmsg{}), read_address) &&
-                       kernel.ask(kernel.begin(RTM_GETROUTE, NLM_F_DUMP, rtmsg{}), read_route);
+    netlink::Socket kernel{NETLINK_ROUTE};
+    const auto links = netlink::read_links(kernel);
+    if (links) {
+        for (const netlink::Link& link : *links) interfaces[link.index] = interface_of(link);
+    }
+    const bool whole = links && kernel.ask(kernel.begin(RTM_GETADDR, NLM_F_DUMP, ifaddrmsg{}), read_address);
     if (!whole && errno != EINTR) {
         throw std::system_error(errno, std::generic_category(), "cannot list the network interfaces");
     }
@@ -135,7 +106,7 @@ std::vector<std::uint32_t> parse_words(std::string_view hexadecimal) {
 }
 
 /// Empty if the line is not an established connection with another host.
-std::optional<Connection> parse_connection(const std::string& line, Netlink& kernel) {
+std::optional<Connection> parse_connection(const std::string& line, netlink::Socket& kernel) {
     enum Column { local = 1, local_port, remote, remote_port, state };
     std::string spaced = line;
     std::ranges::replace(spaced, ':', ' ');
@@ -157,15 +128,15 @@ std::optional<Connection> parse_connection(const std::string& line, Netlink& ker
     mnl_attr_put(request, RTA_SRC, bytes, from.data());
     bool within_host = false;
     kernel.ask(request, [&](const nlmsghdr& route) {
-        within_host = fixed_part<rtmsg>(route).rtm_type == RTN_LOCAL;
-        connection.interface = exits_of(route).front();
+        within_host = netlink::fixed_part<rtmsg>(route).rtm_type == RTN_LOCAL;
+        connection.interface = netlink::exits_of(route).front();
     });
     return within_host ? std::nullopt : std::optional{connection};
 }
 
 std::vector<Connection> read_connections() {
     std::vector<Connection> connections;
-    Netlink kernel{NETLINK_ROUTE};
+    netlink::Socket kernel{NETLINK_ROUTE};
     for (const char* table : {"/proc/net/tcp", "/proc/net/tcp6"}) {
         for (const auto& line : split(System{}.read(table).value_or(""), '\n')) {
             if (auto connection = parse_connection(line, kernel))

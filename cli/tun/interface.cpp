@@ -14,7 +14,7 @@
 #include <memory>
 #include <system_error>
 
-#include "cli/setup/netlink.hpp"
+#include "netlink/socket.hpp"
 
 namespace braid::tun {
 namespace {
@@ -93,15 +93,15 @@ ipc::Descriptor make_device() {
 }
 
 void configure(std::span<const InterfaceAddress> addresses) {
-    setup::Netlink netlink(NETLINK_ROUTE);
+    netlink::Socket kernel(NETLINK_ROUTE);
     const auto ignore = [](const nlmsghdr&) {};
     const unsigned index = ::if_nametoindex(interface_name);
 
     const ifinfomsg link{
         .ifi_index = static_cast<int>(index), .ifi_flags = IFF_UP, .ifi_change = IFF_UP | IFF_MULTICAST};
-    nlmsghdr* request = netlink.begin(RTM_NEWLINK, NLM_F_ACK, link);
+    nlmsghdr* request = kernel.begin(RTM_NEWLINK, NLM_F_ACK, link);
     mnl_attr_put_u32(request, IFLA_MTU, mtu_bytes);
-    if (!netlink.ask(request, ignore)) fail(fmt::format("bring {} up", interface_name));
+    if (!kernel.ask(request, ignore)) fail(fmt::format("bring {} up", interface_name));
 
     for (const InterfaceAddress& wanted : addresses) {
         const bool is_v4 = wanted.address.is_v4();
@@ -109,9 +109,9 @@ void configure(std::span<const InterfaceAddress> addresses) {
                               .ifa_prefixlen = static_cast<std::uint8_t>(wanted.prefix_bits),
                               .ifa_flags = IFA_F_NODAD,
                               .ifa_index = index};
-        request = netlink.begin(RTM_NEWADDR, NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE, fixed);
+        request = kernel.begin(RTM_NEWADDR, NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE, fixed);
         mnl_attr_put(request, IFA_LOCAL, wanted.address.bytes().size(), wanted.address.bytes().data());
-        if (!netlink.ask(request, ignore)) {
+        if (!kernel.ask(request, ignore)) {
             fail(fmt::format("give {} the address {}", interface_name, wanted.to_string()),
                  is_v4 ? "" : "see whether net.ipv6.conf.default.disable_ipv6 is set");
         }

@@ -9,7 +9,7 @@ tun_policy_dep = declare_dependency(
 tun_dep = declare_dependency(
   link_with: static_library(
     'tun', 'inlet.cpp', 'interface.cpp', 'outlet.cpp', 'tunnel.cpp',
-    dependencies: [cli_setup_dep, fmt_dep, ipc_dep, libbraid_dep, dependency('libmnl'), tun_policy_dep],
+    dependencies: [fmt_dep, ipc_dep, libbraid_dep, netlink_dep, tun_policy_dep],
   ),
   dependencies: os_dep,
 )

@@ -32,9 +32,10 @@ control_names_dep = declare_dependency(
 unused_nics_dep = declare_dependency(
   link_with: static_library(
     'unused_nics', 'kernel_links.cpp', 'unused_nics.cpp',
-    dependencies: [base_dep, control_names_dep],
+    dependencies: [base_dep, control_names_dep, netlink_dep],
     override_options: quick_to_compile,
   ),
+  dependencies: netlink_dep,
 )
 
 # All that needs no gRPC, which the unit tests do not link.

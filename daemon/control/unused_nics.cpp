@@ -19,7 +19,7 @@ bool names_it(const std::string& device, const std::string& name) {
            (device + ',').find(",iface=" + name + ',') != std::string::npos;
 }
 
-bool is_port(const KernelLink& link, std::span<const std::string> devices) {
+bool is_port(const netlink::Link& link, std::span<const std::string> devices) {
     return std::ranges::any_of(devices, [&](const std::string& device) {
         const auto named = [&](const std::string& name) { return names_it(device, name); };
         return named(link.name) || std::ranges::any_of(link.other_names, named);
@@ -28,12 +28,12 @@ bool is_port(const KernelLink& link, std::span<const std::string> devices) {
 
 }  // namespace
 
-std::vector<engine::UnusedNic> find_unused_nics(std::span<const KernelLink> links,
+std::vector<engine::UnusedNic> find_unused_nics(std::span<const netlink::Link> links,
                                                 std::span<const std::string> devices) {
-    const bool has_hardware =
-        std::ranges::any_of(links, [](const KernelLink& link) { return link.ethernet && link.kind.empty(); });
+    const bool has_hardware = std::ranges::any_of(
+        links, [](const netlink::Link& link) { return link.ethernet && link.kind.empty(); });
     std::vector<engine::UnusedNic> unused;
-    for (const KernelLink& link : links) {
+    for (const netlink::Link& link : links) {
         // These are a container's NICs. Beside hardware, they lead to containers.
         const bool stands_in = !has_hardware && link.parent == 0 &&
                                (link.kind == "veth" || link.kind == "macvlan" || link.kind == "ipvlan");
@@ -41,7 +41,7 @@ std::vector<engine::UnusedNic> find_unused_nics(std::span<const KernelLink> link
             continue;
         bool used = false;
         bool default_route = false;
-        for (const KernelLink& user : links) {
+        for (const netlink::Link& user : links) {
             if (user.index != link.index && user.parent != link.index) continue;
             used |= is_port(user, devices);
             default_route |= user.default_route;

@@ -12,7 +12,7 @@
 namespace braid::control {
 
 /// `devices` are the ports', as the configuration names them.
-std::vector<engine::UnusedNic> find_unused_nics(std::span<const KernelLink> links,
+std::vector<engine::UnusedNic> find_unused_nics(std::span<const netlink::Link> links,
                                                 std::span<const std::string> devices);
 
 /// Any thread may call.

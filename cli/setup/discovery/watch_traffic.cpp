@@ -12,9 +12,9 @@
 #include <thread>
 
 #include "cli/setup/discovery/traffic.hpp"
-#include "cli/setup/netlink.hpp"
 #include "daemon/worker/port.hpp"
 #include "ipc/descriptor.hpp"
+#include "netlink/socket.hpp"
 
 namespace braid::setup {
 namespace {
@@ -134,11 +134,11 @@ struct Taps {
 };
 
 /// Empty if the interface has gone.
-std::optional<rtnl_link_stats64> read_counters(Netlink& kernel, const Interface& interface) {
+std::optional<rtnl_link_stats64> read_counters(netlink::Socket& kernel, const Interface& interface) {
     std::optional<rtnl_link_stats64> counters;
     kernel.ask(kernel.begin(RTM_GETLINK, NLM_F_ACK, ifinfomsg{.ifi_index = interface.index}),
                [&](const nlmsghdr& message) {
-                   const auto bytes = Attributes{message, sizeof(ifinfomsg)}.bytes(IFLA_STATS64);
+                   const auto bytes = netlink::Attributes{message, sizeof(ifinfomsg)}.bytes(IFLA_STATS64);
                    if (bytes.empty()) return;
                    std::memcpy(&counters.emplace(), bytes.data(), std::min(bytes.size(), sizeof *counters));
                });
@@ -158,7 +158,7 @@ Traffic watch_traffic(const std::vector<const Interface*>& interfaces) {
         std::optional<rtnl_link_stats64> before;
         Taps taps;
     };
-    Netlink kernel{NETLINK_ROUTE};
+    netlink::Socket kernel{NETLINK_ROUTE};
     const KernelDrops dropped_before = read_kernel_drops(System{});
     std::vector<Watch> watches;
     watches.reserve(interfaces.size());

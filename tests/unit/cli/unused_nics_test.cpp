@@ -4,17 +4,16 @@
 #include "tests/catch.hpp"
 
 using namespace braid;
-using control::KernelLink;
 
 namespace {
 
 using Names = std::vector<std::string>;
 
-KernelLink linked(int index, const std::string& name, const std::string& kind = "") {
+netlink::Link linked(int index, const std::string& name, const std::string& kind = "") {
     return {.index = index, .name = name, .kind = kind, .ethernet = true, .carrier = true};
 }
 
-Names unused(const std::vector<KernelLink>& links, const Names& devices) {
+Names unused(const std::vector<netlink::Link>& links, const Names& devices) {
     Names found;
     for (const engine::UnusedNic& nic : control::find_unused_nics(links, devices))
         found.push_back(nic.device + ' ' + std::string{control::reason_name(nic.reason)});

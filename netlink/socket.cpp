@@ -1,9 +1,9 @@
-#include "cli/setup/netlink.hpp"
+#include "netlink/socket.hpp"
 
 #include <cerrno>
 #include <system_error>
 
-namespace braid::setup {
+namespace braid::netlink {
 namespace {
 
 constexpr std::size_t buffer_bytes = 64 * 1024;
@@ -53,12 +53,12 @@ std::span<const std::byte> Attributes::bytes(int type) const {
     return payload_of(find(type));
 }
 
-Netlink::Netlink(int protocol)
+Socket::Socket(int protocol)
     : socket_(mnl_socket_open2(protocol, SOCK_CLOEXEC), mnl_socket_close), buffer_(buffer_bytes) {
     if (!socket_) throw std::system_error(errno, std::generic_category(), "cannot open a netlink socket");
 }
 
-bool Netlink::ask(const nlmsghdr* request, Reader read) {
+bool Socket::ask(const nlmsghdr* request, Reader read) {
     const auto forward = [](const nlmsghdr* message, void* reader) -> int {
         (*static_cast<Reader*>(reader))(*message);
         return MNL_CB_OK;
@@ -73,4 +73,4 @@ bool Netlink::ask(const nlmsghdr* request, Reader read) {
     return outcome == MNL_CB_STOP;
 }
 
-}  // namespace braid::setup
+}  // namespace braid::netlink

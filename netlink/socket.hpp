@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-namespace braid::setup {
+namespace braid::netlink {
 
 /// A run of attributes within a message.
 class Attributes {
@@ -36,12 +36,12 @@ const Fixed& fixed_part(const nlmsghdr& message) {
     return *static_cast<const Fixed*>(mnl_nlmsg_get_payload(&message));
 }
 
-class Netlink {
+class Socket {
 public:
     using Reader = std::function<void(const nlmsghdr&)>;
 
     /// Throws std::system_error.
-    explicit Netlink(int protocol);
+    explicit Socket(int protocol);
 
     /// Begins a request, to which attributes may be added until ask().
     template <typename Fixed>
@@ -61,4 +61,4 @@ private:
     std::vector<char> buffer_;
 };
 
-}  // namespace braid::setup
+}  // namespace braid::netlink
