@@ -21,10 +21,15 @@ public:
     /// At the start of a wait.
     [[nodiscard]] bool should_spin(Instant now) {
         if (waits_to_skip_ > 0) return --waits_to_skip_, false;
-        return now >= resume_at_;
+        return !core_is_wanted(now);
     }
 
-    void on_arrived() { misses_ = 0; }
+    [[nodiscard]] bool core_is_wanted(Instant now) const { return now < resume_at_; }
+
+    void on_arrived() {
+        misses_ = 0;
+        gains_ = std::min(gains_ + 1, gains_worth_a_slice);
+    }
     /// Every other wait may be a long one, as where a client thinks between an answer and its next question.
     void on_missed() {
         misses_ = std::min(misses_ + 1, most_misses);
@@ -33,13 +38,9 @@ public:
 
     /// After each yield. False if another thread kept the core, and this one should now sleep instead.
     [[nodiscard]] bool on_yielded(Duration took, Instant now) {
-        if (took < displaced_after) {
-            calm_yields_ = std::min(calm_yields_ + 1, yields_that_show_calm);
-            return true;
-        }
+        if (took < displaced_after) return true;
         // Once may be chance, such as a hypervisor's. Again and again, and next to no wait pays for it.
-        const bool again = calm_yields_ < yields_that_show_calm;
-        calm_yields_ = 0;
+        const bool again = std::exchange(gains_, 0) < gains_worth_a_slice;
         rest_ = std::min(again ? std::max(4 * rest_, took) : took, longest_rest);
         resume_at_ = now + rest_;
         return false;
@@ -49,12 +50,13 @@ private:
     static constexpr unsigned most_misses = 7;
     /// Below the kernel's shortest time slice, and above what Braid's own threads do in one turn.
     static constexpr Duration displaced_after = 500us;
-    static constexpr unsigned yields_that_show_calm = 500;
+    /// Each wait that ends awake saves some 10 us, and a lost time slice costs milliseconds.
+    static constexpr unsigned gains_worth_a_slice = 300;
     static constexpr Duration longest_rest = 1s;
 
     unsigned misses_ = 0;
     unsigned waits_to_skip_ = 0;
-    unsigned calm_yields_ = 0;
+    unsigned gains_ = 0;
     Duration rest_{};
     Instant resume_at_{};
 };

@@ -2,8 +2,6 @@
 
 #include <sched.h>
 
-#include <tuple>
-
 #include "base/spin_policy.hpp"
 
 namespace braid {
@@ -18,7 +16,7 @@ inline void yield_unless_displaced(SpinPolicy& policy) {
     if (!policy.should_spin(before)) return;
     ::sched_yield();
     const Instant now = steady_now();
-    std::ignore = policy.on_yielded(now - before, now);
+    if (policy.on_yielded(now - before, now)) policy.on_arrived();
 }
 
 /// Stays awake until `ready()`, if `policy` thinks that worth it, and lets other threads have the core

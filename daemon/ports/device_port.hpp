@@ -14,6 +14,9 @@ public:
     /// worker.
     [[nodiscard]] virtual std::optional<int> descriptor() const { return std::nullopt; }
 
+    /// True if even an empty receive() is a system call, and the descriptor says exactly when one is needed.
+    [[nodiscard]] virtual bool costly_to_read() const { return false; }
+
     /// To be called when poll() reports an error on the descriptor, which it would otherwise go on doing.
     virtual void clear_error() {}
 

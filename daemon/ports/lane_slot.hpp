@@ -58,6 +58,7 @@ public:
         if (held_.port) held_.port->clear_error();
     }
 
+    [[nodiscard]] bool costly_to_read() const override { return held_.port && held_.port->costly_to_read(); }
     [[nodiscard]] bool needs_polling() const override { return held_.port && held_.port->needs_polling(); }
     [[nodiscard]] bool backlogged() const override { return held_.port && held_.port->backlogged(); }
 

@@ -16,6 +16,9 @@ constexpr Duration spin_before_sleep = 20us;
 /// Doorbells cost a system call to check, so a busy worker does not check at each step.
 constexpr Duration doorbell_interval = 50us;
 
+/// How long after waking a worker may still count on its next sleep to show what has arrived.
+constexpr Duration longest_unread = 50us;
+
 /// A port that cannot wake us is polled after a share of the time for which we have been idle.
 constexpr int idle_time_per_nap = 8;
 constexpr Duration shortest_nap = 20us;
@@ -51,9 +54,11 @@ void WorkerThread::run(const std::stop_token& stop) {
         roll_call_.answer();
         const bool worked = step();
         priority.review(stepped_at_);
+        const bool gives_way = duties_.idle == config::Idle::sleep &&
+                               (priority.core_is_wanted() || spin_policy_.core_is_wanted(stepped_at_));
+        if (gives_way) leave_ports_to_next_sleep();
         if (worked) continue;
-        if (parked() || (duties_.idle == config::Idle::sleep && (priority.core_is_wanted() || !stay_awake())))
-            rest();
+        if (parked() || gives_way || (duties_.idle == config::Idle::sleep && !stay_awake())) rest();
     }
 }
 
@@ -80,12 +85,12 @@ bool WorkerThread::stay_awake() {
     awaited_answer_to_ = tempo.message_at();
     spinning_ = true;
     doorbells_due_ = now;
-    spin_until(spin_policy_, [this] {
+    const bool answered = spin_until(spin_policy_, [this] {
         step();
         return duties_.worker.tempo().message_at() > awaited_answer_to_;
     });
     spinning_ = false;
-    return true;
+    return answered;
 }
 
 void WorkerThread::rest() {
@@ -97,20 +102,34 @@ void WorkerThread::rest() {
     if (!parked()) timeout = std::min(plan->until - now, longest_sleep(now - worked_at_));
     if (!plan->watches_ports) held_ports_.clear();
     if (timeout && *timeout <= 0ns) return;
-    doorbells_due_ = sleep(timeout) ? now : read_clock() + doorbell_interval;
+    const bool rang = sleep(timeout);
+    woke_at_ = read_clock();
+    doorbells_due_ = rang ? now : woke_at_ + doorbell_interval;
 }
 
 void WorkerThread::find_held_ports() {
     held_ports_.clear();
     for (const LaneIndex lane : duties_.worker.lanes()) {
         // The loopback lane comes last, and has no device.
-        if (lane < duties_.ports.size()) held_ports_.push_back(duties_.ports[lane]);
+        if (lane < duties_.ports.size()) held_ports_.push_back(lane);
     }
 }
 
+/// The client that it has just woken may be waiting for this core.
+void WorkerThread::leave_ports_to_next_sleep() {
+    if (stepped_at_ - woke_at_ > longest_unread || duties_.worker.tempo().in_bulk(stepped_at_)) return;
+    find_held_ports();
+    for (const LaneIndex lane : held_ports_) skip_reading(lane, true);
+}
+
+void WorkerThread::skip_reading(LaneIndex lane, bool skip) {
+    const ports::DevicePort& port = *duties_.ports[lane];
+    duties_.worker.skip_next_receive(lane, skip && port.costly_to_read() && !port.backlogged());
+}
+
 Duration WorkerThread::longest_sleep(Duration idle_for) const {
-    const auto cannot_wake_us = [](const ports::DevicePort* port) {
-        return port->needs_polling() || port->backlogged();
+    const auto cannot_wake_us = [this](LaneIndex lane) {
+        return duties_.ports[lane]->needs_polling() || duties_.ports[lane]->backlogged();
     };
     if (std::ranges::none_of(held_ports_, cannot_wake_us)) return longest_sleep_of_all;
     return std::clamp(idle_for / idle_time_per_nap, shortest_nap, longest_nap);
@@ -122,7 +141,7 @@ bool WorkerThread::sleep(std::optional<Duration> timeout) {
     watched_[wake_entry].fd = wake_signal.descriptor();
     if (duties_.doorbells) watched_[doorbell_entry].fd = duties_.doorbells->doorbell_descriptor();
     for (std::size_t index = 0; index < held_ports_.size(); ++index) {
-        watched_[first_port_entry + index].fd = held_ports_[index]->descriptor().value_or(-1);
+        watched_[first_port_entry + index].fd = duties_.ports[held_ports_[index]]->descriptor().value_or(-1);
     }
 
     const timespec limit = to_timespec(timeout.value_or(0ns));
@@ -133,7 +152,9 @@ bool WorkerThread::sleep(std::optional<Duration> timeout) {
 
     if (watched_[wake_entry].revents != 0) wake_signal.acknowledge();
     for (std::size_t index = 0; index < held_ports_.size(); ++index) {
-        if ((watched_[first_port_entry + index].revents & POLLERR) != 0) held_ports_[index]->clear_error();
+        const short events = watched_[first_port_entry + index].revents;
+        if ((events & POLLERR) != 0) duties_.ports[held_ports_[index]]->clear_error();
+        skip_reading(held_ports_[index], events == 0);
     }
     return watched_[doorbell_entry].revents != 0;
 }

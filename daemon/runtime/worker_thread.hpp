@@ -47,15 +47,18 @@ private:
     bool stay_awake();
     void rest();
     void find_held_ports();
+    void leave_ports_to_next_sleep();
+    void skip_reading(LaneIndex lane, bool skip);
     [[nodiscard]] Duration longest_sleep(Duration idle_for) const;
     /// True if a client's doorbell is waiting, or may be.
     bool sleep(std::optional<Duration> timeout);
 
     Duties duties_;
-    std::vector<ports::DevicePort*> held_ports_;  ///< Valid until the worker's next step.
+    std::vector<LaneIndex> held_ports_;  ///< Valid until the worker's next step.
     std::vector<pollfd> watched_;
     Instant stepped_at_{};
     Instant worked_at_{};
+    Instant woke_at_{};
     Instant doorbells_due_{};
     SpinPolicy spin_policy_;
     bool spinning_ = false;

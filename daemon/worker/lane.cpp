@@ -61,7 +61,9 @@ void Lane::claim(Instant now, ReadClock read_clock) {
     if (now >= next_refresh_) refresh(now);
     const bool ordered = channel_.has_orders && channel_.has_orders.exchange(false);
     if (ordered) follow_orders(now);
-    const std::span<const Datagram> burst = port_.receive();
+    // A timer must not take for lost what an unread packet acknowledges.
+    const bool skip = std::exchange(skip_receive_, false) && full_bursts_ == 0 && now < next_timer();
+    const std::span<const Datagram> burst = skip ? std::span<const Datagram>{} : port_.receive();
     // A packet must not seem to arrive before it did: the shortest round trip is remembered.
     now = std::max(latest_, read_clock && !burst.empty() ? read_clock() : now);
     if (now - std::exchange(latest_, now) > longest_step || full_bursts_ == 0) catching_up_since_ = now;

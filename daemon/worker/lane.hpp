@@ -28,6 +28,9 @@ public:
 
     Lane(const Setup& setup, const MakeLaneMulticast& make_multicast, Instant now);
 
+    /// The next claim then leaves the port unread, unless a timer is due or the last burst was full.
+    void skip_next_receive(bool skip) { skip_receive_ = skip; }
+
     /// Receives a burst, fires timers, and claims the ring ranges that this step will write and read.
     void claim(Instant now, ReadClock read_clock = nullptr);
     /// Copies and sends with no set held, then commits. True if a packet came or went.
@@ -85,6 +88,7 @@ private:
     Instant port_retry_at_{};
     unsigned full_bursts_ = 0;
     Instant catching_up_since_{};
+    bool skip_receive_ = false;
     bool moved_ = false;
     Tempo tempo_;
 

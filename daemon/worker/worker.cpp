@@ -29,6 +29,10 @@ bool Worker::step(Instant now, ReadClock read_clock) {
     return moved_;
 }
 
+void Worker::skip_next_receive(LaneIndex lane, bool skip) {
+    all_lanes_[lane]->skip_next_receive(skip);
+}
+
 void Worker::claim(Instant now) {
     check_in(now);
     for (const LaneIndex lane : held_) all_lanes_[lane]->claim(now);

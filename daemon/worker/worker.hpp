@@ -22,6 +22,9 @@ public:
     /// Receives, sends and fires timers on each of its lanes. True if a packet or a client's bytes moved.
     bool step(Instant now, ReadClock read_clock = nullptr);
 
+    /// For a lane that it holds, whose port the caller has just found empty or is about to watch.
+    void skip_next_receive(LaneIndex lane, bool skip);
+
     /// A step in two halves, for the simulator. Other workers may do anything between them.
     void claim(Instant now);
     bool commit();

@@ -1,10 +1,12 @@
 """The packaged unit under systemd."""
 
+from pathlib import Path
+
 import pytest
 
 from image import USER
 from service import CONFIG, eventually
-from transfer import move_file
+from transfer import MIB, Transfer, move_file
 
 KEY = "/etc/braid/key"
 
@@ -37,19 +39,21 @@ def test_the_daemon_runs_confined_and_any_user_reads_its_status(bond, a):
     assert "Peer b" in a.guest.run("braid status", user=USER).stdout
 
 
-def test_the_daemon_outweighs_jobs_and_its_worker_gets_ahead_of_busy_processes(bond, a):
+def test_the_daemon_outweighs_jobs_and_its_worker_gets_ahead_of_busy_processes(bond, a, b):
     bond()
     assert a.guest.run("cat /sys/fs/cgroup/braid.service/cpu.weight").stdout.strip() == "1000"
     # Weighty enough to keep a worker waiting.
     a.guest.run(
-        "systemd-run --unit hog --slice=-.slice -p CPUWeight=5000 timeout 60 sh -c 'while :; do :; done'"
+        "systemd-run --unit hog --slice=-.slice -p CPUWeight=5000 timeout 180 sh -c 'while :; do :; done'"
     )
     try:
-        # The 41st field is the scheduling policy, and 2 is SCHED_RR.
-        policies = f"awk '{{print $41}}' /proc/{a.unit('MainPID')}/task/*/stat"
-        eventually(lambda: "2" in a.guest.run(policies).stdout.split(), "a real-time worker")
+        names = a.guest.run(f"grep -ls braid-worker-0 /proc/{a.unit('MainPID')}/task/*/comm", check=False)
+        worker = Path(names.stdout.strip()).parent.name
+        transfer = Transfer(b.guest, a.guest, 8 * MIB)
+        eventually(lambda: "SCHED_RR" in a.guest.run(f"chrt --pid {worker}").stdout, "a real-time worker")
     finally:
         a.guest.run("systemctl stop hog", check=False)
+    transfer.finish()
 
 
 def test_a_reload_applies_the_file_and_fails_on_a_mistake(bond, a):

@@ -25,6 +25,7 @@ public:
     void flush() override;
 
     [[nodiscard]] std::optional<int> descriptor() const override;
+    [[nodiscard]] bool costly_to_read() const override { return true; }
     void clear_error() override;
     [[nodiscard]] bool backlogged() const override;
 

@@ -43,6 +43,24 @@ TEST_CASE("on a core that is always wanted, a thread loses under 1% of its time 
     CHECK(lost < 200ms);
 }
 
+TEST_CASE("many quick yields between long ones do not pass for a free core") {
+    SpinPolicy policy;
+    Duration lost{};
+    int waits = 0;
+    for (Instant now = start; now < start + 20s; now += 1ms) {
+        if (!policy.should_spin(now)) continue;
+        // As under Linux's EEVDF, where a yield returns at once until the thread has used up its share.
+        for (int yield = 0; yield < 200; ++yield) std::ignore = policy.on_yielded(300ns, now);
+        if (++waits % 10 != 0) {
+            policy.on_arrived();
+        } else if (!policy.on_yielded(3ms, now += 3ms)) {
+            lost += 3ms;
+        }
+    }
+    CHECK(lost > 0ms);
+    CHECK(lost < 200ms);
+}
+
 TEST_CASE("one long yield keeps a thread from staying awake only briefly") {
     SpinPolicy policy;
     CHECK(policy.on_yielded(20us, start));
