@@ -46,6 +46,28 @@ TEST_CASE_METHOD(FourCables, "a step with nothing to do takes no lock, even whil
     CHECK(engine.lock_usage().acquisitions == before);
 }
 
+TEST_CASE_METHOD(FourCables,
+                 "a worker that is told to skip a port does so once, and not when a timer is due") {
+    const Flow flow = open(0, 1);
+    time_message(flow, 64);
+    run_for(1s);
+    engine::Worker& worker = (*this)[0].engine().worker(0);
+    const std::uint64_t& reads = (*this)[0].nic(0).lanes.front().reads;
+    const auto reads_in_step = [&](Duration later) {
+        const std::uint64_t before = reads;
+        worker.step((*this)[0].now() + later);
+        return reads - before;
+    };
+    while (worker.step((*this)[0].now())) {
+    }
+
+    worker.skip_next_receive(0, true);
+    CHECK(reads_in_step(0s) == 0);
+    CHECK(reads_in_step(0s) == 1);
+    worker.skip_next_receive(0, true);
+    CHECK(reads_in_step(2s) == 1);
+}
+
 TEST_CASE("packets from a stranger take no lock") {
     Cluster cluster;
     cluster.add_cabled_pair(shaped_nics(1, 1000));

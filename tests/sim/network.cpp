@@ -116,6 +116,7 @@ bool NicLane::has_arrivals() const {
 }
 
 std::span<const engine::Datagram> NicLane::receive() {
+    ++reads;
     received_.clear();
     datagrams_.clear();
     for (; has_arrivals() && received_.size() < engine::max_burst; waiting_.pop_front()) {

@@ -101,6 +101,7 @@ public:
     std::set<Ipv4Address> groups;
     bool failed = false;               ///< It is down, although its NIC is up.
     std::int64_t packets_handled = 0;  ///< Since the host last charged for them.
+    std::uint64_t reads = 0;
 
 private:
     Nic& nic_;
