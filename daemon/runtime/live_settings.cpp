@@ -142,8 +142,11 @@ control::Reloaded LiveSettings::reload() {
 
 void LiveSettings::apply_ports(const std::vector<config::Port>& wanted) {
     try {
-        if (wanted != running_.ports && change_ports_(wanted)) running_.ports = wanted;
+        if ((wanted == running_.ports && !port_change_failed_) || !change_ports_(wanted)) return;
+        running_.ports = wanted;
+        port_change_failed_ = false;
     } catch (const std::runtime_error& error) {
+        port_change_failed_ = true;
         throw control::Refusal{fmt::format("{}: {}", file_.string(), error.what())};
     }
 }

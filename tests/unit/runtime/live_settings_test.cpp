@@ -154,6 +154,23 @@ TEST_CASE(
     CHECK(daemon.weight_in_engine("train") == 8.0);
 }
 
+TEST_CASE("going back to the old file undoes a change of ports that failed half way") {
+    Running daemon;
+    daemon.write("name: here\nports: [d]");
+    daemon.change_ports = [](auto) -> bool { throw std::runtime_error{"cannot start a worker"}; };
+    CHECK(is_refused("cannot start a worker", [&] { daemon.settings.reload(); }));
+
+    std::vector<std::size_t> asked_for;
+    daemon.change_ports = [&](std::span<const config::Port> wanted) {
+        asked_for.push_back(wanted.size());
+        return true;
+    };
+    daemon.write(first_lines);
+    daemon.settings.reload();
+    daemon.settings.reload();
+    CHECK(asked_for == std::vector<std::size_t>{3});
+}
+
 TEST_CASE("a reload of a bad file changes nothing") {
     Running daemon{"apps: {train: {weight: 4}}"};
     const auto reload = [&] { daemon.settings.reload(); };
