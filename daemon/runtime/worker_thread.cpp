@@ -148,13 +148,14 @@ bool WorkerThread::sleep(std::optional<Duration> timeout) {
     const bool polled = wake_signal.begin_sleep() &&
                         ::ppoll(watched_.data(), watched_.size(), timeout ? &limit : nullptr, nullptr) >= 0;
     wake_signal.end_sleep();
+    for (std::size_t index = 0; index < held_ports_.size(); ++index)
+        skip_reading(held_ports_[index], polled && watched_[first_port_entry + index].revents == 0);
     if (!polled) return true;
 
     if (watched_[wake_entry].revents != 0) wake_signal.acknowledge();
     for (std::size_t index = 0; index < held_ports_.size(); ++index) {
         const short events = watched_[first_port_entry + index].revents;
         if ((events & POLLERR) != 0) duties_.ports[held_ports_[index]]->clear_error();
-        skip_reading(held_ports_[index], events == 0);
     }
     return watched_[doorbell_entry].revents != 0;
 }

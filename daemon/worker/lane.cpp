@@ -8,6 +8,7 @@ using Health = transport::PathHealth::State;
 
 /// Loss timers wait for the receive queue to empty, but a queue that never does must not stop them.
 constexpr unsigned most_bursts_before_timers = 64;
+constexpr std::size_t longest_run_bytes = 64 * kibibyte;
 /// Longer than a worker takes to come round its lanes, so it has lost its core in between.
 constexpr Duration longest_step = 1ms;
 constexpr Duration second_look = 250us;
@@ -17,6 +18,14 @@ constexpr Duration longest_port_backoff = 2ms;
 /// The lower of two speeds, where zero means unknown.
 Rate slower(Rate a, Rate b) {
     return a == Rate{} || b == Rate{} ? std::max(a, b) : std::min(a, b);
+}
+
+/// A port drops frames that are not ours, and stops while a run of large ones would still fit in the cache.
+bool more_may_wait(std::span<const Datagram> burst) {
+    if (burst.size() >= max_burst / 4) return true;
+    std::size_t bytes = 0;
+    for (const Datagram& datagram : burst) bytes += datagram.payload.size();
+    return bytes > cached_burst_bytes - longest_run_bytes;
 }
 
 /// Late bytes hold up a message or the window if nothing else is left to send, and another path stands idle.
@@ -70,8 +79,7 @@ void Lane::claim(Instant now, ReadClock read_clock) {
     receiver_.receive(burst, catching_up_since_, now);
     if (receiver_.take_manager_wanted()) surroundings_.wake_manager();
     moved_ = !burst.empty() || port_.relayed();
-    // A port drops frames that are not ours, so a burst may be short although more are waiting.
-    full_bursts_ = burst.size() < max_burst / 4 ? 0 : full_bursts_ + 1;
+    full_bursts_ = more_may_wait(burst) ? full_bursts_ + 1 : 0;
 
     routes_.touch_those_due(now);
     pass_on_leaps(now);
@@ -112,6 +120,7 @@ Instant Lane::next_timer() const {
 
 void Lane::refresh(Instant now) {
     next_refresh_ = next_tick_after(now);
+    skip_receive_ = false;
     channel_.publish(counters_);
     bool runs_vanish = false;
     bool far = false;

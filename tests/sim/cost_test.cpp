@@ -53,9 +53,9 @@ TEST_CASE_METHOD(FourCables,
     run_for(1s);
     engine::Worker& worker = (*this)[0].engine().worker(0);
     const std::uint64_t& reads = (*this)[0].nic(0).lanes.front().reads;
-    const auto reads_in_step = [&](Duration later) {
+    const auto reads_in_step = [&](Duration delay) {
         const std::uint64_t before = reads;
-        worker.step((*this)[0].now() + later);
+        worker.step((*this)[0].now() + delay);
         return reads - before;
     };
     while (worker.step((*this)[0].now())) {
