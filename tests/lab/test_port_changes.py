@@ -92,7 +92,7 @@ def test_a_reload_adds_and_removes_a_vdev(lab):
             reload(host, ports=[*ports_on(host.nics, "af_packet"), memif])
         wait_until(lambda: ports_of(a)["net_memif0"]["tx_bytes"] > MIB, "the vdev to carry the stream")
         reload(a)
-        assert list(ports_of(a)) == ["eth0"]
+        wait_until(lambda: list(ports_of(a)) == ["eth0"], "the vdev to go")
         receiving.wait_for_more()
 
 
@@ -116,7 +116,9 @@ def test_a_daemon_whose_nics_are_all_absent_waits_for_them_and_outlasts_their_go
         wait_until(lambda: ports_of(a)["eth0"]["state"] == "down", "eth0 to be missed")
         plug_in_again(a.nics[0], b.nics[0])
         wait_until_carries(a, "eth0", receiving)
-    assert {port["driver"] for port in a.status()["ports"]} == {"udp" if driver == "auto" else driver}
+    # A NIC that is seen before it has its address begins with af_packet.
+    final = {"udp" if driver == "auto" else driver}
+    wait_until(lambda: {port["driver"] for port in a.status()["ports"]} == final, "the final driver")
 
 
 def test_a_late_nic_takes_the_faster_driver_once_it_has_an_address(lab):

@@ -17,7 +17,7 @@ def top_and_doctor(host: Host) -> tuple[str, str]:
 
 def test_bad_cables_an_unused_nic_and_a_lost_peer_are_named_everywhere(lab):
     # Slow enough for a loaded machine to fill them.
-    sound, slow = Cable(100 * MBIT, mtu=1500), Cable(4 * MBIT, mtu=1500)
+    sound, slow = Cable(100 * MBIT, mtu=1500), Cable(2 * MBIT, mtu=1500)
     a, b = hosts = topology.rails(lab, [[sound, slow, sound, sound]] * 2)
     topology.add_office_network(lab, hosts)
     b.nics[3].set_carrier(False)
