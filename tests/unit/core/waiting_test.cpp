@@ -53,7 +53,9 @@ TEST_CASE("many quick yields between long ones do not pass for a free core") {
         for (int yield = 0; yield < 200; ++yield) std::ignore = policy.on_yielded(300ns, now);
         if (++waits % 10 != 0) {
             policy.on_arrived();
-        } else if (!policy.on_yielded(3ms, now += 3ms)) {
+        } else {
+            now += 3ms;
+            REQUIRE_FALSE(policy.on_yielded(3ms, now));
             lost += 3ms;
         }
     }
