@@ -20,6 +20,8 @@ constexpr int worker_nice = -10;
 constexpr Duration short_turn = 300us;
 /// The default of 50 us is several packets' time, and would make pacing bursty.
 constexpr Duration timer_slack = 1us;
+/// Less than this, and the thread has not left its core.
+constexpr Duration shortest_sleep = 10us;
 
 /// The kernel's struct sched_attr, which glibc declares only from 2.41.
 struct SchedulingAttributes {
@@ -33,9 +35,6 @@ struct SchedulingAttributes {
     std::uint64_t period_ns = 0;
 };
 
-/// By the first CPU that they may use.
-std::array<std::atomic<int>, CPU_SETSIZE> real_time_threads;
-
 /// On Linux each thread has its own.
 int own_nice() {
     return ::getpriority(PRIO_PROCESS, 0);
@@ -43,6 +42,16 @@ int own_nice() {
 
 bool request(const SchedulingAttributes& attributes) {
     return ::syscall(SYS_sched_setattr, 0, &attributes, 0) == 0;
+}
+
+/// The lowest priority, so that interrupt threads and the user's own stay ahead.
+bool request_real_time() {
+    return request({.policy = SCHED_RR, .priority = 1});
+}
+
+/// Zero is the kernel's own length of a turn.
+void request_ordinary(Duration turn) {
+    request({.nice = own_nice(), .runtime_ns = static_cast<std::uint64_t>(turn.count())});
 }
 
 void set_timer_slack() {
@@ -75,30 +84,35 @@ void ThreadPriority::apply_policy(Instant now) {
     const auto total = read_usage();
     if (!total) return;
     const auto before = std::exchange(total_, *total);
-    const bool ahead = policy_.observe(
-        {elapsed, total_.ran - before.ran, total_.waited - before.waited, total_.turns - before.turns}, now);
+    const bool ahead = policy_.observe({.elapsed = elapsed,
+                                        .ran = total_.ran - before.ran,
+                                        .waited = total_.waited - before.waited,
+                                        .turns = total_.turns - before.turns,
+                                        .in_real_time = real_time_ && !overran_lately_},
+                                       now);
+    overran_lately_ = overran_;
     if (std::exchange(ahead_, ahead) == ahead) return;
 
-    if (ahead && enter_real_time()) return;
-    request({.nice = own_nice(), .runtime_ns = ahead ? static_cast<std::uint64_t>(short_turn.count()) : 0});
-    leave_real_time();
+    overran_ = overran_lately_ = false;
+    awake_since_ = now;
+    real_time_ = ahead && request_real_time();
+    if (real_time_) return;
+    request_ordinary(ahead ? short_turn : 0ns);
     // Leaving real time resets it.
     set_timer_slack();
 }
 
-/// Two on one CPU would take it in turns, and leave nothing.
-bool ThreadPriority::enter_real_time() {
-    cpu_set_t cpus;
-    if (::sched_getaffinity(0, sizeof cpus, &cpus) != 0) return false;
-    std::size_t first = 0;
-    while (!CPU_ISSET(first, &cpus)) ++first;
-    counted_in_ = &real_time_threads.at(first);
-    // The lowest real-time priority, so that interrupt threads and the user's own stay ahead.
-    return ++*counted_in_ <= CPU_COUNT(&cpus) && request({.policy = SCHED_RR, .priority = 1});
+void ThreadPriority::end_stretch() {
+    request_ordinary(short_turn);
+    overran_ = overran_lately_ = true;
 }
 
-void ThreadPriority::leave_real_time() {
-    if (counted_in_) --*std::exchange(counted_in_, nullptr);
+void ThreadPriority::before_sleep() {
+    if (std::exchange(overran_, false)) request_real_time();
+}
+
+void ThreadPriority::after_sleep(Instant began, Instant now) {
+    if (now - began >= shortest_sleep) awake_since_ = now;
 }
 
 }  // namespace braid::runtime

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <optional>
 
 #include "ipc/descriptor.hpp"
@@ -14,21 +13,25 @@ class ThreadPriority {
 public:
     /// A thread that `never_sleeps`, or that its user has given a class or a lower weight, is left as it is.
     ThreadPriority(bool never_sleeps, Instant now);
-    ThreadPriority(const ThreadPriority&) = delete;
-    ThreadPriority& operator=(const ThreadPriority&) = delete;
-    ~ThreadPriority() { leave_real_time(); }
 
+    /// After each step of work.
     void review(Instant now) {
+        if (real_time_ && !overran_ && now - awake_since_ > longest_stretch) end_stretch();
         if (now - reviewed_at_ >= sched::PriorityPolicy::interval && statistics_) apply_policy(now);
     }
+    void before_sleep();
+    void after_sleep(Instant began, Instant now);
 
     /// Others wait for the core, and would not get it from a real-time thread that spins.
     [[nodiscard]] bool core_is_wanted() const { return ahead_; }
 
 private:
+    /// Real time is for waking promptly. A worker that stays awake for longer competes by its weight until it
+    /// next sleeps, since its clients and the kernel's own threads would wait for all of that time.
+    static constexpr Duration longest_stretch = 1ms;
+
     void apply_policy(Instant now);
-    bool enter_real_time();
-    void leave_real_time();
+    void end_stretch();
     /// Since the thread began.
     [[nodiscard]] std::optional<sched::PriorityPolicy::Usage> read_usage() const;
 
@@ -37,7 +40,10 @@ private:
     sched::PriorityPolicy::Usage total_;
     Instant reviewed_at_;
     bool ahead_ = false;
-    std::atomic<int>* counted_in_ = nullptr;  ///< While it is in real time.
+    bool real_time_ = false;       ///< It is ahead, and the kernel allows it that.
+    bool overran_ = false;         ///< It has left real time until its next sleep.
+    bool overran_lately_ = false;  ///< Since the last review of the policy.
+    Instant awake_since_{};
 };
 
 }  // namespace braid::runtime

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "daemon/runtime/clock.hpp"
-#include "daemon/runtime/thread_priority.hpp"
 #include "ipc/spin_wait.hpp"
 
 namespace braid::runtime {
@@ -26,7 +25,7 @@ constexpr Duration longest_nap = 1ms;
 
 constexpr Duration longest_sleep_of_all = 1s;
 
-// Places in the poll set. The held ports follow.
+// Places in the poll set. The lanes' ports follow.
 constexpr std::size_t wake_entry = 0;
 constexpr std::size_t doorbell_entry = 1;
 constexpr std::size_t first_port_entry = 2;
@@ -58,7 +57,7 @@ void WorkerThread::run(const std::stop_token& stop) {
                                (priority.core_is_wanted() || spin_policy_.core_is_wanted(stepped_at_));
         if (gives_way) leave_ports_to_next_sleep();
         if (worked) continue;
-        if (parked() || gives_way || (duties_.idle == config::Idle::sleep && !stay_awake())) rest();
+        if (parked() || gives_way || (duties_.idle == config::Idle::sleep && !stay_awake())) rest(priority);
     }
 }
 
@@ -93,33 +92,36 @@ bool WorkerThread::stay_awake() {
     return answered;
 }
 
-void WorkerThread::rest() {
+void WorkerThread::rest(ThreadPriority& priority) {
     const Instant now = read_clock();
     const std::optional<engine::Worker::Sleep> plan = duties_.worker.prepare_to_sleep(now);
     if (!plan) return;
-    find_held_ports();
+    find_device_lanes();
     std::optional<Duration> timeout;
     if (!parked()) timeout = std::min(plan->until - now, longest_sleep(now - worked_at_));
-    if (!plan->watches_ports) held_ports_.clear();
+    if (!plan->watches_ports) device_lanes_.clear();
     if (timeout && *timeout <= 0ns) return;
+    priority.before_sleep();
+    const Instant asleep_at = read_clock();
     const bool rang = sleep(timeout);
     woke_at_ = read_clock();
+    priority.after_sleep(asleep_at, woke_at_);
     doorbells_due_ = rang ? now : woke_at_ + doorbell_interval;
 }
 
-void WorkerThread::find_held_ports() {
-    held_ports_.clear();
+void WorkerThread::find_device_lanes() {
+    device_lanes_.clear();
     for (const LaneIndex lane : duties_.worker.lanes()) {
         // The loopback lane comes last, and has no device.
-        if (lane < duties_.ports.size()) held_ports_.push_back(lane);
+        if (lane < duties_.ports.size()) device_lanes_.push_back(lane);
     }
 }
 
 /// The client that it has just woken may be waiting for this core.
 void WorkerThread::leave_ports_to_next_sleep() {
     if (stepped_at_ - woke_at_ > longest_unread || duties_.worker.tempo().in_bulk(stepped_at_)) return;
-    find_held_ports();
-    for (const LaneIndex lane : held_ports_) skip_reading(lane, true);
+    find_device_lanes();
+    for (const LaneIndex lane : device_lanes_) skip_reading(lane, true);
 }
 
 void WorkerThread::skip_reading(LaneIndex lane, bool skip) {
@@ -131,32 +133,32 @@ Duration WorkerThread::longest_sleep(Duration idle_for) const {
     const auto cannot_wake_us = [this](LaneIndex lane) {
         return duties_.ports[lane]->needs_polling() || duties_.ports[lane]->backlogged();
     };
-    if (std::ranges::none_of(held_ports_, cannot_wake_us)) return longest_sleep_of_all;
+    if (std::ranges::none_of(device_lanes_, cannot_wake_us)) return longest_sleep_of_all;
     return std::clamp(idle_for / idle_time_per_nap, shortest_nap, longest_nap);
 }
 
 bool WorkerThread::sleep(std::optional<Duration> timeout) {
     WakeSignal& wake_signal = duties_.wake_signal;
-    watched_.assign(first_port_entry + held_ports_.size(), pollfd{.fd = -1, .events = POLLIN});
+    watched_.assign(first_port_entry + device_lanes_.size(), pollfd{.fd = -1, .events = POLLIN});
     watched_[wake_entry].fd = wake_signal.descriptor();
     if (duties_.doorbells) watched_[doorbell_entry].fd = duties_.doorbells->doorbell_descriptor();
-    for (std::size_t index = 0; index < held_ports_.size(); ++index) {
-        watched_[first_port_entry + index].fd = duties_.ports[held_ports_[index]]->descriptor().value_or(-1);
+    for (std::size_t index = 0; index < device_lanes_.size(); ++index) {
+        watched_[first_port_entry + index].fd =
+            duties_.ports[device_lanes_[index]]->descriptor().value_or(-1);
     }
 
     const timespec limit = to_timespec(timeout.value_or(0ns));
     const bool polled = wake_signal.begin_sleep() &&
                         ::ppoll(watched_.data(), watched_.size(), timeout ? &limit : nullptr, nullptr) >= 0;
     wake_signal.end_sleep();
-    for (std::size_t index = 0; index < held_ports_.size(); ++index)
-        skip_reading(held_ports_[index], polled && watched_[first_port_entry + index].revents == 0);
+    for (std::size_t index = 0; index < device_lanes_.size(); ++index) {
+        const short events = watched_[first_port_entry + index].revents;
+        skip_reading(device_lanes_[index], polled && events == 0);
+        if ((events & POLLERR) != 0) duties_.ports[device_lanes_[index]]->clear_error();
+    }
     if (!polled) return true;
 
     if (watched_[wake_entry].revents != 0) wake_signal.acknowledge();
-    for (std::size_t index = 0; index < held_ports_.size(); ++index) {
-        const short events = watched_[first_port_entry + index].revents;
-        if ((events & POLLERR) != 0) duties_.ports[held_ports_[index]]->clear_error();
-    }
     return watched_[doorbell_entry].revents != 0;
 }
 

@@ -14,6 +14,7 @@
 #include "config/config.hpp"
 #include "daemon/clients/client_server.hpp"
 #include "daemon/ports/device_port.hpp"
+#include "daemon/runtime/thread_priority.hpp"
 #include "daemon/runtime/wake_signal.hpp"
 #include "daemon/worker/worker.hpp"
 
@@ -45,8 +46,8 @@ private:
     bool step();
     /// After a step without work. False if it is time to sleep.
     bool stay_awake();
-    void rest();
-    void find_held_ports();
+    void rest(ThreadPriority& priority);
+    void find_device_lanes();
     void leave_ports_to_next_sleep();
     void skip_reading(LaneIndex lane, bool skip);
     [[nodiscard]] Duration longest_sleep(Duration idle_for) const;
@@ -54,7 +55,8 @@ private:
     bool sleep(std::optional<Duration> timeout);
 
     Duties duties_;
-    std::vector<LaneIndex> held_ports_;  ///< Valid until the worker's next step.
+    std::vector<LaneIndex>
+        device_lanes_;  ///< Those that the worker holds. Valid until the worker's next step.
     std::vector<pollfd> watched_;
     Instant stepped_at_{};
     Instant worked_at_{};

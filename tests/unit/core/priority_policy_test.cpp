@@ -17,9 +17,9 @@ struct Core {
             const Duration ran = scaled(PriorityPolicy::interval, demand);
             taken += ahead ? ran : 0ns;
             ahead_for += ahead ? PriorityPolicy::interval : 0ns;
-            const Duration waited = ahead ? 0ns : 5ms;
+            const Duration waited = ahead ? wait_in_real_time : 5ms;
             const std::uint64_t turns = 5ms / wait_per_turn;
-            ahead = policy.observe({PriorityPolicy::interval, ran, waited, turns},
+            ahead = policy.observe({PriorityPolicy::interval, ran, waited, turns, ahead},
                                    now += PriorityPolicy::interval);
         }
         return {to_seconds(taken) / to_seconds(duration), to_seconds(ahead_for) / to_seconds(duration)};
@@ -28,6 +28,7 @@ struct Core {
     PriorityPolicy policy;
     Instant now{100s};
     bool ahead = false;
+    Duration wait_in_real_time{};  ///< In each interval.
 };
 
 }  // namespace
@@ -54,4 +55,22 @@ TEST_CASE_METHOD(Core, "a worker that never sleeps leaves a quarter of its core 
     const double share = run(10s, 1, 2ms).first;
     CHECK(share < 0.76);
     CHECK(share > 0.7);
+}
+
+TEST_CASE_METHOD(Core, "a worker that real time does not spare the wait leaves it, and tries again later") {
+    wait_in_real_time = 1ms;
+    CHECK(run(60s, 0.4, 2ms).second < 0.01);
+    wait_in_real_time = 0ms;
+    run(4100ms, 0.4, 2ms);
+    CHECK(run(10s, 0.4, 2ms).second > 0.99);
+}
+
+TEST_CASE_METHOD(Core, "a worker that the kernel holds up once in a while stays ahead") {
+    run(100ms, 0.4, 2ms);
+    for (int count = 0; count < 100; ++count) {
+        wait_in_real_time = 8ms;
+        run(10ms, 0.4, 2ms);
+        wait_in_real_time = 0ms;
+        CHECK(run(100ms, 0.4, 2ms).second > 0.8);
+    }
 }
