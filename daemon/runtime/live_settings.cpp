@@ -142,11 +142,9 @@ control::Reloaded LiveSettings::reload() {
 
 void LiveSettings::apply_ports(const std::vector<config::Port>& wanted) {
     try {
-        if ((wanted == running_.ports && !port_change_failed_) || !change_ports_(wanted)) return;
-        running_.ports = wanted;
-        port_change_failed_ = false;
+        // Even if they seem the same, since an earlier change may have failed half way.
+        if (change_ports_(wanted)) running_.ports = wanted;
     } catch (const std::runtime_error& error) {
-        port_change_failed_ = true;
         throw control::Refusal{fmt::format("{}: {}", file_.string(), error.what())};
     }
 }

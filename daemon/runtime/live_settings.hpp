@@ -46,8 +46,6 @@ private:
 
     std::mutex mutex_;  ///< Held until the engine has a change, so that it gets them in our order.
     config::Config running_;
-    bool port_change_failed_ =
-        false;  ///< Perhaps half way, so the open ports may not be those of `running_`.
 };
 
 }  // namespace braid::runtime

@@ -167,7 +167,6 @@ TEST_CASE("going back to the old file undoes a change of ports that failed half 
     };
     daemon.write(first_lines);
     daemon.settings.reload();
-    daemon.settings.reload();
     CHECK(asked_for == std::vector<std::size_t>{3});
 }
 
