@@ -38,6 +38,9 @@ public:
         return held_.port ? held_.port->receive() : std::span<const engine::Datagram>{};
     }
 
+    [[nodiscard]] bool stopped_for_size() const override {
+        return held_.port && held_.port->stopped_for_size();
+    }
     [[nodiscard]] bool relayed() const override { return held_.port && held_.port->relayed(); }
     std::size_t room() override { return held_.port ? held_.port->room() : 0; }
 

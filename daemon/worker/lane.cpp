@@ -8,7 +8,8 @@ using Health = transport::PathHealth::State;
 
 /// Loss timers wait for the receive queue to empty, but a queue that never does must not stop them.
 constexpr unsigned most_bursts_before_timers = 64;
-constexpr std::size_t longest_run_bytes = 64 * kibibyte;
+/// A port drops frames that are not ours, so a burst of this many may have been a full one.
+constexpr std::size_t large_burst = max_burst / 4;
 /// Longer than a worker takes to come round its lanes, so it has lost its core in between.
 constexpr Duration longest_step = 1ms;
 constexpr Duration second_look = 250us;
@@ -18,14 +19,6 @@ constexpr Duration longest_port_backoff = 2ms;
 /// The lower of two speeds, where zero means unknown.
 Rate slower(Rate a, Rate b) {
     return a == Rate{} || b == Rate{} ? std::max(a, b) : std::min(a, b);
-}
-
-/// A port drops frames that are not ours, and stops while a run of large ones would still fit in the cache.
-bool more_may_wait(std::span<const Datagram> burst) {
-    if (burst.size() >= max_burst / 4) return true;
-    std::size_t bytes = 0;
-    for (const Datagram& datagram : burst) bytes += datagram.payload.size();
-    return bytes > cached_burst_bytes - longest_run_bytes;
 }
 
 /// Late bytes hold up a message or the window if nothing else is left to send, and another path stands idle.
@@ -79,7 +72,8 @@ void Lane::claim(Instant now, ReadClock read_clock) {
     receiver_.receive(burst, catching_up_since_, now);
     if (receiver_.take_manager_wanted()) surroundings_.wake_manager();
     moved_ = !burst.empty() || port_.relayed();
-    full_bursts_ = more_may_wait(burst) ? full_bursts_ + 1 : 0;
+    const bool more_may_wait = burst.size() >= large_burst || (!burst.empty() && port_.stopped_for_size());
+    full_bursts_ = more_may_wait ? full_bursts_ + 1 : 0;
 
     routes_.touch_those_due(now);
     pass_on_leaps(now);

@@ -86,6 +86,9 @@ public:
     /// They stay valid until the next receive() or refresh(). Empty only if nothing more is waiting.
     virtual std::span<const Datagram> receive() = 0;
 
+    /// Whether the last receive() stopped at a limit on its bytes, however few datagrams those were.
+    [[nodiscard]] virtual bool stopped_for_size() const { return false; }
+
     /// Whether the last receive() passed datagrams on to the port's other lanes. That is work too.
     [[nodiscard]] virtual bool relayed() const { return false; }
 

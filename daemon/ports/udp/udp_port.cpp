@@ -113,6 +113,10 @@ std::span<const engine::Datagram> UdpPort::receive() {
     return attachment_->receiver.receive(state_.address);
 }
 
+bool UdpPort::stopped_for_size() const {
+    return attachment_ && attachment_->receiver.stopped_for_size();
+}
+
 std::size_t UdpPort::room() {
     return state_.up ? attachment_->sender.room() : 0;
 }

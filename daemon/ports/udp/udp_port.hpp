@@ -19,6 +19,7 @@ public:
     engine::PortState refresh(Instant now) override;
     void set_groups(std::span<const Ipv4Address> groups) override { groups_.set(groups); }
     std::span<const engine::Datagram> receive() override;
+    [[nodiscard]] bool stopped_for_size() const override;
     std::size_t room() override;
     void allow_runs(bool allowed) override;
     std::span<std::byte> append(const Neighbour& to, std::size_t size) override;

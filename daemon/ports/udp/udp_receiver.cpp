@@ -50,6 +50,7 @@ std::span<const engine::Datagram> UdpReceiver::receive(Ipv4Address own) {
         }
         if (std::cmp_less(count, wanted)) break;
     }
+    stopped_for_size_ = bytes + longest_lately_ > burst_bytes;
     if (used > 0) clock_.read();
     for (std::size_t index = 0; index < used; ++index) {
         unpack(index, own);

@@ -22,6 +22,7 @@ public:
 
     /// Leaves out our own broadcasts, which the kernel loops back.
     std::span<const engine::Datagram> receive(Ipv4Address own);
+    [[nodiscard]] bool stopped_for_size() const { return stopped_for_size_; }
 
 private:
     static constexpr std::size_t most_messages = 32;
@@ -41,6 +42,7 @@ private:
     StampClock clock_;
     std::unique_ptr<std::byte[]> buffers_;  // NOLINT(*-avoid-c-arrays): a vector would touch every page
     std::size_t longest_lately_ = 1;
+    bool stopped_for_size_ = false;
     std::array<Envelope, most_messages> envelopes_{};
     std::array<mmsghdr, most_messages> messages_{};
     std::vector<engine::Datagram> datagrams_;

@@ -124,6 +124,22 @@ TEST_CASE("a run that the kernel refuses arrives whole and in order, and is the 
     CHECK(lanes.sender.refusal() == 0);
 }
 
+TEST_CASE("a receiver says when it has left datagrams waiting for their size") {
+    const OwnNetwork network;
+    if (!network) return;
+    TwoLanes lanes;
+    const Sizes run(40, 1400);
+    lanes.send(run);
+    REQUIRE(lanes.receive(run.size()) == run);
+    CHECK_FALSE(lanes.receiver.stopped_for_size());
+
+    for (int count = 0; count < 4; ++count) lanes.send(run);
+    CHECK(lanes.receiver.receive({}).size() == 3 * run.size());
+    CHECK(lanes.receiver.stopped_for_size());
+    CHECK(lanes.receiver.receive({}).size() == run.size());
+    CHECK_FALSE(lanes.receiver.stopped_for_size());
+}
+
 TEST_CASE("datagrams that are too large by themselves say nothing against runs") {
     const OwnNetwork network;
     if (!network) return;
