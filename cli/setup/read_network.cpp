@@ -1,11 +1,7 @@
 #include <arpa/inet.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
 
 #include <linux/ethtool.h>
 #include <linux/rtnetlink.h>
-#include <linux/sockios.h>
-#include <linux/wireless.h>
 
 #include <algorithm>
 #include <array>
@@ -15,6 +11,7 @@
 #include "cli/setup/network.hpp"
 #include "cli/setup/system.hpp"
 #include "ipc/descriptor.hpp"
+#include "netlink/driver.hpp"
 #include "netlink/links.hpp"
 
 namespace braid::setup {
@@ -46,16 +43,11 @@ Interface interface_of(const netlink::Link& link) {
 }
 
 void add_driver_details(int socket, Interface& interface) {
-    ifreq request{};
-    interface.name.copy(request.ifr_name, IFNAMSIZ - 1);
-    const auto ask = [&](auto& question) {
-        request.ifr_data = reinterpret_cast<char*>(&question);
-        return ::ioctl(socket, SIOCETHTOOL, &request) == 0;
-    };
-    if (ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO}; ask(driver)) {
-        interface.driver = driver.driver;
-        interface.bus_address = driver.bus_info;
-    }
+    const netlink::Driver driver = netlink::ask_driver(socket, interface.name);
+    interface.driver = driver.name;
+    interface.bus_address = driver.bus_address;
+    if (driver.wireless) interface.ethernet = false;
+    const auto ask = [&](auto& question) { return netlink::ask_ethtool(socket, interface.name, &question); };
     if (ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS}; ask(channels)) {
         interface.queues = std::max(1U, channels.combined_count + channels.rx_count);
     } else {
@@ -66,7 +58,6 @@ void add_driver_details(int socket, Interface& interface) {
         const std::uint32_t megabits = ethtool_cmd_speed(&link);
         if (static_cast<int>(megabits) != SPEED_UNKNOWN) interface.speed = Rate::megabits(megabits);
     }
-    if (::ioctl(socket, SIOCGIWNAME, &request) == 0) interface.ethernet = false;
 }
 
 /// False if the kernel's lists changed meanwhile.

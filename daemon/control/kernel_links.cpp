@@ -1,29 +1,16 @@
 #include "daemon/control/kernel_links.hpp"
 
-#include <net/if.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include <linux/ethtool.h>
 #include <linux/rtnetlink.h>
-#include <linux/sockios.h>
-#include <linux/wireless.h>
 
 #include <cerrno>
 #include <system_error>
 
+#include "netlink/driver.hpp"
+
 namespace braid::control {
 namespace {
-
-void ask_driver(int socket, netlink::Link& link) {
-    ifreq request{};
-    link.name.copy(request.ifr_name, IFNAMSIZ - 1);
-    ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO};
-    request.ifr_data = reinterpret_cast<char*>(&driver);
-    if (::ioctl(socket, SIOCETHTOOL, &request) == 0 && driver.bus_info[0] != '\0')
-        link.other_names.emplace_back(driver.bus_info);
-    if (::ioctl(socket, SIOCGIWNAME, &request) == 0) link.ethernet = false;
-}
 
 std::optional<std::vector<netlink::Link>> read_links_and_drivers() try {
     netlink::Socket kernel{NETLINK_ROUTE};
@@ -31,7 +18,10 @@ std::optional<std::vector<netlink::Link>> read_links_and_drivers() try {
     if (!links) return std::nullopt;
     const ipc::Descriptor socket{::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
     for (netlink::Link& link : *links) {
-        if (link.ethernet && link.kind.empty()) ask_driver(socket.get(), link);
+        if (!link.ethernet || !link.kind.empty()) continue;
+        const netlink::Driver driver = netlink::ask_driver(socket.get(), link.name);
+        if (!driver.bus_address.empty()) link.other_names.push_back(driver.bus_address);
+        link.ethernet = !driver.wireless;
     }
     return links;
 } catch (const std::system_error&) {
