@@ -55,8 +55,7 @@ private:
     bool sleep(std::optional<Duration> timeout);
 
     Duties duties_;
-    std::vector<LaneIndex>
-        device_lanes_;  ///< Those that the worker holds. Valid until the worker's next step.
+    std::vector<LaneIndex> device_lanes_;  ///< Those that the worker holds, until its next step.
     std::vector<pollfd> watched_;
     Instant stepped_at_{};
     Instant worked_at_{};

@@ -3,9 +3,11 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <array>
 #include <thread>
 #include <vector>
 
+#include "daemon/runtime/affinity.hpp"
 #include "daemon/runtime/clock.hpp"
 #include "tests/catch.hpp"
 
@@ -31,9 +33,7 @@ bool real_time_is_to_be_had() {
 
 /// They share one CPU with the caller.
 std::vector<std::jthread> start_rivals() {
-    cpu_set_t one{};
-    CPU_SET(::sched_getcpu(), &one);
-    ::sched_setaffinity(0, sizeof one, &one);
+    runtime::keep_this_thread_on(std::array{static_cast<unsigned>(::sched_getcpu())});
     std::vector<std::jthread> rivals(12);
     for (std::jthread& rival : rivals) {
         rival = std::jthread([](const std::stop_token& stop) {
