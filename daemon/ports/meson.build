@@ -18,7 +18,7 @@ port_parts_dep = declare_dependency(
     'l2/interface_port.cpp', 'l2/joined_groups.cpp', 'kernel/kernel_groups.cpp',
     'kernel/kernel_route.cpp', 'dpdk/memif.cpp', 'kernel/numa.cpp', 'dpdk/packet_ring.cpp', 'dpdk/packet_socket.cpp', 'l2/ping.cpp',
     'kernel/privileges.cpp', 'udp/arp_notice.cpp', 'dpdk/vfio.cpp', 'xdp/xdp_filter.cpp', 'xdp/xdp_socket.cpp',
-    dependencies: [base_dep, fmt_dep, numa_dep, threads_dep, xdp_deps],
+    dependencies: [base_dep, fmt_dep, netlink_dep, numa_dep, threads_dep, xdp_deps],
   ),
   dependencies: base_dep,
 )

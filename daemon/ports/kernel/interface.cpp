@@ -8,7 +8,6 @@
 
 #include <linux/ethtool.h>
 #include <linux/rtnetlink.h>
-#include <linux/sockios.h>
 
 #include <algorithm>
 #include <cstring>
@@ -17,6 +16,7 @@
 
 #include "daemon/ports/kernel/listed_queues.hpp"
 #include "daemon/ports/kernel/system_error.hpp"
+#include "netlink/driver.hpp"
 
 namespace braid::ports {
 
@@ -79,19 +79,19 @@ std::optional<Interface> InterfaceWatch::query() const {
         interface.address = Ipv4Address{ntohl(address.sin_addr.s_addr)};
     }
 
+    const auto ask_driver = [&](auto& question) {
+        return netlink::ask_ethtool(queries_.get(), request.ifr_name, &question);
+    };
     ethtool_cmd settings{.cmd = ETHTOOL_GSET};
-    request.ifr_data = reinterpret_cast<char*>(&settings);
-    if (ask(SIOCETHTOOL) && static_cast<int>(ethtool_cmd_speed(&settings)) != SPEED_UNKNOWN) {
+    if (ask_driver(settings) && static_cast<int>(ethtool_cmd_speed(&settings)) != SPEED_UNKNOWN) {
         interface.speed = Rate::megabits(ethtool_cmd_speed(&settings));
     }
 
     ethtool_value checksums{.cmd = ETHTOOL_GTXCSUM};
-    request.ifr_data = reinterpret_cast<char*>(&checksums);
-    interface.computes_checksums = ask(SIOCETHTOOL) && checksums.data != 0;
+    interface.computes_checksums = ask_driver(checksums) && checksums.data != 0;
 
     ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS};
-    request.ifr_data = reinterpret_cast<char*>(&channels);
-    if (ask(SIOCETHTOOL)) {
+    if (ask_driver(channels)) {
         interface.receive_queues = std::max(channels.combined_count + channels.rx_count, 1U);
         interface.transmit_queues = std::max(channels.combined_count + channels.tx_count, 1U);
     } else if (const std::optional<QueueCounts> queues = listed_queues(request.ifr_name, interface)) {

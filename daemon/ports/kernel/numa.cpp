@@ -1,14 +1,9 @@
 #include "daemon/ports/kernel/numa.hpp"
 
-#include <net/if.h>
 #include <numa.h>
 #include <numaif.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
-
-#include <linux/ethtool.h>
-#include <linux/sockios.h>
 
 #include <climits>
 #include <filesystem>
@@ -16,6 +11,7 @@
 #include <memory>
 
 #include "ipc/descriptor.hpp"
+#include "netlink/driver.hpp"
 
 namespace braid::ports {
 namespace {
@@ -33,11 +29,7 @@ NodeMask only(int node) {
 /// Asked of the driver, since /sys/class/net may show another network namespace.
 std::string bus_address_of(const std::string& name) {
     const ipc::Descriptor socket{::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
-    ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO};
-    ifreq request{};
-    name.copy(request.ifr_name, IFNAMSIZ - 1);
-    request.ifr_data = reinterpret_cast<char*>(&driver);
-    return ::ioctl(socket.get(), SIOCETHTOOL, &request) == 0 ? driver.bus_info : "";
+    return netlink::ask_driver(socket.get(), name).bus_address;
 }
 
 }  // namespace
