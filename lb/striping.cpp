@@ -37,4 +37,8 @@ bool among_quickest(const PathEstimate& path, std::span<const PathEstimate> othe
         others, [&](const PathEstimate& other) { return landing(other) + urgent_tie < landing(path); });
 }
 
+bool much_slower(const PathEstimate& path, std::span<const PathEstimate> others) {
+    return std::ranges::any_of(others, [&](const PathEstimate& other) { return other.rate > path.rate * 2; });
+}
+
 }  // namespace braid::lb

@@ -26,4 +26,7 @@ std::size_t packets_worth_taking(const PathEstimate& path, std::span<const PathE
 /// Whether the path may carry what holds up a stream: control frames and lost bytes.
 bool among_quickest(const PathEstimate& path, std::span<const PathEstimate> others);
 
+/// Whether another path is so much faster that this one gets little of a short message.
+bool much_slower(const PathEstimate& path, std::span<const PathEstimate> others);
+
 }  // namespace braid::lb

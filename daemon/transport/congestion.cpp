@@ -11,6 +11,8 @@ constexpr Rate lowest_rate = Rate::megabits(2);
 constexpr Bytes start_packets = 4;
 constexpr int late_short_flights = 3;
 constexpr Duration tolerated_stall = 8ms;
+/// A lone probe's time is rough, so less than this is no reason to give up a measurement.
+constexpr double underrated_factor = 2;
 
 // The queue to hold: enough to ride out a late timer, and little enough for a shallow switch.
 constexpr Bytes target_queue_bytes = 256 * kibibyte;
@@ -64,7 +66,10 @@ Rate blend(Rate old, Rate recent, double weight) {
 }  // namespace
 
 CongestionControl::CongestionControl(Rate link_speed)
-    : rate_(link_speed > Rate{} ? link_speed : assumed_link_speed), capacity_(rate_), growth_(first_growth) {}
+    : link_speed_(link_speed > Rate{} ? link_speed : assumed_link_speed),
+      rate_(link_speed_),
+      capacity_(rate_),
+      growth_(first_growth) {}
 
 void CongestionControl::set_path(Bytes packet_size, Duration round_trip) {
     packet_size_ = packet_size;
@@ -139,6 +144,19 @@ Bytes CongestionControl::window() const {
 
 void CongestionControl::on_large_probe(Bytes size, Duration delay) {
     if (starting_) capacity_ = std::clamp(Rate::of(size, delay), lowest_rate, allowed_rate());
+}
+
+bool CongestionControl::may_be_underrated() const {
+    return !rationed() && capacity_ * underrated_factor < link_speed_;
+}
+
+bool CongestionControl::restart_if_underrated(Bytes size, Duration delay) {
+    if (!may_be_underrated() || Rate::of(size, delay) < capacity_ * underrated_factor) return false;
+    starting_ = true;
+    start_growth_ = 0;
+    rate_ = link_speed_;
+    on_large_probe(size, delay);
+    return true;
 }
 
 void CongestionControl::on_packet_delay(Bytes size, Duration delay) {

@@ -25,6 +25,8 @@ public:
     void on_large_probe(Bytes size, Duration delay);
     /// The same of any packet, which may have queued too.
     void on_packet_delay(Bytes size, Duration delay);
+    /// Starts again, and returns true, if a large probe shows the link to be much faster than we believe.
+    bool restart_if_underrated(Bytes size, Duration delay);
     /// `in_flight` is without them.
     void on_delivered(Bytes size, Bytes in_flight);
     /// Of a data packet that ended `burst` bytes. True if it shows the outcome of a rest.
@@ -48,6 +50,8 @@ public:
     /// What the path is believed to carry. Until measured(), a guess from the link's reported speed down.
     [[nodiscard]] Rate capacity() const { return std::min(capacity_, allowed_rate()); }
     [[nodiscard]] bool measured() const { return !starting_; }
+    /// The reported speed leaves room for a much higher rate, and no ration explains ours.
+    [[nodiscard]] bool may_be_underrated() const;
     /// It is known to be fast, has its ports to itself, and has met neither a shallow buffer nor marks.
     [[nodiscard]] bool bears_long_bursts() const;
     [[nodiscard]] bool granted() const { return grant_.has_value(); }
@@ -83,6 +87,7 @@ private:
     void grow(const Round& round, Rate carried);
     void yield_to_loss(const Round& round, Rate delivered, Instant now);
 
+    Rate link_speed_;
     Rate rate_;
     Rate earlier_rate_;  ///< Before the last round. What the next measures mostly left at this.
     Rate capacity_;

@@ -65,7 +65,10 @@ void MtuSearch::on_packet(PacketNumber number, std::size_t size, bool delivered)
     }
     if (number < carried_below_ && size <= carried_size_) return;
     smallest_lost_ = large_lost_ == 0 ? size : std::min(smallest_lost_, size);
-    if (++large_lost_ < losses_that_suggest_a_black_hole) return;
+    if (++large_lost_ >= losses_that_suggest_a_black_hole) probe_again();
+}
+
+void MtuSearch::probe_again() {
     in_doubt_ = true;
     probed_ = 0;
     probes_lost_ = 0;

@@ -32,6 +32,8 @@ public:
     /// Ordinary packets suggest that a size has stopped working, and probes of that size then decide, as in
     /// RFC 8899, section 4.3.
     void on_packet(PacketNumber number, std::size_t size, bool delivered);
+    /// Asks for a probe of the size that is known to work.
+    void probe_again();
 
 private:
     [[nodiscard]] std::size_t next_size() const;

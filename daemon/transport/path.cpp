@@ -28,6 +28,8 @@ void Path::forget_rate() {
     congestion_ = CongestionControl(link_speed_);
     gauge_ = {};
     rounds_ = {};
+    rate_expiry_ = {};
+    probes_rate_ = false;
 }
 
 void Path::cap_mtu(std::size_t mtu) {
@@ -278,6 +280,13 @@ void Path::end_multicast_turn(bool backlogged, bool held_back, Instant now) {
     if (backlogged) backlogged_at_ = now;
     multicast_backlog_until_ = backlogged ? now + multicast_backlog_memory : now;
     if (held_back) rounds_.on_held_back();
+}
+
+void Path::probe_expired_rate() {
+    if (!rate_expiry_.expired() || sent_.bytes() > 0 || !congestion_.may_be_underrated()) return;
+    rate_expiry_.on_tested();
+    probes_rate_ = true;
+    mtu_.probe_again();
 }
 
 PathReport Path::report() const {

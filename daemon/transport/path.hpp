@@ -8,6 +8,7 @@
 #include "daemon/transport/offload_check.hpp"
 #include "daemon/transport/path_health.hpp"
 #include "daemon/transport/queue_gauge.hpp"
+#include "daemon/transport/rate_expiry.hpp"
 #include "daemon/transport/reordering.hpp"
 #include "daemon/transport/round_trip.hpp"
 #include "daemon/transport/sent_packets.hpp"
@@ -131,6 +132,10 @@ public:
     void end_turn(bool backlogged, bool held_back, Instant now);
     /// Likewise after a turn of a fan that it carries.
     void end_multicast_turn(bool backlogged, bool held_back, Instant now);
+    /// There are bytes to send, and much faster paths to take them.
+    void on_passed_over(Instant now) { rate_expiry_.on_passed_over(now); }
+    /// For when nothing is left to send, since only a probe that travels alone can be timed.
+    void probe_expired_rate();
 
     [[nodiscard]] PathReport report() const;
 
@@ -154,6 +159,7 @@ private:
     void on_ack(const wire::AckFrame& ack, Instant arrived_at, Instant now);
     void start_afresh();
     void forget_rate();
+    void on_large_probe(Bytes size, Duration delay);
     Duration measure(const wire::AckFrame& ack, const SentRun& newest, Instant arrived_at, Instant now);
     void control_congestion(Instant cluster_time, Instant now);
     void detect_losses(Instant now);
@@ -189,6 +195,8 @@ private:
 
     CongestionControl congestion_;
     Rounds rounds_;
+    RateExpiry rate_expiry_;
+    bool probes_rate_ = false;  ///< The next large probe is to check a rate that has expired.
     Pacer pacer_;
     Pacer::Pace pace_;
     Instant grant_expires_at_{};

@@ -37,7 +37,7 @@ void Path::on_ack(const wire::AckFrame& ack, Instant arrived_at, Instant now) {
     if (newest->first >= measured_below_) {
         measured_below_ = newest->first + newest->packets;
         const Duration queue = measure(ack, *newest, arrived_at, now);
-        if (probed > 0 && sent_.bytes() < probed) congestion_.on_large_probe(probed, queue);
+        if (probed > 0) on_large_probe(probed, queue);
     }
     health_.on_acknowledged(sent_.bytes() > 0, patience(), now);
     flight_ends_at_ = now + sent_.bytes() / congestion_.capacity();
@@ -49,6 +49,14 @@ void Path::start_afresh() {
     offload_ = {};
     kept_alive_ = false;
     mtu_.restart(mtu_.limit());
+}
+
+void Path::on_large_probe(Bytes size, Duration delay) {
+    if (std::exchange(probes_rate_, false)) {
+        if (congestion_.restart_if_underrated(size, delay)) rate_expiry_.on_restarted();
+    } else if (sent_.bytes() < size) {
+        congestion_.on_large_probe(size, delay);
+    }
 }
 
 /// Returns how long the packet queued.
@@ -77,7 +85,10 @@ void Path::control_congestion(Instant cluster_time, Instant now) {
     const Duration round_trip = unqueued_round_trip_.measured() ? unqueued_round_trip_.smoothed() : 0ns;
     congestion_.set_path(mtu_.mtu() - ip_udp_header_bytes, round_trip);
     const bool pausing = sent_.bytes() == 0 && !backlogged(now);
-    if (const auto round = rounds_.take(round_trip, pausing, now)) congestion_.on_round(*round, now);
+    if (const auto round = rounds_.take(round_trip, pausing, now)) {
+        congestion_.on_round(*round, now);
+        if (round->held_back) rate_expiry_.on_tested();
+    }
 
     if (const auto shift = gauge_.expire_base(base_margin + congestion_.packet_time(),
                                               congestion_.has_steady_floor(), now)) {

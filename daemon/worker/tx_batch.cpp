@@ -110,7 +110,9 @@ TxBatch::Turn TxBatch::take_turn(Route& route, sched::PortGrants& shares, const 
     const std::size_t first = runs_.size();
     if (path.usable() && (association.news.any() || association.has_data(now))) {
         estimate_others(route, now);
-        const bool quick = lb::among_quickest(estimate_of(path.report(), now), others_);
+        const lb::PathEstimate estimate = estimate_of(path.report(), now);
+        if (lb::much_slower(estimate, others_)) path.on_passed_over(now);
+        const bool quick = lb::among_quickest(estimate, others_);
         if (quick) add_news(route, now);
         while ((quick && add_lost(route, now)) || add_fresh(route, now)) {
         }
@@ -119,6 +121,7 @@ TxBatch::Turn TxBatch::take_turn(Route& route, sched::PortGrants& shares, const 
     const Turn turn = why_stop(route, now);
     const bool backlogged = turn == Turn::held_back || turn == Turn::port_full;
     path.end_turn(backlogged, turn == Turn::held_back, now);
+    if (turn == Turn::nothing_left && path.usable()) path.probe_expired_rate();
 
     for (Run& run : std::span(runs_).subspan(first)) {
         run.data.backlogged = backlogged;

@@ -39,15 +39,15 @@ struct Bond : Cluster {
     Flow flow;
 };
 
-/// The slowest of 20 messages with pauses between them, after `warm_up` others.
-Duration slowest_message(const std::vector<NicSetup>& nics, Bytes size, int warm_up) {
+/// The slowest of some messages with pauses between them, after `warm_up` others.
+Duration slowest_message(const std::vector<NicSetup>& nics, Bytes size, int warm_up, int messages = 20) {
     Cluster cluster;
     cluster.add_cabled_pair(nics);
     cluster.make_hosts_punctual();
     cluster.start();
     const Flow flow = cluster.open(0, 1);
     Duration slowest{};
-    for (int message = -warm_up; message < 20; ++message) {
+    for (int message = -warm_up; message < messages; ++message) {
         cluster.run_for(cluster.up_to(10ms) + 1ms);
         const Duration taken = cluster.time_message(flow, size);
         if (message >= 0) slowest = std::max(slowest, taken);
@@ -140,6 +140,42 @@ TEST_CASE_METHOD(Bond, "a cable whose rate changes is followed both ways") {
         const double reported = (*this)[0].status().peers.at(0).paths.at(0).rate / wire.rate;
         CHECK(std::abs(reported - 1) < 0.1);
     }
+}
+
+TEST_CASE("a cable that was slow is used again, even by messages too short to try it") {
+    const double slow = GENERATE(3.0, 20.0, 100.0);
+    const Bytes size = GENERATE(64 * kibibyte, 256 * kibibyte);
+    const bool from_the_start = GENERATE(false, true);
+    CAPTURE(slow, size, from_the_start);
+    Cluster cluster;
+    cluster.add_cabled_pair(shaped_nics(4, 1000));
+    Wire& wire = cluster[0].nic(0).out;
+    if (from_the_start) wire.rate = Rate::megabits(slow);
+    cluster.start();
+    const Flow flow = cluster.open(0, 1);
+    wire.rate = Rate::megabits(slow);
+    if (!from_the_start) cluster.time_message(flow, 64 * mebibyte);
+    const auto share_of = [&](int messages) {
+        const Bytes before = wire.counts.sent_bytes;
+        for (int message = 0; message < messages; ++message) {
+            cluster.run_for(20ms);
+            cluster.time_message(flow, size);
+        }
+        return static_cast<double>(wire.counts.sent_bytes - before) / static_cast<double>(messages * size);
+    };
+    share_of(10);
+    REQUIRE(share_of(10) < 0.06);
+
+    wire.rate = Rate::gigabits(1);
+    share_of(150);
+    CHECK(share_of(20) > 0.15);
+}
+
+TEST_CASE("a cable that stays slow delays no message when its rate expires") {
+    const std::vector<NicSetup> nics = nics_of({10, 1250});
+    constexpr int three_seconds_of_them = 500;
+    const Duration alone = slowest_message(nics_of({1250}), 64 * kibibyte, 5, three_seconds_of_them);
+    CHECK(slowest_message(nics, 64 * kibibyte, 5, three_seconds_of_them) / 1us <= (alone + 20us) / 1us);
 }
 
 TEST_CASE_METHOD(Bond,
