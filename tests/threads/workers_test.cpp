@@ -129,6 +129,13 @@ std::size_t count_busy_workers(Host& host) {
     return static_cast<std::size_t>(std::ranges::count_if(host.engine().status().cores.workers, has_worked));
 }
 
+std::size_t count_ports_with_data(Host& host) {
+    const auto has_data = [](const engine::PortStatus& port) {
+        return port.counters.tx_bytes > 100 * kibibyte;
+    };
+    return static_cast<std::size_t>(std::ranges::count_if(host.engine().status().ports, has_data));
+}
+
 bool a_port_changed_threads(const Host& host) {
     return std::ranges::any_of(host.ports(),
                                [](const MemoryPort& port) { return port.sending_threads() > 1; });
@@ -196,15 +203,12 @@ TEST_CASE("one stream is carried by several workers") {
         REQUIRE(eventually([&] { return has_active(*host, most_workers); }));
     }
 
-    Exchange{hosts.a, hosts.b, "train", 0, 8 * mebibyte}.finish();
-
+    // A path whose worker woke late looks slow and is passed over for a while, so no fixed size is enough.
+    Exchange exchange{hosts.a, hosts.b, "train", 0, 8 * mebibyte};
     for (Host* host : {&hosts.a, &hosts.b}) {
-        const auto carried_data = [](const engine::PortStatus& port) {
-            return port.counters.tx_bytes > 100 * kibibyte;
-        };
-        CHECK(std::ranges::count_if(host->engine().status().ports, carried_data) > 2);
-        CHECK(count_busy_workers(*host) > 1);
+        CHECK(eventually([&] { return count_ports_with_data(*host) > 2 && count_busy_workers(*host) > 1; }));
     }
+    exchange.finish();
 }
 
 TEST_CASE("a parked worker never runs, even where idle workers poll") {
