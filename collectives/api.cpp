@@ -144,6 +144,10 @@ int braid_group_set_timeout(braid_group* group, uint64_t timeout_ms) {
     return done_to(group, [&](Group& checked) { checked.set_timeout(timeout); });
 }
 
+int braid_group_set_synchronous(braid_group* group, int synchronous) {
+    return done_to(group, [&](Group& checked) { checked.set_synchronous(synchronous != 0); });
+}
+
 int braid_group_abort(braid_group* group, const char* reason) {
     return done_to(group, [&](Group& checked) { checked.abort(reason != nullptr ? reason : ""); });
 }

@@ -20,9 +20,19 @@ void Collective::line_up(std::uint64_t number, bool behind_another) {
     behind_another_ = behind_another;
 }
 
+bool Collective::is_small(const Mesh& mesh) const {
+    if (request_.call.kind == Kind::measure || request_.longest_bytes() > mesh.pipeline.piece_bytes)
+        return false;
+    const std::optional<Task> task = task_of(request_.call, mesh.place.ranks, mesh.pipeline);
+    return !task || task->small;
+}
+
 Progress Collective::advance(Context& context) {
     if (phase_ == Phase::unplanned) prepare(context);
-    if (!std::exchange(begun_, true)) patience_.renew();
+    if (!std::exchange(begun_, true)) {
+        patience_.renew();
+        send_call_with_first_piece(context.mesh);
+    }
     call_the_roll(context);
     if (phase_ == Phase::stepping) return take_steps(context);
     if (!roll_.untold().empty()) return Progress::waiting;
@@ -30,6 +40,13 @@ Progress Collective::advance(Context& context) {
         return Progress::waiting;
     patience_.renew();
     return Progress::more_to_do;
+}
+
+/// With nothing between them, the two mostly share a packet.
+void Collective::send_call_with_first_piece(Mesh& mesh) {
+    if (phase_ != Phase::stepping || way_ != Way::mesh || stepper_.next_plain_send().empty()) return;
+    roll_.tell(mesh, request_, remarks_);
+    stepper_.try_step(mesh, roll_);
 }
 
 void Collective::call_the_roll(Context& context) {

@@ -45,11 +45,14 @@ public:
     /// Throws Stalled.
     void check_patience(const Mesh& mesh, Clock::time_point now) const;
 
+    /// It then takes a few hops, and needs nothing but the mesh's ordered streams.
+    [[nodiscard]] bool is_small(const Mesh& mesh) const;
     [[nodiscard]] Work& work() const { return *work_; }
 
 private:
     enum class Phase : std::uint8_t { unplanned, surveying, aggregating, stepping };
 
+    void send_call_with_first_piece(Mesh& mesh);
     void call_the_roll(Context& context);
     void prepare(Context& context);
     void plan(Context& context);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "collectives/default_arithmetic.hpp"
+
 namespace braid::collectives {
 namespace {
 
@@ -13,6 +15,8 @@ constexpr auto answer_time = 2s;
 /// For ranks that have gone quiet without releasing a relay.
 constexpr auto relaying_time = 30s;
 constexpr int messages_per_turn = 16;
+/// A borrower begins no wait after this time, and waits no longer. Meanwhile nobody reads the other streams.
+constexpr std::chrono::milliseconds borrowing_time = 1ms;
 
 bool is_brief(const Operation& operation) {
     if (const auto* send = std::get_if<Send>(&operation)) return send->work->brief();
@@ -33,10 +37,12 @@ bool has_silent_neighbour(const Mesh& mesh) {
 
 }  // namespace
 
-Engine::Engine(Mesh mesh, Outlook& outlook) : context_(std::move(mesh), outlook) {}
+Engine::Engine(Mesh mesh, Outlook& outlook, Lease& lease)
+    : context_(std::move(mesh), outlook), lease_(lease) {}
 
 bool Engine::turn(std::deque<Operation> added, int doorbell) {
     try {
+        if (borrowers_failure_) std::rethrow_exception(borrowers_failure_);
         for (Operation& operation : added) {
             brief_ = is_brief(operation);
             if (auto* send = std::get_if<Send>(&operation)) transfers_.add(std::move(*send));
@@ -54,6 +60,11 @@ bool Engine::turn(std::deque<Operation> added, int doorbell) {
 
         const bool idle = collectives_.empty() && transfers_.idle();
         idle ? daemon_watch_.note_progress() : daemon_watch_.note_idle(mesh_.choices.options());
+        // A borrower's own pieces could be among those that wait to be relayed.
+        if (idle && !busy && mesh_.relays.empty()) {
+            rest(doorbell);
+            return wait(doorbell, 0);
+        }
         return wait(doorbell, busy ? 0 : idle ? -1 : static_cast<int>(check_every.count()));
     } catch (const RankLost& lost) {
         require_own_daemon();
@@ -82,6 +93,46 @@ bool Engine::wait(int doorbell, int timeout_ms) {
     if (timeout_ms == 0 || !brief_ || !(poll(0) || spin_until(spin_policy_, [&] { return poll(0); })))
         poll(timeout_ms);
     return polled.other_is_readable;
+}
+
+/// Lends the engine until there is news, which with nothing open comes only by the streams aside.
+void Engine::rest(int doorbell) {
+    std::vector<pollfd> polled{{.fd = doorbell, .events = POLLIN}};
+    for (const auto& [rank, peer] : mesh_.peers) polled.push_back(peer.aside.awaited());
+    const auto poll = [&](int limit_ms) { return ::poll(polled.data(), polled.size(), limit_ms) != 0; };
+    const bool stays_awake = brief_;
+
+    const Lease::Offer offer(lease_);
+    if (!stays_awake || !(poll(0) || spin_until(spin_policy_, [&] { return poll(0); }))) poll(-1);
+}
+
+bool Engine::run_borrowed(Collective collective) {
+    const bool is_next = collectives_.empty();
+    brief_ = collective.work().brief();
+    add(std::move(collective));
+    if (!is_next || !collectives_.front().is_small(mesh_)) return false;
+
+    const DefaultArithmetic arithmetic;
+    try {
+        for (const auto give_up = Clock::now() + borrowing_time;;) {
+            const bool more = advance_collectives();
+            // Ranks that are closing wait to hear that it has finished.
+            if (collectives_.empty()) return closing_.empty();
+            if (Clock::now() >= give_up || !(more || await_ordered_links())) return false;
+        }
+    } catch (const std::exception&) {
+        borrowers_failure_ = std::current_exception();
+        return false;
+    }
+}
+
+/// False if none is worth trying again in a borrower's time.
+bool Engine::await_ordered_links() {
+    links_.clear();
+    for (auto& [rank, peer] : mesh_.peers) links_.push_back(&peer.ordered);
+    const auto poll = [&](int limit_ms) { return poll_links(links_, -1, limit_ms).any_is_ready; };
+    return spin_until(borrowers_spin_policy_, [&] { return poll(0); }) ||
+           poll(static_cast<int>(borrowing_time.count()));
 }
 
 void Engine::gather_mesh_links() {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <deque>
+#include <exception>
 #include <functional>
 #include <set>
 #include <variant>
 
 #include "collectives/collective.hpp"
+#include "collectives/lease.hpp"
 #include "collectives/transfers.hpp"
 #include "libclient/aids/daemon_watch.hpp"
 
@@ -13,10 +15,11 @@ namespace braid::collectives {
 
 using Operation = std::variant<Collective, Send, Receive>;
 
-/// Moves a connected group's operations along. Belongs to the group's thread.
+/// Moves a connected group's operations along. Belongs to the group's thread, which offers it through
+/// `lease` while nothing is open.
 class Engine {
 public:
-    Engine(Mesh mesh, Outlook& outlook);
+    Engine(Mesh mesh, Outlook& outlook, Lease& lease);
     Engine(const Engine&) = delete;
     Engine& operator=(const Engine&) = delete;
 
@@ -24,6 +27,10 @@ public:
     /// True if `doorbell` is readable. Throws ipc::Failure or braid::Error, and may then only be told to
     /// leave.
     bool turn(std::deque<Operation> added, int doorbell);
+
+    /// For a thread that has borrowed the engine. Takes `collective`, and carries it out if that is quick.
+    /// False if the group's thread must be woken for what is left, which includes any failure.
+    bool run_borrowed(Collective collective);
 
     /// Goes on relaying until the ranks at both ends have finished what they need it for. Throws as `turn`
     /// does.
@@ -40,6 +47,8 @@ private:
     void release_closing_ranks();
     void check_patience();
     bool wait(int doorbell, int timeout_ms);
+    void rest(int doorbell);
+    bool await_ordered_links();
     void gather_mesh_links();
 
     void require_own_daemon() const;
@@ -49,6 +58,8 @@ private:
 
     Context context_;
     Mesh& mesh_ = context_.mesh;
+    Lease& lease_;
+    std::exception_ptr borrowers_failure_;
     std::vector<Link*> links_;  ///< For the next wait.
     std::map<Rank, Outbox> outboxes_;
     std::deque<Collective> collectives_;
@@ -61,6 +72,7 @@ private:
     Clock::time_point next_check_;
     bool brief_ = false;  ///< The last operation was, and so probably is the next.
     SpinPolicy spin_policy_;
+    SpinPolicy borrowers_spin_policy_;
     aids::DaemonWatch daemon_watch_;
 };
 

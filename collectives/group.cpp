@@ -4,10 +4,10 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
-#include <cfenv>
 #include <csignal>
 #include <cstdlib>
 
+#include "collectives/default_arithmetic.hpp"
 #include "collectives/plan/description.hpp"
 
 namespace braid::collectives {
@@ -79,11 +79,12 @@ void Group::connect(std::span<const Address> addresses) {
         const std::lock_guard looking(mutex_);
         if (failure_) throw ipc::Failure(*failure_);
     };
-    auto engine =
-        std::make_unique<Engine>(meeting->join(addresses, policy, Patience(timeout_), check_abort), outlook_);
+    auto engine = std::make_unique<Engine>(meeting->join(addresses, policy, Patience(timeout_), check_abort),
+                                           outlook_, lease_);
 
     const SignalsBlocked blocked;
     lock.lock();
+    engine_ = engine.get();
     thread_ = std::thread(&Group::run, this, std::move(engine));
 }
 
@@ -104,15 +105,14 @@ void Group::require_connected() const {
 }
 
 std::shared_ptr<Work> Group::begin(Request request) {
-    std::size_t bytes = 0;
-    for (const auto input : request.inputs) bytes = std::max(bytes, input.size());
-    for (const auto output : request.outputs) bytes = std::max(bytes, output.size());
-    const auto work = std::make_shared<Work>(bytes);
+    const auto work = std::make_shared<Work>(request.longest_bytes());
     submit(Collective(std::move(request), Patience(timeout_), work), work);
     return work;
 }
 
 void Group::submit(Operation operation, const std::shared_ptr<Work>& work) {
+    auto* const collective = std::get_if<Collective>(&operation);
+    std::unique_lock<std::mutex> borrowed;
     {
         const std::lock_guard lock(mutex_);
         require_connected();
@@ -121,7 +121,13 @@ void Group::submit(Operation operation, const std::shared_ptr<Work>& work) {
             sweep_at_ = 2 * open_.size() + 16;
         }
         open_.push_back(work);
-        submitted_.push_back(std::move(operation));
+        // It must not pass one that the thread has yet to take.
+        if (synchronous_ && collective != nullptr && submitted_.empty()) borrowed = lease_.try_borrow();
+        if (!borrowed) submitted_.push_back(std::move(operation));
+    }
+    if (borrowed) {
+        if (engine_->run_borrowed(std::move(*collective))) return;
+        borrowed.unlock();
     }
     ring();
 }
@@ -143,8 +149,7 @@ void Group::ring() const {
 
 void Group::run(std::unique_ptr<Engine> engine) {
     ::pthread_setname_np(::pthread_self(), "braid-group");
-    // A rank that flushes denormals, or rounds another way, would get other bits than the rest.
-    std::fesetenv(FE_DFL_ENV);
+    const DefaultArithmetic arithmetic;
 
     std::optional<ipc::Failure> failure;
     try {

@@ -26,6 +26,7 @@ public:
     [[nodiscard]] bool inherited() const { return ::getpid() != process_; }
 
     void set_timeout(std::chrono::milliseconds timeout) { timeout_ = timeout; }
+    void set_synchronous(bool synchronous) { synchronous_ = synchronous; }
     /// A null one is left to its variable.
     void set_plan(const char* plan, const char* aggregator);
     void connect(std::span<const Address> addresses);
@@ -52,10 +53,13 @@ private:
     Place place_;
     pid_t process_ = ::getpid();
     std::atomic<std::chrono::milliseconds> timeout_{std::chrono::minutes(30)};
+    std::atomic<bool> synchronous_{false};
     ipc::Descriptor doorbell_;
     std::string address_;
     std::string name_;
     Outlook outlook_;
+    Lease lease_;
+    Engine* engine_ = nullptr;  ///< Only for who has borrowed it.
 
     std::mutex mutex_;                  // Guards all below.
     std::unique_ptr<Meeting> meeting_;  ///< Until connect.

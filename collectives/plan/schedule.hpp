@@ -22,6 +22,13 @@ struct Request {
     Call call;
     std::vector<std::span<const std::byte>> inputs;
     std::vector<std::span<std::byte>> outputs;
+
+    [[nodiscard]] std::size_t longest_bytes() const {
+        std::size_t bytes = 0;
+        for (const auto input : inputs) bytes = std::max(bytes, input.size());
+        for (const auto output : outputs) bytes = std::max(bytes, output.size());
+        return bytes;
+    }
 };
 
 /// Whom a step deals with.

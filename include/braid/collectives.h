@@ -68,6 +68,11 @@ int braid_group_connect(braid_group* group, const char* const* addresses);
  * The default is 30 minutes. Zero means for ever. */
 int braid_group_set_timeout(braid_group* group, uint64_t timeout_ms);
 
+/* Nonzero says that the program will wait at once for the collectives that it begins from now on. A small one
+ * then runs on the calling thread, which is quicker, and its call may take about 2 ms. Wait for it as usual.
+ */
+int braid_group_set_synchronous(braid_group* group, int synchronous);
+
 /* A few lines for people on how the group would now carry out a collective of `bytes`, and how long it
  * expects that to take. `collective` is "all_reduce", "reduce_scatter", "all_gather", "broadcast" or
  * "reduce". Valid until this thread calls it again. */
