@@ -9,7 +9,8 @@ from torch.distributed import distributed_c10d as c10d
 
 from braid.torch._backend import Backend
 from braid.torch._group import Group
-from braid.torch._whole_group import MixedGroup, WholeGroup, close_destroyed_groups
+from braid.torch._mixed_group import MixedGroup
+from braid.torch._whole_group import WholeGroup, close_destroyed_groups
 
 
 def create(setup: Any, caller: Mapping[str, Any]) -> Backend | WholeGroup:

@@ -1,7 +1,7 @@
 """Braid in place of the whole ProcessGroup, where PyTorch is too old to let Python derive from Backend."""
 
 import collections
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from datetime import timedelta
 from types import SimpleNamespace
 from typing import Any, ClassVar
@@ -123,51 +123,3 @@ for _name, _form in {
     "reduce_scatter": ((1, 2), ("op",)),
 }.items():
     setattr(WholeGroup, _name, _with_short_form(_name, *_form))
-
-
-class MixedGroup(WholeGroup):
-    """As for "cpu:braid,cuda:nccl": tensors on `other_devices` go to `others`, a group of the same ranks."""
-
-    def __init__(
-        self, group: Group, name: str, others: dist.ProcessGroup, other_devices: Collection[str]
-    ) -> None:
-        super().__init__(group, name)
-        self._others = others
-        self._other_devices = other_devices
-
-    def _get_backend(self, device: torch.device) -> Any:
-        return self._others._get_backend(device) if device.type in self._other_devices else self
-
-    def _start_coalescing(self, device: torch.device) -> None:
-        if device.type in self._other_devices:
-            self._others._start_coalescing(device)
-        else:
-            self.start_coalescing()
-
-    def _end_coalescing(self, device: torch.device) -> dist.Work:
-        if device.type in self._other_devices:
-            return self._others._end_coalescing(device)
-        return self.end_coalescing()
-
-
-def _device_type_in(arguments: object) -> str | None:
-    """Of the first tensor, or else of a barrier's options."""
-    if isinstance(arguments, list | tuple):
-        return next(filter(None, map(_device_type_in, arguments)), None)
-    device = getattr(arguments, "device", None)
-    return None if device is None else str(device.type)
-
-
-def _by_device(name: str) -> Callable[..., Any]:
-    def operation(group: MixedGroup, *arguments: object, **keywords: object) -> Any:
-        if _device_type_in([*arguments, *keywords.values()]) in group._other_devices:
-            theirs = "recv_anysource" if name == "recvAnysource" else name
-            return getattr(group._others, theirs)(*arguments, **keywords)
-        return getattr(WholeGroup, name)(group, *arguments, **keywords)
-
-    return operation
-
-
-for _name in vars(Operations):
-    if (hasattr(dist.ProcessGroup, _name) and not _name.startswith("__")) or _name == "recvAnysource":
-        setattr(MixedGroup, _name, _by_device(_name))
