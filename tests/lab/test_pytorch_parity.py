@@ -19,6 +19,7 @@ IN_EVERY_VERSION = [
         "sparse_gradients",
         "larger_buffers",
         "coalescing",
+        "small_and_synchronous",
         "profiler",
         "outliving_the_profiler",
     ),

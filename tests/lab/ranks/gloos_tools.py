@@ -100,6 +100,20 @@ def coalescing():
     assert [tensor.unique().tolist() for tensor in tensors] == [[1], [3]]
 
 
+def small_and_synchronous():
+    """These mostly end within their calls, whether they are staged or not, and behind an open one or not."""
+    for step in range(120):
+        tensor = torch.ones(8)[:: 1 + step % 2]
+        earlier = torch.ones(8)[::2]
+        work = dist.all_reduce(earlier, async_op=True) if step % 3 == RANK else dist.all_reduce(earlier)
+        if step % 40 == RANK:
+            time.sleep(0.01)
+        dist.all_reduce(tensor)
+        assert tensor.eq(SIZE).all()
+        assert earlier.eq(SIZE).all()
+        assert work is None or work.is_completed()
+
+
 def flight_recorder():
     group = dist.new_group(group_desc="recorded")
 
@@ -122,6 +136,9 @@ def flight_recorder():
     dist.barrier(GLOO)
     hung.wait() if RANK == 0 else dist.all_reduce(torch.ones(3), group=group)
     await_states(["completed"] * 3)
+    for _ in range(50):  # Most of which end within their calls.
+        summed(1, group)
+    assert states() == ["completed"] * 53
 
 
 def profiler():

@@ -46,6 +46,13 @@ _OPERATIONS = {
     ReduceOp.BXOR: _native.BIT_XOR,
 }
 _PREMUL_SUM = ReduceOp.PREMUL_SUM
+# The library's type and operation, by dtype and the value of a ReduceOp, where nothing else needs doing.
+PLAIN_REDUCTIONS = {
+    (dtype, kind.value): (element.type, operation)
+    for dtype, element in _ELEMENTS.items()
+    for kind, operation in _OPERATIONS.items()
+    if element.parts == 1 and kind != _PREMUL_SUM
+}
 
 
 def element_of(tensor: Tensor) -> Element:

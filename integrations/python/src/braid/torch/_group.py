@@ -20,11 +20,12 @@ from torch import Tensor
 from braid.torch import _native, _profiling
 from braid.torch._rendezvous import AbsentError, exchange_addresses
 from braid.torch._staging import Staging
-from braid.torch._work import Work
+from braid.torch._work import FINISHED, Work
 
 # What is open at a close gets this long. An unmatched receive would otherwise hold up the exit.
 _CLOSING_GRACE_S = 5.0
 _FEWEST_TRANSFERS_TO_SWEEP = 16
+_NO_TIME = timedelta(0)
 _MORE_TIME = ". If a rank is only slow, give the group a longer timeout when it is made"
 _COMPLETER = "braid-futures"
 
@@ -51,6 +52,8 @@ class Group:
         self._completer: threading.Thread | None = None
         self._threads: list[threading.Thread] = []
         self._batch: list[Work] | None = None
+        self._is_synchronous = False
+        self._kept: list[object] = []  # The buffers of operations that may be open, and have no Work.
         self._handle: int | None = _native.group_create(rank, size, None)
         if not self._handle:
             raise self._last_exception()
@@ -112,6 +115,8 @@ class Group:
         own_timeout_ms = _milliseconds(timeout) if timeout else 0
         with self._lock:
             self._require_open()
+            if self._is_synchronous:
+                self._set_synchronous(False)
             try:
                 if own_timeout_ms:
                     _native.group_set_timeout(self._handle, own_timeout_ms)
@@ -128,6 +133,42 @@ class Group:
         if self._batch is not None:
             self._batch.append(work)
         return work
+
+    def run(
+        self,
+        function: Callable[..., _native.WorkHandle],
+        calls: list[Arguments],
+        staging: Staging,
+        results: list[Tensor],
+        timeout: timedelta | None,
+    ) -> dist.Work:
+        """As `begin`, for a collective whose caller waits at once. A small one ends within this call."""
+        is_alone = len(calls) == 1 and not self._collectives and self._batch is None
+        if not is_alone or (timeout and timeout > _NO_TIME) or _profiling.is_on():
+            return self.begin(function, calls, staging, results, timeout)
+        if staging.devices:
+            staging.await_devices()
+        with self._lock:
+            self._require_open()
+            if not self._is_synchronous:
+                self._set_synchronous(True)
+            self._kept.append((staging, results))  # For good, if Ctrl-C comes before the end of this.
+            handle = function(self._handle, *calls[0])
+            if not handle:
+                self._kept.pop()
+                raise self._last_exception()
+            if FINISHED is not None and not staging.needs_copy_back and _native.work_poll(handle, 0) == 0:
+                work = FINISHED
+            else:
+                work = self.work_class(self, staging, results)
+                work.handles.append(handle)
+                self._collectives[work] = None
+            self._kept.pop()
+        return work
+
+    def _set_synchronous(self, synchronous: bool) -> None:
+        self._is_synchronous = synchronous
+        _native.group_set_synchronous(self._handle, synchronous)
 
     def _profile(self, work: Work, title: str, inputs: list[Tensor]) -> None:
         work.event = event = _profiling.Event(title, inputs)

@@ -29,6 +29,7 @@ group_create = _library.blocking("braid_group_create", c_void_p, c_int, c_int, c
 group_address = _library.quick("braid_group_address", c_char_p, c_void_p)
 group_connect = _library.blocking("braid_group_connect", c_int, c_void_p, c_void_p)
 group_set_timeout = _library.quick("braid_group_set_timeout", c_int, c_void_p, c_uint64)
+group_set_synchronous = _library.quick("braid_group_set_synchronous", c_int, c_void_p, c_int)
 describe_plan = _library.blocking("braid_group_describe_plan", c_char_p, c_void_p, c_char_p, c_size_t)
 group_abort = _library.quick("braid_group_abort", c_int, c_void_p, c_char_p)
 group_close = _library.blocking("braid_group_close", c_int, c_void_p)

@@ -8,17 +8,19 @@ from typing import Any
 
 import torch.distributed as dist
 from torch import Tensor
+from torch.distributed import AllreduceOptions, Work
 
 from braid.torch import _native
-from braid.torch._elements import Reduction, element_of, extent_of
+from braid.torch._elements import PLAIN_REDUCTIONS, Reduction, element_of, extent_of
 from braid.torch._group import Arguments, Group
 from braid.torch._native import array as _array
 from braid.torch._sparse import all_reduce_sparse
-from braid.torch._staging import Staging
-from braid.torch._work import Work
+from braid.torch._staging import Staging, is_plain
 
 # One of PyTorch's option classes, such as AllreduceOptions.
 Options = Any
+
+_NOTHING_STAGED = Staging()
 
 
 class Operations:
@@ -26,9 +28,17 @@ class Operations:
     _collectives_begun = 0
 
     def allreduce(self, tensors: list[Tensor], opts: Options = None) -> Work:
-        if _only(tensors).is_sparse:
+        tensor = _only(tensors)
+        # A short cut for the commonest small operation, since Python takes most of its time.
+        if type(opts) is AllreduceOptions and is_plain(tensor):
+            known = PLAIN_REDUCTIONS.get((tensor.dtype, opts.reduceOp.op.value))
+            if known is not None:
+                address = tensor.data_ptr()
+                call = (address, address, tensor.numel(), *known)
+                return self._begin(_native.all_reduce, [call], _NOTHING_STAGED, [tensor], opts)
+        if tensor.is_sparse:
             self._collectives_begun += 1
-            return all_reduce_sparse(self._group, tensors[0], _op(opts), getattr(opts, "timeout", None))
+            return all_reduce_sparse(self._group, tensor, _op(opts), getattr(opts, "timeout", None))
         return self.allreduce_coalesced(tensors, opts)
 
     allreduce_sparse = allreduce
@@ -198,9 +208,14 @@ class Operations:
         self, function: Any, calls: list[Arguments], staging: Staging, results: list[Tensor], opts: Options
     ) -> Work:
         timeout: timedelta | None = getattr(opts, "timeout", None)
-        work = self._group.begin(function, calls, staging, results, timeout)
+        # Old versions of PyTorch do not always say.
+        is_async: bool | None = getattr(opts, "asyncOp", None)
+        if is_async is False:
+            work = self._group.run(function, calls, staging, results, timeout)
+        else:
+            work = self._group.begin(function, calls, staging, results, timeout)
+            work.is_unattended = bool(is_async)
         self._collectives_begun += 1
-        work.is_unattended = getattr(opts, "asyncOp", False)
         return work
 
     def _gather_into_list(self, staging: Staging, targets: list[Tensor], source: Tensor) -> Arguments:

@@ -10,7 +10,7 @@ from torch import Tensor
 class Staging:
     """One operation's buffers. Each method takes the caller's tensor and gives the address to use for it."""
 
-    __slots__ = ("_afterwards", "_buffers", "_returns", "devices", "inputs")
+    __slots__ = ("_afterwards", "_buffers", "_returns", "devices", "inputs", "needs_copy_back")
 
     def __init__(self) -> None:
         self._buffers: list[Tensor] = []
@@ -18,27 +18,29 @@ class Staging:
         self._afterwards: Callable[[], None] | None = None
         self.devices: list[torch.device] = []
         self.inputs: list[Tensor] = []
+        self.needs_copy_back = False
 
     def read(self, tensor: Tensor, *, copy: bool = False) -> int:
         self.inputs.append(tensor)
-        if _is_plain(tensor) and not copy:
+        if is_plain(tensor) and not copy:
             return self._keep(tensor)
         return self._keep(self._copy_of(tensor))
 
     def write(self, tensor: Tensor) -> int:
-        if _is_plain(tensor):
+        if is_plain(tensor):
             return self._keep(tensor)
         return self._return_to(tensor, self._buffer_for(tensor))
 
     def update(self, tensor: Tensor) -> int:
         self.inputs.append(tensor)
-        if _is_plain(tensor):
+        if is_plain(tensor):
             return self._keep(tensor)
         return self._return_to(tensor, self._copy_of(tensor))
 
     def afterwards(self, step: Callable[[], None]) -> None:
         """`step` runs once the results are back."""
         self._afterwards = step
+        self.needs_copy_back = True
 
     def await_devices(self) -> None:
         """Waits for the caller's streams: the inputs are then here, and no kernel still uses an output."""
@@ -75,6 +77,7 @@ class Staging:
 
     def _return_to(self, tensor: Tensor, buffer: Tensor) -> int:
         self._returns.append((tensor, buffer))
+        self.needs_copy_back = True
         return self._keep(buffer)
 
     def _copy_of(self, tensor: Tensor) -> Tensor:
@@ -101,7 +104,7 @@ def _copy_into(tensor: Tensor, buffer: Tensor, received_bytes: int | None) -> No
     tensor.data.copy_(buffer)
 
 
-def _is_plain(tensor: Tensor) -> bool:
+def is_plain(tensor: Tensor) -> bool:
     dense_on_host = tensor.is_cpu and tensor.layout is torch.strided and tensor.is_contiguous()
     return bool(dense_on_host and not tensor.is_conj() and not tensor.is_neg())
 

@@ -8,6 +8,7 @@ from ctypes import get_errno
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.futures import Future
@@ -169,3 +170,17 @@ class Work(dist.Work):  # type: ignore[misc]
         if self._failure is not None:
             raise dist.DistBackendError(self._failure)
         return self._results
+
+
+def _finished_work() -> dist.Work | None:
+    """PyTorch's own Work that has already succeeded. Old versions have none that says so."""
+    try:
+        work = torch._C._distributed_c10d.FakeWork()
+        return work if work.is_completed() and work.get_future_result().done() else None
+    except (AttributeError, RuntimeError):
+        return None
+
+
+# For a synchronous operation that has ended, where NCCL's backend gives None and the flight recorder would
+# then show a hang. PyTorch's calls into a Work written in Python take as long as a small collective does.
+FINISHED = _finished_work()
