@@ -22,16 +22,21 @@ _store_ports = itertools.count(29500)
 
 
 @functools.cache
+def _set_up(option: str) -> Path:
+    """Returns the folder of the project's tools."""
+    setup = subprocess.run(
+        [build.SOURCE_DIR / "scripts/setup", option], stdout=subprocess.PIPE, text=True, check=False
+    )
+    if setup.returncode != 0:
+        raise LabError(f"scripts/setup {option} failed")
+    return Path(setup.stdout.strip())
+
+
 def python() -> Path:
     """This interpreter if it has PyTorch, or else the one that `scripts/setup --torch` provides."""
     if importlib.util.find_spec("torch") is not None:
         return Path(sys.executable)
-    setup = subprocess.run(
-        [build.SOURCE_DIR / "scripts/setup", "--torch"], stdout=subprocess.PIPE, text=True, check=False
-    )
-    if setup.returncode != 0:
-        raise LabError("scripts/setup --torch failed")
-    return Path(setup.stdout.strip()) / "python"
+    return _set_up("--torch") / "python"
 
 
 def environment(host: Host) -> dict[str, str]:
@@ -49,12 +54,9 @@ def environment(host: Host) -> dict[str, str]:
     }
 
 
-@functools.cache
 def set_up_frameworks() -> None:
     """Adds Transformers, Accelerate, Lightning and what PyTorch's own tests import to the project's tools."""
-    setup = [str(build.SOURCE_DIR / "scripts/setup"), "--frameworks"]
-    if subprocess.run(setup, stdout=subprocess.DEVNULL, check=False).returncode != 0:
-        raise LabError("scripts/setup --frameworks failed")
+    _set_up("--frameworks")
 
 
 def start_python(

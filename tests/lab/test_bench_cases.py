@@ -122,6 +122,15 @@ def test_the_nccl_case_faces_tcp_on_every_nic_and_mptcp_and_measures_the_nap():
     assert "MPTCP, 2 channels x 1: " in result.stderr
 
 
+@pytest.mark.full
+@pytest.mark.usefixtures("root")
+def test_the_finetune_case_trains_the_example_until_its_loss_is_reached():
+    result = run([BENCH, "finetune/int8", *QUICKLY, "--no-variants", "--no-baseline"], timeout_s=900)
+    rows = rows_by_case(result.stdout)
+    assert rows["finetune/int8"]["braid"] > 0
+    assert 1 < rows["finetune/int8-steps"]["braid"] < 30
+
+
 def test_the_model_of_nccls_sockets_loads_nics_by_their_channels_whatever_their_rates(lab):
     a, b = topology.direct(lab, [Cable(), Cable(100 * MBIT)])
     sockets = nccl.NcclSockets(Tcp(), [2, 1], sockets=2)
