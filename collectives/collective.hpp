@@ -13,7 +13,7 @@
 
 namespace braid::collectives {
 
-/// What a group's collectives share. Belongs to the group's thread.
+/// What a group's collectives share. Belongs to whoever runs the engine.
 struct Context {
     Context(Mesh joined, Outlook& outlook) : mesh(std::move(joined)), steering(mesh, outlook) {}
 

@@ -18,7 +18,7 @@ using Clock = std::chrono::steady_clock;
 
 enum class Progress : std::uint8_t { waiting, more_to_do, finished };
 
-/// How an operation ended. The group's thread ends it, once, and any thread may wait.
+/// How an operation ended. Whoever runs the engine ends it, once, and any thread may wait.
 class Work {
 public:
     /// Up to this size an operation is a few round trips, and those who wait for it stay awake.

@@ -1,7 +1,8 @@
 /* All-reduce and its family, over Braid. Link with -lbraid-collectives.
  *
- * Every operation returns at once, and a thread of the group's own carries it out. Its buffers are in use
- * until braid_work_wait says that it has ended. All ranks make the same collective calls in the same order.
+ * Unless the group is synchronous, every operation returns at once, and a thread of the group's own carries
+ * it out. Its buffers are in use until braid_work_wait says that it has ended. All ranks make the same
+ * collective calls in the same order.
  * On failure, calls return NULL or -1, set errno, and leave a sentence in braid_group_last_error().
  * Once an operation has failed, the group is broken on every rank, and all others fail with the same words.
  */

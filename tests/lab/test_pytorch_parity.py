@@ -25,7 +25,7 @@ IN_EVERY_VERSION = [
     ),
     *("functional_collectives", "a_groups_own_methods", "destroyed_groups", "late_rank", "two_backends"),
 ]
-IN_NEW_VERSIONS = ["flight_recorder", "debug_detail", "splitting"]
+IN_NEW_VERSIONS = ["flight_recorder", "debug_detail", "splitting", "interrupted_within_the_call"]
 SUITE_PATIENCE_S = 3000
 
 # DDP's log calls every backend "custom" that is not built into PyTorch.

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import pickle
+import signal
 import sys
 import time
 from datetime import timedelta
@@ -112,6 +113,31 @@ def small_and_synchronous():
         assert tensor.eq(SIZE).all()
         assert earlier.eq(SIZE).all()
         assert work is None or work.is_completed()
+
+
+def interrupted_within_the_call():
+    """The operation goes on, and its staged result still comes back."""
+
+    def interrupt(_, frame):
+        if frame.f_code.co_name == "run" and frame.f_locals.get("handles"):
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGALRM, interrupt)
+    interruptions = 0
+    for _ in range(20):
+        tensor = torch.ones(8)[::2]
+        if RANK != 0:
+            time.sleep(0.005)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.0005 * (RANK == 0), 0.1)
+            dist.all_reduce(tensor)
+        except KeyboardInterrupt:
+            interruptions += 1
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        dist.barrier()
+        assert tensor.eq(SIZE).all()
+    assert summed(interruptions) > 0
 
 
 def flight_recorder():

@@ -53,7 +53,7 @@ class Group:
         self._threads: list[threading.Thread] = []
         self._batch: list[Work] | None = None
         self._is_synchronous = False
-        self._kept: list[object] = []  # The buffers of operations that may be open, and have no Work.
+        self._kept: list[object] = []  # Buffers in use that no Work holds yet, should Ctrl-C come just then.
         self._handle: int | None = _native.group_create(rank, size, None)
         if not self._handle:
             raise self._last_exception()
@@ -152,18 +152,22 @@ class Group:
             self._require_open()
             if not self._is_synchronous:
                 self._set_synchronous(True)
-            self._kept.append((staging, results))  # For good, if Ctrl-C comes before the end of this.
-            handle = function(self._handle, *calls[0])
-            if not handle:
+            handles: list[_native.WorkHandle] = []
+            work = None
+            self._kept.append((staging, results))
+            try:
+                # No Python runs within this, so Ctrl-C cannot part an operation from its handle.
+                handles.extend(itertools.starmap(function, [(self._handle, *calls[0])]))
+                if not handles[0]:
+                    raise self._last_exception()
+                if not staging.needs_copy_back and _native.work_poll(handles[0], 0) == 0:
+                    work = FINISHED
+            finally:
+                if work is None and any(handles):
+                    work = self.work_class(self, staging, results)
+                    work.handles = handles
+                    self._collectives[work] = None
                 self._kept.pop()
-                raise self._last_exception()
-            if FINISHED is not None and not staging.needs_copy_back and _native.work_poll(handle, 0) == 0:
-                work = FINISHED
-            else:
-                work = self.work_class(self, staging, results)
-                work.handles.append(handle)
-                self._collectives[work] = None
-            self._kept.pop()
         return work
 
     def _set_synchronous(self, synchronous: bool) -> None:
