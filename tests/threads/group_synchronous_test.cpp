@@ -62,18 +62,16 @@ std::string mixed_program(int rank, braid_group* group, int ranks, int rounds) {
 TEST_CASE("a synchronous group's small collectives end within their calls") {
     const Ranks ranks(1);
     make_synchronous(ranks);
-    const auto ends_at_once = [&] {
-        braid_work* work = braid_barrier(ranks[0]);
-        const bool ended = braid_work_wait(work, 0) == 0;
-        return finish(work).message.empty() && ended;
-    };
-    // The group's thread may be awake at first.
-    CHECK(client_test::eventually([&] {
+    const auto many_end_at_once = [&] {
         for (int call = 0; call < 1000; ++call) {
-            if (!ends_at_once()) return false;
+            braid_work* work = braid_barrier(ranks[0]);
+            const bool ended = braid_work_wait(work, 0) == 0;
+            if (!finish(work).message.empty() || !ended) return false;
         }
         return true;
-    }));
+    };
+    // The group's thread may be awake at first.
+    CHECK(client_test::eventually(many_end_at_once));
 }
 
 TEST_CASE("synchronous collectives keep their order among open ones, large ones and transfers") {

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import linecache
 import os
 import pickle
 import signal
@@ -119,13 +120,14 @@ def interrupted_within_the_call():
     """The operation goes on, and its staged result still comes back."""
 
     def interrupt(_, frame):
-        if frame.f_code.co_name == "run" and frame.f_locals.get("handles"):
+        line = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+        if "handles.extend" in line and frame.f_locals.get("handles"):  # The library has just returned.
             signal.setitimer(signal.ITIMER_REAL, 0)
             raise KeyboardInterrupt
 
     signal.signal(signal.SIGALRM, interrupt)
     interruptions = 0
-    for _ in range(20):
+    for _ in range(50):
         tensor = torch.ones(8)[::2]
         if RANK != 0:
             time.sleep(0.005)
