@@ -105,7 +105,7 @@ def _pack_gpu_programs(folder: Path) -> None:
 
 
 def _copy_modules(package: str, to: Path) -> None:
-    shutil.copytree(build.SOURCE_DIR / package, to, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(build.SOURCE_DIR / package, to, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info"))
 
 
 def _pack_script(folder: Path) -> None:
@@ -128,7 +128,7 @@ def make_pack(folder: Path) -> Pack:
     try:
         _pack_host_programs(pack.host_dir)
         _pack_gpu_programs(pack.gpu_dir)
-        _copy_modules("integrations/python/src/braid", pack.python_dir / "braid")
+        _copy_modules("integrations/python/src", pack.python_dir)
         _pack_script(folder)
         if pack.size_bytes() >= MOST_BYTES:
             raise LabError(
