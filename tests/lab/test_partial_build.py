@@ -13,8 +13,8 @@ from braidlab import build, topology
 from braidlab.cable import Cable
 from braidlab.host import Host
 from braidlab.system import run
-from braidlab.units import MBIT
-from traffic import assert_every_nic_sends
+from braidlab.units import MBIT, MIB
+from traffic import assert_delivers, assert_every_nic_sends
 
 pytestmark = pytest.mark.full
 
@@ -69,14 +69,15 @@ def refusal(host: Host, folder: Path, **settings: object) -> str:
     return result.stderr
 
 
-def test_without_dpdk_udp_and_af_xdp_carry_streams_to_a_whole_build(lab, no_dpdk):
-    a, b = topology.direct(lab, [CABLE] * 2)
-    assert "librte_" not in start_daemon(a, no_dpdk, ["eth0", {"device": "eth1", "driver": "af_xdp"}])
+# One at a time, since af_xdp sends past the cable's token bucket and would take nearly all of a bond's bytes.
+@pytest.mark.parametrize("driver", ["udp", "af_xdp"])
+def test_without_dpdk_a_kernel_driver_carries_streams_to_a_whole_build(lab, no_dpdk, driver):
+    a, b = topology.direct(lab, [CABLE])
+    assert "librte_" not in start_daemon(a, no_dpdk, [{"device": "eth0", "driver": driver}])
     b.start_daemon()
-    assert [port["driver"] for port in a.status()["ports"]] == ["udp", "af_xdp"]
-    a.wait_for_paths(b, 2)
-    assert_every_nic_sends(a, b)
-    assert_every_nic_sends(b, a)
+    assert [port["driver"] for port in a.status()["ports"]] == [driver]
+    a.wait_for_paths(b, 1)
+    assert_delivers(a, b, 8 * MIB, back=8 * MIB)
 
 
 def test_without_dpdk_auto_waits_for_an_address(lab, no_dpdk):
