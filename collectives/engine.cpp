@@ -118,7 +118,7 @@ bool Engine::run_borrowed(Collective collective) {
             const bool more = advance_collectives();
             // Ranks that are closing wait to hear that it has finished.
             if (collectives_.empty()) return closing_.empty();
-            if (Clock::now() >= give_up || !(more || await_ordered_links())) return false;
+            if (Clock::now() >= give_up || !(more || await_ordered_links(give_up))) return false;
         }
     } catch (const std::exception&) {
         borrowers_failure_ = std::current_exception();
@@ -126,13 +126,15 @@ bool Engine::run_borrowed(Collective collective) {
     }
 }
 
-/// False if none is worth trying again in a borrower's time.
-bool Engine::await_ordered_links() {
+/// False if none is worth trying again in a borrower's time. It may stay awake for all of that, since the
+/// largest of small collectives spends longer on the wire than a message does.
+bool Engine::await_ordered_links(Clock::time_point give_up) {
     links_.clear();
     for (auto& [rank, peer] : mesh_.peers) links_.push_back(&peer.ordered);
     const auto poll = [&](int limit_ms) { return poll_links(links_, -1, limit_ms).any_is_ready; };
-    return spin_until(borrowers_spin_policy_, [&] { return poll(0); }) ||
-           poll(static_cast<int>(borrowing_time.count()));
+    const auto is_ready = [&] { return poll(0); };
+    if (spin_until(borrowers_spin_policy_, is_ready, give_up - Clock::now())) return true;
+    return Clock::now() < give_up && poll(static_cast<int>(borrowing_time.count()));
 }
 
 void Engine::gather_mesh_links() {

@@ -48,7 +48,7 @@ private:
     void check_patience();
     bool wait(int doorbell, int timeout_ms);
     void rest(int doorbell);
-    bool await_ordered_links();
+    bool await_ordered_links(Clock::time_point give_up);
     void gather_mesh_links();
 
     void require_own_daemon() const;

@@ -22,10 +22,10 @@ inline void yield_unless_displaced(SpinPolicy& policy) {
 /// Stays awake until `ready()`, if `policy` thinks that worth it, and lets other threads have the core
 /// meanwhile. False if the caller must sleep after all.
 template <class Ready>
-bool spin_until(SpinPolicy& policy, const Ready& ready) {
+bool spin_until(SpinPolicy& policy, const Ready& ready, Duration longest = SpinPolicy::longest_spin) {
     const Instant began = steady_now();
     if (!policy.should_spin(began)) return false;
-    for (Instant now = began; now - began < SpinPolicy::longest_spin;) {
+    for (Instant now = began; now - began < longest;) {
         ::sched_yield();
         const Instant before = std::exchange(now, steady_now());
         if (!policy.on_yielded(now - before, now)) return ready();
