@@ -105,7 +105,9 @@ def _pack_gpu_programs(folder: Path) -> None:
 
 
 def _copy_modules(package: str, to: Path) -> None:
-    shutil.copytree(build.SOURCE_DIR / package, to, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info"))
+    shutil.copytree(
+        build.SOURCE_DIR / package, to, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info")
+    )
 
 
 def _pack_script(folder: Path) -> None:
