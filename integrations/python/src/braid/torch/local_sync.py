@@ -26,7 +26,7 @@ from braid.torch._replica import trained_parameters
 
 __all__ = ["LocalSync", "attach"]
 
-_PROBES = 2
+_PROBES = 3
 
 
 class LocalSync:
