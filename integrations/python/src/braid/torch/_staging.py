@@ -10,7 +10,7 @@ from torch import Tensor
 class Staging:
     """One operation's buffers. Each method takes the caller's tensor and gives the address to use for it."""
 
-    __slots__ = ("_afterwards", "_buffers", "_returns", "devices", "inputs", "needs_copy_back")
+    __slots__ = ("_afterwards", "_buffers", "_returns", "devices", "inputs")
 
     def __init__(self) -> None:
         self._buffers: list[Tensor] = []
@@ -18,7 +18,6 @@ class Staging:
         self._afterwards: Callable[[], None] | None = None
         self.devices: list[torch.device] = []
         self.inputs: list[Tensor] = []
-        self.needs_copy_back = False
 
     def read(self, tensor: Tensor, *, copy: bool = False) -> int:
         self.inputs.append(tensor)
@@ -40,7 +39,10 @@ class Staging:
     def afterwards(self, step: Callable[[], None]) -> None:
         """`step` runs once the results are back."""
         self._afterwards = step
-        self.needs_copy_back = True
+
+    @property
+    def needs_copy_back(self) -> bool:
+        return bool(self._returns or self._afterwards)
 
     def await_devices(self) -> None:
         """Waits for the caller's streams: the inputs are then here, and no kernel still uses an output."""
@@ -77,7 +79,6 @@ class Staging:
 
     def _return_to(self, tensor: Tensor, buffer: Tensor) -> int:
         self._returns.append((tensor, buffer))
-        self.needs_copy_back = True
         return self._keep(buffer)
 
     def _copy_of(self, tensor: Tensor) -> Tensor:
