@@ -80,6 +80,15 @@ def test_without_dpdk_a_kernel_driver_carries_streams_to_a_whole_build(lab, no_d
     assert_delivers(a, b, 8 * MIB, back=8 * MIB)
 
 
+def test_without_dpdk_udp_and_af_xdp_share_a_stream_from_a_whole_build(lab, no_dpdk):
+    a, b = topology.direct(lab, [CABLE] * 2)
+    start_daemon(a, no_dpdk, ["eth0", {"device": "eth1", "driver": "af_xdp"}])
+    b.start_daemon()
+    assert [port["driver"] for port in a.status()["ports"]] == ["udp", "af_xdp"]
+    a.wait_for_paths(b, 2)
+    assert_every_nic_sends(b, a)
+
+
 def test_without_dpdk_auto_waits_for_an_address(lab, no_dpdk):
     a, b = topology.direct(lab, [CABLE])
     address = json.loads(a.run("ip", "-json", "-4", "address", "show", "eth0").stdout)[0]["addr_info"][0]
