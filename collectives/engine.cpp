@@ -24,6 +24,11 @@ bool is_brief(const Operation& operation) {
     return std::get<Collective>(operation).work().brief();
 }
 
+/// Calls `poll` with no time to wait, until it finds something. False if the caller must sleep after all.
+bool stay_awake(SpinPolicy& policy, const auto& poll) {
+    return poll(0) || spin_until(policy, [&] { return poll(0); });
+}
+
 /// Ranks behind such a host cannot be heard, and their streams outlast that.
 bool has_silent_neighbour(const Mesh& mesh) {
     const Options options = mesh.choices.options();
@@ -90,8 +95,7 @@ bool Engine::wait(int doorbell, int timeout_ms) {
         polled = poll_links(links_, doorbell, limit_ms, context_.fans.awaited_listener());
         return polled.any_is_ready;
     };
-    if (timeout_ms == 0 || !brief_ || !(poll(0) || spin_until(spin_policy_, [&] { return poll(0); })))
-        poll(timeout_ms);
+    if (timeout_ms == 0 || !brief_ || !stay_awake(spin_policy_, poll)) poll(timeout_ms);
     return polled.other_is_readable;
 }
 
@@ -103,7 +107,7 @@ void Engine::rest(int doorbell) {
     const bool stays_awake = brief_;
 
     const Lease::Offer offer(lease_);
-    if (!stays_awake || !(poll(0) || spin_until(spin_policy_, [&] { return poll(0); }))) poll(-1);
+    if (!stays_awake || !stay_awake(spin_policy_, poll)) poll(-1);
 }
 
 bool Engine::run_borrowed(Collective collective) {

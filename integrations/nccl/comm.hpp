@@ -5,12 +5,12 @@
 #include <array>
 #include <braid/braid.hpp>
 #include <chrono>
-#include <cstring>
 #include <exception>
 #include <optional>
 #include <span>
 
 #include "abi.hpp"
+#include "base/bytes.hpp"
 #include "libclient/aids/daemon_watch.hpp"
 
 namespace braid::nccl {
@@ -56,7 +56,7 @@ void copy_flags_last(std::span<std::byte> to, const std::byte* from, const auto&
     }
     std::size_t offset = lines_end;
     for (; to.size() - offset >= sizeof(Word); offset += sizeof(Word)) copy_word(offset);
-    if (offset < to.size()) std::memcpy(into + offset, from + offset, to.size() - offset);
+    copy_bytes({from + offset, to.size() - offset}, to.subspan(offset));
 }
 
 class Comm;
