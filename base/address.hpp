@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/way.hpp"
+
 namespace braid {
 
 /// The IPv4 and UDP headers: an MTU less this is the largest datagram.
@@ -33,6 +35,7 @@ struct Neighbour {
     Ipv4Address address;
     MacAddress next_hop{};   ///< All zero where unknown: the port then has to find the way itself.
     std::uint8_t queue = 0;  ///< Which of that port's lanes. Each has a UDP port of its own.
+    Way way{};               ///< Through relays, in place of all the above. A port never sees one.
 
     constexpr bool operator==(const Neighbour&) const = default;
 };

@@ -10,7 +10,7 @@ bool same(const engine::PortStatus& a, const engine::PortStatus& b) {
 }
 
 bool same(const engine::PathStatus& a, const engine::PathStatus& b) {
-    return a.device == b.device && a.remote_address == b.remote_address;
+    return a.device == b.device && a.remote_address == b.remote_address && a.via == b.via;
 }
 
 /// Two hosts can have one name.

@@ -47,6 +47,7 @@ Json port_json(const engine::PortStatus& port) {
         {"rx_packets", port.counters.rx_packets},
         {"rx_corrupt", port.counters.rx_corrupt},
         {"rx_ignored", port.counters.rx_ignored},
+        {"relayed_bytes", port.counters.relayed_bytes},
         {"limited_by", limit_name(port.limited_by)},
     };
 }
@@ -55,6 +56,7 @@ Json path_json(const engine::PathStatus& path) {
     return {
         {"device", path.device},
         {"remote_address", path.remote_address.to_string()},
+        {"via", path.via},
         {"state", state_name(path.state)},
         {"slow", path.slow},
         {"lossy", path.lossy},

@@ -57,7 +57,8 @@ std::string ports_section(const std::vector<engine::PortStatus>& ports) {
 }
 
 std::string state_cell(const engine::PathStatus& path) {
-    return fmt::format("{}{}{}{}", state_name(path.state), path.slow ? ", slow" : "",
+    const std::string way = path.via.empty() ? "" : fmt::format(" via {}", fmt::join(path.via, ", "));
+    return fmt::format("{}{}{}{}{}", state_name(path.state), way, path.slow ? ", slow" : "",
                        path.lossy ? ", lossy" : "", path.offload_broken ? ", no offload" : "");
 }
 

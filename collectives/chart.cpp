@@ -87,14 +87,36 @@ std::vector<Host> Chart::hosts() const {
     }
     for (Host& host : hosts) {
         for (HostId other = 0; other < std::ssize(hosts); ++other) {
-            if (&hosts[other] == &host || !all_reach_each_other(host, hosts[other])) continue;
-            const View::Reached& way = *views_.at(host.ranks.front()).find(hosts[other].ranks.front());
-            const double bits =
-                way.bits_per_second > 0 ? static_cast<double>(way.bits_per_second) : assumed_bits_per_second;
-            host.cables.push_back({other, way.ports, bits / 8});
+            if (&hosts[other] != &host && all_reach_each_other(host, hosts[other]))
+                host.peers.push_back(other);
         }
     }
+    lay_cables(hosts);
     return hosts;
+}
+
+/// A relayed path takes its rate from the cables on its way, so it counts as one only between hosts that
+/// shorter paths do not connect, as in Kruskal's algorithm.
+void Chart::lay_cables(std::vector<Host>& hosts) const {
+    const auto way = [&](HostId from, HostId to) -> const View::Reached& {
+        return *views_.at(hosts[from].ranks.front()).find(hosts[to].ranks.front());
+    };
+    std::map<std::uint64_t, std::vector<std::pair<HostId, HostId>>> by_relays;
+    for (HostId from = 0; from < std::ssize(hosts); ++from) {
+        for (const HostId to : hosts[from].peers)
+            by_relays[std::max(way(from, to).relays, way(to, from).relays)].emplace_back(from, to);
+    }
+    for (const auto& [relays, pairs] : by_relays) {
+        const Topology so_far(hosts);
+        for (const auto& [from, to] : pairs) {
+            if (so_far.distance(from, to) >= 0) continue;
+            const View::Reached& own = way(from, to);
+            const double bits =
+                own.bits_per_second > 0 ? static_cast<double>(own.bits_per_second) : assumed_bits_per_second;
+            hosts[from].cables.push_back({to, own.ports, bits / 8});
+        }
+        for (Host& host : hosts) std::ranges::sort(host.cables, {}, &Cable::to);
+    }
 }
 
 std::vector<Rank> Chart::out_of_reach(Rank from) const {

@@ -17,6 +17,7 @@ struct View {
         std::int64_t rank = 0;
         std::uint64_t ports = 0;
         std::uint64_t bits_per_second = 0;
+        std::uint64_t relays = 0;
     };
 
     Rank rank = 0;
@@ -47,6 +48,7 @@ public:
 
 private:
     [[nodiscard]] std::vector<Host> hosts() const;
+    void lay_cables(std::vector<Host>& hosts) const;
     [[nodiscard]] bool all_reach_each_other(const Host& one, const Host& other) const;
 
     std::span<const Address> addresses_;

@@ -165,7 +165,8 @@ private:
         for (const auto& [rank, link] : opened_) {
             const braid_host* peer = mesh_.addresses[rank].among_peers_of(*here_);
             view.reached.push_back(
-                {rank, peer != nullptr ? peer->port_bits : 0, peer != nullptr ? peer->bits_per_second : 0});
+                peer != nullptr ? View::Reached{rank, peer->port_bits, peer->bits_per_second, peer->relays}
+                                : View::Reached{rank});
         }
         chart_.add(view);
         const std::vector<std::byte> bytes = view.to_bytes();

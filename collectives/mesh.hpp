@@ -43,9 +43,7 @@ struct Mesh {
     std::list<Relay> relays;
 
     /// Whether the streams to `rank` lead through other ranks.
-    [[nodiscard]] bool is_relayed(Rank rank) const {
-        return topology.distance(topology.host_of(place.rank), topology.host_of(rank)) > 1;
-    }
+    [[nodiscard]] bool is_relayed(Rank rank) const { return topology.route(place.rank, rank).size() > 2; }
 
     [[nodiscard]] std::string name(Rank rank) const { return rank_name(rank, addresses.at(rank).host); }
     [[nodiscard]] std::string own_name() const { return name(place.rank); }

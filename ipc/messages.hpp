@@ -110,6 +110,7 @@ struct HostRecord {
     std::array<std::uint32_t, 64> addresses{};  ///< In host byte order.
     std::uint64_t port_bits = 0;
     std::uint64_t uptime_ms = 0;
+    std::uint64_t relays = 0;
 };
 
 /// A doorbell holds more rings than this. A client that finds it full drops its ring, so the daemon,
@@ -119,6 +120,6 @@ inline constexpr std::size_t crowded_doorbell_rings = 64;
 // No padding, so no stray bytes leave either process.
 static_assert(sizeof(Request) == 176 && std::has_unique_object_representations_v<Request>);
 static_assert(sizeof(Reply) == 288 && std::has_unique_object_representations_v<Reply>);
-static_assert(sizeof(HostRecord) == 360 && std::has_unique_object_representations_v<HostRecord>);
+static_assert(sizeof(HostRecord) == 368 && std::has_unique_object_representations_v<HostRecord>);
 
 }  // namespace braid::ipc

@@ -36,7 +36,8 @@ HostSnapshot::HostSnapshot(const ipc::HostRecord& record, std::span<const ipc::H
                  .round_trip_ns = record.round_trip_ns,
                  .links_up = record.links_up,
                  .port_bits = record.port_bits,
-                 .uptime_ms = record.uptime_ms},
+                 .uptime_ms = record.uptime_ms,
+                 .relays = static_cast<std::uint32_t>(record.relays)},
       name_(record.name.view()) {
     for (std::size_t index = 0; index < record.address_count; ++index) {
         addresses_.push_back(Ipv4Address{record.addresses.at(index)}.to_string());

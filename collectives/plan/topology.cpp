@@ -86,6 +86,7 @@ std::vector<HostId> Topology::host_route(HostId from, HostId to) const {
 }
 
 std::vector<Rank> Topology::route(Rank from, Rank to) const {
+    if (std::ranges::count(hosts_[host_of(from)].peers, host_of(to)) > 0) return {from, to};
     const std::vector<HostId> hosts = host_route(host_of(from), host_of(to));
     std::vector<Rank> ranks{from};
     for (std::size_t hop = 1; hop + 1 < hosts.size(); ++hop) {

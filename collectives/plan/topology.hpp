@@ -26,6 +26,7 @@ struct Host {
     std::string name;
     std::vector<Rank> ranks;    ///< Ascending.
     std::vector<Cable> cables;  ///< Ascending. Each has its like at the other end.
+    std::vector<HostId> peers;  ///< Those that its daemon reaches, by a cable or through other daemons.
     double loopback_bytes_per_second = assumed_loopback_bytes_per_second;  ///< Shared by all its ranks.
     bool loopback_slows_network = false;  ///< As where one core of the daemon's limits both.
 };
@@ -56,7 +57,8 @@ public:
     [[nodiscard]] int distance(HostId from, HostId to) const { return distances_[from * size() + to]; }
     /// A shortest way, with both ends. The way back is the same.
     [[nodiscard]] std::vector<HostId> host_route(HostId from, HostId to) const;
-    /// The same with a rank for each host. Those in between relay.
+    /// The ranks that a stream passes: only its ends if their daemons are peers, or else one on each host of
+    /// that way. Those in between relay.
     [[nodiscard]] std::vector<Rank> route(Rank from, Rank to) const;
     /// Of the slowest cable on the way, or of the loopback.
     [[nodiscard]] double bytes_per_second(Rank from, Rank to) const;

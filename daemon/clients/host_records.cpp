@@ -38,6 +38,8 @@ ipc::HostRecord peer_record(const engine::PeerStatus& peer) {
         const auto round_trip_ns = static_cast<std::uint64_t>(path.round_trip.count());
         if (record.links_up == 0 || round_trip_ns < record.round_trip_ns)
             record.round_trip_ns = round_trip_ns;
+        record.relays =
+            record.links_up == 0 ? path.via.size() : std::min<std::uint64_t>(record.relays, path.via.size());
         ++record.links_up;
     }
     return record;

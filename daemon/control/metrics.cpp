@@ -1,5 +1,7 @@
 #include "daemon/control/metrics.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 
@@ -88,12 +90,15 @@ void add_port(Families& out, const engine::PortStatus& port) {
                 "Packets that failed the checksum.");
     out.counter("braid_port_ignored_packets_total", labels, counters.rx_ignored,
                 "Packets that were malformed, repeated, or of no known association.");
+    out.counter("braid_port_relayed_bytes_total", labels, counters.relayed_bytes,
+                "UDP payload sent on for other hosts.");
     out.limited_by("braid_port_limited_by", labels, port.limited_by);
 }
 
 void add_path(Families& out, const Labels& peer, const engine::PathStatus& path) {
-    const Labels labels = out.distinct(
-        with(with(peer, "device", path.device), "remote_address", path.remote_address.to_string()));
+    Labels ends = with(with(peer, "device", path.device), "remote_address", path.remote_address.to_string());
+    if (!path.via.empty()) ends = with(ends, "via", fmt::format("{}", fmt::join(path.via, ",")));
+    const Labels labels = out.distinct(ends);
     out.gauge("braid_path_up", labels, path.state == engine::PathState::up,
               "Whether the path works and is not drained.");
     out.gauge("braid_path_slow", labels, path.slow, "Whether it carries far less than its link should.");

@@ -84,6 +84,7 @@ void fill(v1::Port& message, const engine::PortStatus& port) {
     message.set_rx_packets(port.counters.rx_packets);
     message.set_rx_corrupt(port.counters.rx_corrupt);
     message.set_rx_ignored(port.counters.rx_ignored);
+    message.set_relayed_bytes(port.counters.relayed_bytes);
     message.set_limited_by(to_message(port.limited_by));
 }
 
@@ -103,7 +104,8 @@ engine::PortStatus from_message(const v1::Port& message) {
                      .tx_packets = message.tx_packets(),
                      .rx_packets = message.rx_packets(),
                      .rx_corrupt = message.rx_corrupt(),
-                     .rx_ignored = message.rx_ignored()},
+                     .rx_ignored = message.rx_ignored(),
+                     .relayed_bytes = message.relayed_bytes()},
         .limited_by = from_message(message.limited_by()),
     };
 }
@@ -122,6 +124,7 @@ void fill(v1::Path& message, const engine::PathStatus& path) {
     message.set_slow(path.slow);
     message.set_lossy(path.lossy);
     message.set_offload_broken(path.offload_broken);
+    for (const std::string& relay : path.via) message.add_via(relay);
 }
 
 engine::PathStatus from_message(const v1::Path& message) {
@@ -139,6 +142,7 @@ engine::PathStatus from_message(const v1::Path& message) {
         .slow = message.slow(),
         .lossy = message.lossy(),
         .offload_broken = message.offload_broken(),
+        .via = {message.via().begin(), message.via().end()},
     };
 }
 

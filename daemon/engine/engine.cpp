@@ -30,7 +30,8 @@ struct Engine::Parts {
                                 .keyed = manager.peers().filter().keyed() && !is_loopback,
                                 .loopback = is_loopback,
                                 .port = port,
-                                .channel = channels[index],
+                                .channels = channels,
+                                .workers = pool,
                                 .sets = sets,
                                 .cluster_clock = cluster_clock,
                                 .surroundings = surroundings};

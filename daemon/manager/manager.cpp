@@ -69,6 +69,7 @@ Instant Manager::step(Instant now) {
         caught_up &= read_packets(static_cast<LaneIndex>(lane));
     read_mail();
     if (now_ >= next_tick_) tick();
+    follow_ways();
     read_counters();
     cores_.advance(ports_, now_);
     fairness_.advance(now_);
@@ -79,8 +80,12 @@ void Manager::tick() {
     next_tick_ = next_tick_after(now_);
     fairness_.retire_applications();
     if (stopped_) return;
-    for (const std::shared_ptr<Peer>& peer : peers_.peers()) follow_paths(peer);
+    for (const std::shared_ptr<Peer>& peer : peers_.peers()) {
+        follow_paths(peer);
+        log_ways(*peer);
+    }
     peers_.tick(now_);
+    router_.tick(now_);
     membership_.tick(now_);
     dialler_.retry(true, now_);
     log_.add_new_warnings(find_warnings(peers_, ports_, now_), now_);

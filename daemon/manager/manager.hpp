@@ -5,6 +5,8 @@
 #include "daemon/manager/event_log.hpp"
 #include "daemon/manager/health/health_monitor.hpp"
 #include "daemon/manager/membership/membership.hpp"
+#include "daemon/manager/relays/link_numbers.hpp"
+#include "daemon/manager/relays/router.hpp"
 #include "daemon/worker/lane_channel.hpp"
 
 namespace braid::engine {
@@ -90,12 +92,15 @@ private:
     /// False if it has left some for the next step.
     bool read_packets(LaneIndex lane);
     Fate take_in(LaneIndex lane, const Datagram& datagram);
+    bool on_notice(const wire::Packet& packet);
     Fate admit_path(LaneIndex lane, const Datagram& datagram);
 
     std::shared_ptr<Association> associate(const Peer& peer, bool local);
     void follow_paths(const std::shared_ptr<Peer>& peer);
     void log_change(const Peer& peer, const Link& link, transport::PathHealth::State was);
+    void log_ways(Peer& peer);
     void choose_all_paths();
+    void follow_ways();
     void log_event(Severity severity, std::string text) {
         log_.add(EventLog::Topic::event, severity, std::move(text), now_);
     }
@@ -115,6 +120,8 @@ private:
     CoreScaling cores_;
     Fairness fairness_;
     PeerTable peers_;
+    LinkNumbers link_numbers_;
+    Router router_{peers_};
     membership::Membership membership_;
     Associations associations_;
     std::array<std::size_t, StreamSets::count> peers_in_set_{};

@@ -1,5 +1,5 @@
 // The part of Manager that turns greetings into associations, and keeps their paths chosen.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "daemon/manager/manager.hpp"
 #include "daemon/manager/peer_paths.hpp"
@@ -39,10 +39,22 @@ bool Manager::read_packets(LaneIndex lane) {
 Fate Manager::take_in(LaneIndex lane, const Datagram& datagram) {
     const wire::Packet packet{wire::read_header(datagram.payload), wire::body_of(datagram.payload)};
     if (!wire::is_for_manager(packet.header.kind)) return admit_path(lane, datagram);
+    if (packet.header.kind == wire::PacketKind::notice)
+        return on_notice(packet) ? Fate::taken : Fate::ignored;
     const bool taken = wire::is_about_membership(packet.header.kind)
                            ? membership_.on_packet(lane, datagram.source, packet, now_)
                            : peers_.on_greeting(lane, datagram.source, packet, now_);
     return taken ? Fate::taken : Fate::ignored;
+}
+
+bool Manager::on_notice(const wire::Packet& packet) {
+    const std::optional<Notice> notice = receive_notice(peers_, packet);
+    if (!notice) return false;
+    switch (notice->type) {
+        case wire::NoticeType::link_state:
+        case wire::NoticeType::link_state_receipt: return router_.on_notice(*notice, now_);
+    }
+    return false;
 }
 
 /// Only a genuine packet may open a path, or complete a handshake.
@@ -57,21 +69,23 @@ Fate Manager::admit_path(LaneIndex lane, const Datagram& datagram) {
         if (keys.empty()) return Fate::ignored;
         body.resize(datagram.payload.size() - wire::sealed_envelope_bytes);
         const auto opens = [&](const TrafficKeys& own) {
-            return wire::PathCipher(own.keys, lanes.local, lanes.remote)
+            return wire::PathCipher(own.keys, source_lane_of(lanes), lanes.remote)
                 .open(header.number, datagram.payload, body);
         };
         if (std::ranges::none_of(keys, opens)) return Fate::corrupt;
         packet.body = body;
     }
     wire::Frames frames;
-    if (!wire::parse_packet(packet, lane, frames) || frames.audience) return Fate::ignored;
+    if (!wire::parse_packet(packet, lane, frames) || frames.audience ||
+        is_relayed(lanes.remote) != datagram.source.way.relayed())
+        return Fate::ignored;
 
     const std::shared_ptr<Peer> peer = peers_.confirm(header.association, now_);
-    if (!peer || !has_port(peers_.lanes(), lane) || !has_port(peer->lanes, lanes.remote))
+    if (!peer || !has_port(peers_.lanes(), lane) || !has_port(peer->lanes, unmarked(lanes.remote)))
         return Fate::ignored;
-    Link& link =
-        peer->links.try_emplace(lanes, Link{.lanes = lanes, .neighbour = datagram.source, .heard_at = now_})
-            .first->second;
+    Link& link = peer->links_like(lanes)
+                     .try_emplace(lanes, Link{.lanes = lanes, .neighbour = datagram.source, .heard_at = now_})
+                     .first->second;
     if (!std::exchange(link.admitted, true)) on_changed(peer);
     const bool queued = parts_.channels[lane].admitted_packets.push(datagram);
     give_orders(lane);
@@ -79,7 +93,7 @@ Fate Manager::admit_path(LaneIndex lane, const Datagram& datagram) {
 }
 
 void Manager::send(OutgoingGreeting greeting) {
-    const LaneIndex lane = greeting.header.source_lane;
+    const LaneIndex lane = unmarked(greeting.header.source_lane);
     parts_.channels[lane].post_greeting(std::move(greeting));
     give_orders(lane);
 }
@@ -102,6 +116,8 @@ void Manager::on_established(const std::shared_ptr<Peer>& peer) {
 
 void Manager::on_changed(const std::shared_ptr<Peer>& peer) {
     choose_links(*peer, ports_, peers_.lanes());
+    link_numbers_.assign(*peer);
+    router_.choose_ways(*peer);
     const std::shared_ptr<Association>& association = associations_.at(peer->our_association);
     Effects effects;
     StreamSets::Access access(parts_.sets, effects, now_);
@@ -114,7 +130,15 @@ void Manager::choose_all_paths() {
     for (const std::shared_ptr<Peer>& peer : peers_.peers()) on_changed(peer);
 }
 
+void Manager::follow_ways() {
+    if (stopped_ || !router_.take_changed()) return;
+    for (const std::shared_ptr<Peer>& peer : peers_.peers()) {
+        if (std::ranges::none_of(peer->chosen, &Link::responsive)) on_changed(peer);
+    }
+}
+
 void Manager::on_ended(const std::shared_ptr<Peer>& peer, StreamError why) {
+    link_numbers_.release(*peer);
     const std::shared_ptr<Association> association = associations_.extract(peer->our_association).mapped();
     --peers_in_set_[association->set.index()];
     Effects effects;
@@ -169,7 +193,9 @@ void Manager::follow_paths(const std::shared_ptr<Peer>& peer) {
 
     if (said_goodbye) return peers_.end(peer, StreamError::peer_stopped, now_);
     if (changes.empty()) return;
-    for (const auto& [link, was] : changes) log_change(*peer, *link, was);
+    for (const auto& [link, was] : changes) {
+        if (!is_relayed(link->lanes.remote)) log_change(*peer, *link, was);
+    }
     on_changed(peer);
     dialler_.retry(false, now_);
 }
@@ -186,6 +212,21 @@ void Manager::log_change(const Peer& peer, const Link& link, Health was) {
     } else if (was == Health::down && link.report.state == Health::up) {
         log_event(Severity::info, path + " is up");
     }
+}
+
+void Manager::log_ways(Peer& peer) {
+    if (!peer.reachable()) return;
+    std::vector<std::string> ways;
+    for (const Link* link : peer.chosen_relayed) {
+        if (link->up() && peer.goes_by_relays())
+            ways.push_back(fmt::format("via {}", fmt::join(names_of(link->via, peers_), ", ")));
+    }
+    std::ranges::sort(ways);
+    ways.erase(std::unique(ways.begin(), ways.end()), ways.end());
+    if (std::exchange(peer.logged_ways, ways) == ways) return;
+    log_event(Severity::info,
+              ways.empty() ? fmt::format("peer {} is reached directly", peer.name)
+                           : fmt::format("peer {} is reached {}", peer.name, fmt::join(ways, " and ")));
 }
 
 }  // namespace braid::engine

@@ -52,26 +52,31 @@ void publish_paths(const Peer& peer, std::span<const PortStatus> ports,
     association->traffic_keys = peer.traffic_keys;
     // That of a removed port stays, so that the next port in its lane goes on with its packet numbers.
     for (auto& [lanes, path] : association->paths) path.chosen = false;
-    for (const auto& [lanes, link] : peer.links) {
-        SharedPath& path = association->paths.try_emplace(lanes, SharedPath{lanes}).first->second;
-        path.neighbour = link.neighbour;
-        path.chosen = link.chosen;
-        path.admitted = link.admitted;
-        path.drained_here = ports[lanes.local].drained;
-        if (association->local) continue;
-        path.remote = peer.lanes[lanes.remote];
-        path.same_queue = path.remote.queue == ports[lanes.local].state.queue;
+    for (const auto* links : {&peer.links, &peer.relayed}) {
+        for (const auto& [lanes, link] : *links) {
+            SharedPath& path = association->paths.try_emplace(lanes, SharedPath{lanes}).first->second;
+            path.neighbour = link.neighbour;
+            path.chosen = link.chosen;
+            path.admitted = link.admitted;
+            path.drained_here = ports[lanes.local].drained;
+            if (association->local) continue;
+            path.remote = peer.lanes[unmarked(lanes.remote)];
+            path.same_queue =
+                !is_relayed(lanes.remote) && path.remote.queue == ports[lanes.local].state.queue;
+        }
     }
+    for (const auto& [lanes, number] : peer.link_numbers) association->paths.at(lanes).number = number;
     association->chosen.clear();
-    for (const Link* link : peer.chosen) association->chosen.push_back(&association->paths.at(link->lanes));
+    for (const Link* link : peer.all_chosen())
+        association->chosen.push_back(&association->paths.at(link->lanes));
     association->set.tell_lanes(association);
 }
 
 std::vector<LinkChange> read_reports(const Association& association, Peer& peer) {
     std::vector<LinkChange> changes;
     for (const auto& [lanes, path] : association.paths) {
-        const auto found = peer.links.find(lanes);
-        if (found == peer.links.end()) continue;
+        const auto found = peer.links_like(lanes).find(lanes);
+        if (found == peer.links_like(lanes).end()) continue;
         Link& link = found->second;
         const transport::PathReport before = std::exchange(link.report, path.report);
         if (!before.has_standing_of(path.report)) changes.push_back({&link, before.state});

@@ -22,8 +22,8 @@ struct LinkChange {
     transport::PathHealth::State was{};
 };
 
-/// Copies the lanes' reports to the peer's links. Returns those that have gone up or down, or in or out of
-/// the bond.
+/// Copies the lanes' reports to the peer's links. Returns those that have gone up or down, have stalled or
+/// recovered, or have left or joined the bond.
 std::vector<LinkChange> read_reports(const Association& association, Peer& peer);
 
 }  // namespace braid::engine

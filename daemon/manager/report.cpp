@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "daemon/manager/peers/host_lookup.hpp"
 #include "daemon/manager/warnings.hpp"
 
 namespace braid::engine {
@@ -40,13 +41,20 @@ Rate rate_of(const Peer& peer, std::span<const wire::LaneDescription> our_lanes)
         total += std::min({link->report.rate, share_at(&LanePair::local, our_lanes),
                            share_at(&LanePair::remote, peer.lanes)});
     }
+    if (total > Rate{}) return total;
+    for (const Link* link : peer.chosen_relayed) {
+        if (link->report.usable)
+            total +=
+                link->report.rate_measured ? link->report.rate : std::min(link->report.rate, link->way_speed);
+    }
     return total;
 }
 
 /// Status shows one path between two ports, however many lanes they have.
 void add_path(std::vector<PathStatus>& paths, PathStatus path) {
     const auto whole = std::ranges::find_if(paths, [&](const PathStatus& other) {
-        return other.device == path.device && other.remote_address == path.remote_address;
+        return other.device == path.device && other.remote_address == path.remote_address &&
+               other.via == path.via;
     });
     if (whole == paths.end()) {
         paths.push_back(std::move(path));
@@ -80,12 +88,26 @@ std::size_t port_number(std::span<const PortStatus> lanes, LaneIndex lane) {
            1;
 }
 
+PathStatus report_path(const Link& link, const PortStatus& port, Ipv4Address remote_address) {
+    const transport::PathReport& path = link.report;
+    return {.device = port.state.device,
+            .remote_address = remote_address,
+            .state = state_of(link, port),
+            .mtu = path.mtu,
+            .rate = path.rate_measured ? path.rate : Rate{},
+            .round_trip = path.round_trip,
+            .loss = path.loss,
+            .tx_bytes = path.tx_bytes,
+            .rx_bytes = path.rx_bytes,
+            .lost_packets = path.lost_packets};
+}
+
 PeerStatus report_peer(const StreamsSnapshot::PeerPart& part, std::span<const PortStatus> ports,
-                       std::span<const wire::LaneDescription> our_lanes, Instant now) {
+                       const PeerTable& peers, Instant now) {
     const Peer& peer = *part.peer;
     PeerStatus status{.name = peer.name,
                       .reachable = peer.reachable(),
-                      .rate = rate_of(peer, our_lanes),
+                      .rate = rate_of(peer, peers.lanes()),
                       .streams = part.streams,
                       .resent_bytes = part.resent_bytes,
                       .limited_by = part.limited_by};
@@ -97,17 +119,17 @@ PeerStatus report_peer(const StreamsSnapshot::PeerPart& part, std::span<const Po
             status.port_bits |= std::uint64_t{1} << port_number(ports, lanes.local);
         }
         if (!worth_showing(peer, link)) continue;
-        const transport::PathReport& path = link.report;
-        add_path(status.paths, {.device = ports[lanes.local].state.device,
-                                .remote_address = link.neighbour.address,
-                                .state = state_of(link, ports[lanes.local]),
-                                .mtu = path.mtu,
-                                .rate = path.rate_measured ? path.rate : Rate{},
-                                .round_trip = path.round_trip,
-                                .loss = path.loss,
-                                .tx_bytes = path.tx_bytes,
-                                .rx_bytes = path.rx_bytes,
-                                .lost_packets = path.lost_packets});
+        PathStatus path = report_path(link, ports[lanes.local], link.neighbour.address);
+        if (path.state == PathState::up && peer.goes_by_relays()) path.state = PathState::down;
+        add_path(status.paths, std::move(path));
+    }
+    for (const Link* link : peer.chosen_relayed) {
+        if (!peer.goes_by_relays() || !link->up()) continue;
+        const auto [local, remote] = link->lanes;
+        PathStatus path = report_path(*link, ports[local], peer.lanes[unmarked(remote)].address);
+        path.via = names_of(link->via, peers);
+        add_path(status.paths, std::move(path));
+        status.port_bits |= std::uint64_t{1} << port_number(ports, local);
     }
     return status;
 }
@@ -212,7 +234,7 @@ HostStatus report_status(const StreamsSnapshot& streams, const PeerTable& peers,
                       .key_ids = key_ids_of(peers.filter())};
     std::vector<const Peer*> shown;
     for (const StreamsSnapshot::PeerPart& part : streams.peers) {
-        status.peers.push_back(report_peer(part, lanes, peers.lanes(), now));
+        status.peers.push_back(report_peer(part, lanes, peers, now));
         shown.push_back(part.peer);
     }
     health.add_to(status, shown, peers, lanes, now);

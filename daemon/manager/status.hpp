@@ -51,6 +51,7 @@ struct PathStatus {
     bool slow = false;
     bool lossy = false;
     bool offload_broken = false;
+    std::vector<std::string> via;  ///< Its relays, from here onwards. Empty if it is direct.
 };
 
 /// One that ought to be there, but has never worked.

@@ -15,6 +15,7 @@ struct SharedPath {
 
     // Written by the manager.
     Neighbour neighbour;
+    LinkNumber number{};  ///< Of a direct path. It never changes once it is set.
     wire::LaneDescription remote;
     bool same_queue = false;  ///< Both lanes have the same place in their NICs, and so one UDP port.
     bool drained_here = false;

@@ -45,6 +45,13 @@ void Path::on_port_down() {
     health_.fail();
 }
 
+void Path::restart() {
+    hand_back();
+    health_ = {};
+    start_afresh();
+    measured_below_ = next_number_;
+}
+
 bool Path::receive(PacketNumber number, const wire::Frames& frames, const Arrival& arrival, Instant now) {
     if (frames.ack && frames.ack->newest() >= next_number_) return false;
     AckTracker::Urgency urgency = frames.data ? urgency_of(*frames.data, now) : AckTracker::Urgency::none;
@@ -86,6 +93,10 @@ void Path::advance(bool caught_up, Instant cluster_time, Instant now) {
         ping_wanted_ = true;
         if (!health_.responsive()) hand_back();
         if (health_.state() == State::down) sent_.keep_newest(probes_remembered);
+    }
+    if (!chosen_ && !probed_while_unchosen_ && health_.state() == State::down) {
+        health_ = {};
+        ping_wanted_ = false;
     }
     // Silence counts from when a ping is due, since a port that is stuck never lets it leave.
     if (now >= ping_due_at()) {
@@ -291,6 +302,7 @@ void Path::probe_expired_rate() {
 
 PathReport Path::report() const {
     return {.state = health_.state(),
+            .stalled = health_.stalled(),
             .drained = drained(),
             .usable = usable(),
             .rate = congestion_.capacity(),

@@ -18,6 +18,7 @@ namespace braid::transport {
 /// What the other lanes and status may know of a path.
 struct PathReport {
     PathHealth::State state = PathHealth::State::untried;
+    bool stalled = false;
     bool drained = false;
     bool usable = false;  ///< May carry streams now.
     Rate rate;
@@ -42,7 +43,7 @@ struct PathReport {
 
     /// Alike in all that decides which paths are chosen.
     [[nodiscard]] bool has_standing_of(const PathReport& other) const {
-        return state == other.state && drained == other.drained;
+        return state == other.state && stalled == other.stalled && drained == other.drained;
     }
 };
 
@@ -52,6 +53,8 @@ class Path {
 public:
     /// A path that is not chosen only answers.
     void set_chosen(bool chosen) { chosen_ = chosen; }
+    /// Without this, one that is down and not chosen goes back to being untried, and so falls silent.
+    void set_probed_while_unchosen(bool probed) { probed_while_unchosen_ = probed; }
     void set_limits(std::size_t mtu, Rate link_speed);
     void cap_mtu(std::size_t mtu);
     void set_envelope_bytes(std::size_t bytes) { envelope_bytes_ = bytes; }
@@ -59,6 +62,8 @@ public:
     void set_share(std::optional<Rate> share) { congestion_.set_share(share); }
     void set_port_sends_runs(bool sends_runs) { port_sends_runs_ = sends_runs; }
     void on_port_down();
+    /// Its packets take another way from now on, of which nothing is known.
+    void restart();
 
     /// False if the packet must be ignored.
     bool receive(PacketNumber number, const wire::Frames& frames, const Arrival& arrival, Instant now);
@@ -168,6 +173,7 @@ private:
     void report_outcome(const SentFrame& frame, bool delivered);
 
     bool chosen_ = false;
+    bool probed_while_unchosen_ = true;
     bool drained_here_ = false;
     bool drained_there_ = false;
     bool ping_wanted_ = false;

@@ -20,6 +20,7 @@ public:
 
     [[nodiscard]] State state() const { return state_; }
     [[nodiscard]] bool responsive() const { return state_ == State::up && !stalled_; }
+    [[nodiscard]] bool stalled() const { return stalled_; }
     [[nodiscard]] Instant probe_due_at() const { return probe_due_at_; }
     [[nodiscard]] Instant acknowledged_at() const { return acknowledged_at_; }
 

@@ -26,6 +26,8 @@ enum class PacketKind : std::uint8_t {
     join_request = 9,  ///< Body: a Noise message.
     join_answer = 10,  ///< Likewise.
     key_notice = 11,
+    relayed = 12,  ///< Not a packet, but a RelayHeader and then one.
+    notice = 13,
 };
 
 constexpr bool has_tag(PacketKind kind) {
@@ -41,9 +43,16 @@ constexpr bool is_about_membership(PacketKind kind) {
            kind == PacketKind::key_notice;
 }
 
-/// Greetings and news of keys, which belong to no path.
+/// Greetings and notices, which belong to no path.
 constexpr bool is_for_manager(PacketKind kind) {
-    return is_plain_greeting(kind) || kind == PacketKind::sealed_greeting || is_about_membership(kind);
+    return is_plain_greeting(kind) || kind == PacketKind::sealed_greeting || is_about_membership(kind) ||
+           kind == PacketKind::notice;
+}
+
+/// Multicast and joining end at the first host that they reach.
+constexpr bool may_be_relayed(PacketKind kind) {
+    return kind != PacketKind::multicast && kind != PacketKind::sealed_multicast &&
+           kind != PacketKind::relayed && kind != PacketKind::join_request && kind != PacketKind::join_answer;
 }
 
 /// Keeps sums of offsets and of packet numbers far from wrapping.

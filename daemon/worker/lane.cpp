@@ -36,8 +36,9 @@ void follow_keys(Route& route, std::span<const wire::TrafficKeys> keys, LanePair
         return;
     route.ciphers.clear();
     for (const wire::TrafficKeys& own : keys)
-        route.ciphers.push_back(
-            {own.cluster_key, std::make_shared<wire::PathCipher>(own.keys, lanes.local, lanes.remote)});
+        route.ciphers.push_back({own.cluster_key, std::make_shared<wire::PathCipher>(
+                                                      own.keys, source_lane_of(lanes), lanes.remote)});
+    route.hop.set_keys(keys, lanes);
     route.addressing.cipher = route.ciphers.front().cipher;
 }
 
@@ -48,14 +49,16 @@ Lane::Lane(const Setup& setup, const MakeLaneMulticast& make_multicast, Instant 
       keyed_(setup.keyed),
       loopback_(setup.loopback),
       port_(setup.port),
-      channel_(setup.channel),
+      channel_(setup.channels[index_]),
       sets_(setup.sets),
       cluster_clock_(setup.cluster_clock),
       surroundings_(setup.surroundings),
+      relay_({index_, state_, routes_, inward_grants_, outward_shares_, counters_, tempo_, setup.channels,
+              setup.workers}),
       multicast_(make_multicast({index_, keyed_, state_, routes_, tx_, outward_shares_,
                                  std::bind_front(&Lane::prepare, this),
                                  std::bind_front(&LaneReceiver::deliver, &receiver_)})),
-      receiver_({index_, keyed_, routes_, inward_grants_, counters_, tempo_, channel_, *multicast_}) {
+      receiver_({index_, keyed_, routes_, inward_grants_, counters_, tempo_, channel_, *multicast_, relay_}) {
     refresh(now);
 }
 
@@ -77,6 +80,7 @@ void Lane::claim(Instant now, ReadClock read_clock) {
 
     routes_.touch_those_due(now);
     pass_on_leaps(now);
+    relay_.read_mail();
     const bool turn_due = (waits_for_port() && now >= port_retry_at_) || now >= multicast_backlog_.next_timer;
     if (!moved_ && !ordered && routes_.touched().empty() && !turn_due && !sets_.has_mail_for(index_)) return;
 
@@ -85,7 +89,7 @@ void Lane::claim(Instant now, ReadClock read_clock) {
     Access access(sets_, effects_, now);
     receiver_.claim(access);
     read_mail(access);
-    if (stopped_) return say_goodbye();
+    if (stopped_) return say_goodbye(now);
     for (Route* route : routes_.touched()) {
         access.to(route->association->set);
         advance(*route, full_bursts_ % most_bursts_before_timers == 0, now);
@@ -116,6 +120,7 @@ void Lane::refresh(Instant now) {
     next_refresh_ = next_tick_after(now);
     skip_receive_ = false;
     channel_.publish(counters_);
+    relay_.forget_idle_paths(now);
     bool runs_vanish = false;
     bool far = false;
     routes_.for_each([&](const Route& route) {
@@ -213,20 +218,33 @@ void Lane::update_route(const std::shared_ptr<Association>& association, SharedP
         route->shared = &shared;
         route->addressing.header = {
             .kind = keyed_ ? wire::PacketKind::sealed_frames : wire::PacketKind::frames,
-            .source_lane = index_,
-            .destination_lane = shared.lanes.remote,
+            .source_lane = source_lane_of(shared.lanes),
+            .destination_lane = unmarked(shared.lanes.remote),
             .association = peer.their_id};
-        if (keyed_) route->path.set_envelope_bytes(wire::sealed_envelope_bytes);
+        route->path.set_envelope_bytes((keyed_ ? wire::sealed_envelope_bytes : wire::envelope_bytes) +
+                                       (is_relayed(shared.lanes.remote) ? wire::relay_header_bytes : 0));
+        route->path.set_probed_while_unchosen(!is_relayed(shared.lanes.remote));
         route->inward.peer = route->outward.peer = static_cast<std::uint64_t>(peer.daemon);
     }
     assert(association->traffic_keys.empty() != keyed_);
     follow_keys(*route, association->traffic_keys, shared.lanes);
-    if (shared.report.state != Health::up) route->addressing.to = shared.neighbour;
+    routes_.set_number(*route, shared.number);
+    if (is_relayed(shared.lanes.remote)) {
+        follow_way(*route, shared);
+    } else if (shared.report.state != Health::up) {
+        route->addressing.to = shared.neighbour;
+    }
     route->path.set_limits(loopback_ ? state_.mtu : std::min<std::size_t>(state_.mtu, shared.remote.mtu),
                            slower(state_.link_speed, shared.remote.link_speed));
     route->path.set_chosen(shared.chosen);
     route->path.set_drained(shared.drained_here);
     routes_.touch(*route);
+}
+
+void Lane::follow_way(Route& route, const SharedPath& shared) {
+    const Way way = shared.chosen ? shared.neighbour.way : Way{};
+    if (std::exchange(route.own_way, way) != way && shared.chosen) route.path.restart();
+    if (shared.chosen || !route.addressing.to.way.relayed()) route.addressing.to = shared.neighbour;
 }
 
 void Lane::remove_route(RouteKey key) {
@@ -256,6 +274,10 @@ void Lane::advance(Route& route, bool caught_up, Instant now) {
 }
 
 void Lane::plan_burst(Access& access, Instant now) {
+    // Others' packets and our own each have half of the room, and what the other leaves.
+    odd_burst_ = !odd_burst_;
+    const std::size_t for_relay = std::min(relay_.backlog(), (tx_.room() + (odd_burst_ ? 1 : 0)) / 2);
+    tx_.set_room(tx_.room() - for_relay);
     for (Route* route : routes_.touched()) {
         tx_.add_signals(*route, grant_for(*route), now);
         if (!std::exchange(route->awaits_port, true)) awaiting_port_.push(route);
@@ -273,6 +295,7 @@ void Lane::plan_burst(Access& access, Instant now) {
                                                         : LaneMulticast::Backlog{};
     if (multicast_backlog_.held_up) tempo_.on_held_back(now);
     if (has_fans) tempo_.on_fan(now);
+    relay_.plan(for_relay + tx_.room(), now);
 
     for (Route* route : routes_.touched()) end_turns(access, *route, now);
     routes_.clear_touched();
@@ -300,7 +323,8 @@ void Lane::prepare(Route& route, Instant now) {
 }
 
 wire::GrantFrame Lane::grant_for(Route& route) {
-    return {inward_grants_.grant(route.inward), sched::PortGrants::lifetime};
+    return {lower(inward_grants_.grant(route.inward), wire::expand(route.relays_grant)),
+            sched::PortGrants::lifetime};
 }
 
 void Lane::give_turn(Access& access, Route& route, Instant now) {
@@ -324,14 +348,19 @@ void Lane::give_turn(Access& access, Route& route, Instant now) {
         route.next_turn_at = route.path.next_burst_at();
 }
 
-void Lane::say_goodbye() {
+void Lane::say_goodbye(Instant now) {
     multicast_backlog_ = {};
     std::vector<RouteKey> done;
-    routes_.for_each([&](Route& route) {
-        if (tx_.room() == 0) return;
-        if (!loopback_) tx_.add_goodbye(route);
-        done.push_back(route_key(route.association->peer.our_id, route.shared->lanes.remote));
-    });
+    // A relayed path's goodbye needs a direct path to carry it, so those stay for one more burst.
+    for (const bool relayed : {true, false}) {
+        routes_.for_each([&](Route& route) {
+            if (tx_.room() == 0 || is_relayed(route.shared->lanes.remote) != relayed) return;
+            if (!loopback_) tx_.add_goodbye(route);
+            done.push_back(route_key(route.association->peer.our_id, route.shared->lanes.remote));
+        });
+        if (!done.empty()) break;
+    }
+    relay_.plan(tx_.room(), now);
     for (const RouteKey key : done) remove_route(key);
     routes_.for_each([&](Route& route) { routes_.set_timer(route, port_retry_at_); });
     routes_.clear_touched();

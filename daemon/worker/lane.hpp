@@ -20,7 +20,8 @@ public:
         bool keyed;  ///< The loopback lane never is.
         bool loopback;
         Port& port;
-        LaneChannel& channel;
+        std::span<LaneChannel> channels;  ///< Of all lanes.
+        WorkerWaker& workers;
         StreamSets& sets;
         ClusterClock& cluster_clock;
         Surroundings& surroundings;
@@ -36,7 +37,9 @@ public:
     /// Copies and sends with no set held, then commits. True if a packet came or went.
     bool commit();
 
-    [[nodiscard]] bool has_mail() const { return sets_.has_mail_for(index_) || channel_.has_orders; }
+    [[nodiscard]] bool has_mail() const {
+        return sets_.has_mail_for(index_) || channel_.has_orders || relay_.has_mail();
+    }
     /// When there is next something to do, short of a datagram or mail.
     [[nodiscard]] Instant next_timer() const;
 
@@ -46,7 +49,9 @@ public:
 private:
     using Access = StreamSets::Access;
 
-    [[nodiscard]] bool waits_for_port() const { return greetings_wait_ || !awaiting_port_.empty(); }
+    [[nodiscard]] bool waits_for_port() const {
+        return greetings_wait_ || !awaiting_port_.empty() || relay_.backlog() > 0;
+    }
     void refresh(Instant now);
     void follow_orders(Instant now);
     void pass_on_leaps(Instant now);
@@ -54,6 +59,7 @@ private:
     void read_mail(Access& access);
     void follow(const std::shared_ptr<Association>& association);
     void update_route(const std::shared_ptr<Association>& association, SharedPath& shared);
+    void follow_way(Route& route, const SharedPath& shared);
     void remove_route(RouteKey key);
     void add_greetings();
     /// These two need the route's set held.
@@ -63,7 +69,7 @@ private:
     wire::GrantFrame grant_for(Route& route);
     void give_turn(Access& access, Route& route, Instant now);
     void end_turns(Access& access, Route& route, Instant now);
-    void say_goodbye();
+    void say_goodbye(Instant now);
 
     LaneIndex index_;
     bool keyed_;
@@ -95,7 +101,9 @@ private:
     bool stopped_ = false;
     bool greetings_wait_ = false;
     std::vector<wire::OutgoingGreeting> greetings_;
-    TxBatch tx_{tempo_};
+    LaneRelay relay_;
+    bool odd_burst_ = false;
+    TxBatch tx_{tempo_, relay_};
     std::unique_ptr<LaneMulticast> multicast_;
     LaneMulticast::Backlog multicast_backlog_;
     LaneReceiver receiver_;

@@ -7,6 +7,7 @@
 
 #include "daemon/wire/sealed_greeting.hpp"
 #include "daemon/worker/packet_queue.hpp"
+#include "daemon/worker/transit_queue.hpp"
 
 namespace braid::engine {
 
@@ -66,11 +67,15 @@ public:
         return !greetings_.empty();
     }
 
+    // From other lanes. They then have this one's worker woken.
+    TransitQueue transit;
+
 private:
     static constexpr std::size_t most_greetings_waiting = 8192;
-    static constexpr std::array counter_fields{&PortCounters::tx_bytes,   &PortCounters::rx_bytes,
-                                               &PortCounters::tx_packets, &PortCounters::rx_packets,
-                                               &PortCounters::rx_corrupt, &PortCounters::rx_ignored};
+    static constexpr std::array counter_fields{&PortCounters::tx_bytes,     &PortCounters::rx_bytes,
+                                               &PortCounters::tx_packets,   &PortCounters::rx_packets,
+                                               &PortCounters::rx_corrupt,   &PortCounters::rx_ignored,
+                                               &PortCounters::relayed_bytes};
 
     std::mutex mutex_;
     std::optional<PortState> new_state_;

@@ -28,6 +28,7 @@ void LaneReceiver::receive(std::span<const Datagram> burst, Instant catching_up_
     for (const Datagram& datagram : admitted_) count(take_in(datagram, true, now));
     for (const Datagram& datagram : burst) count(take_in(datagram, false, now));
     end_train(now);
+    lane_.relay.hand_over();
     admitted_.clear();
 }
 
@@ -35,6 +36,7 @@ Fate LaneReceiver::take_in(const Datagram& datagram, bool admitted, Instant now)
     const std::span<const std::byte> bytes = datagram.payload;
     if (bytes.size() < wire::envelope_bytes) return Fate::corrupt;
     const wire::Header header = wire::read_header(bytes);
+    if (header.kind == wire::PacketKind::relayed) return take_in_relayed(datagram, now);
     const bool sealed =
         lane_.keyed && bytes.size() >= wire::sealed_envelope_bytes && wire::has_tag(header.kind);
     const std::span<std::byte> room = room_.first(sealed ? bytes.size() - wire::sealed_envelope_bytes : 0);
@@ -53,7 +55,36 @@ Fate LaneReceiver::take_in(const Datagram& datagram, bool admitted, Instant now)
     if (!route) return admitted ? Fate::ignored : pass_on(datagram, PacketQueue::capacity / 2);
     const auto opens = [&](const RouteCipher& own) { return own.cipher->open(header.number, bytes, room); };
     if (sealed && std::ranges::none_of(route->ciphers, opens)) return Fate::corrupt;
+    if (is_relayed(header.source_lane) != datagram.source.way.relayed()) return Fate::ignored;
     return extend_train(packet, datagram, now) ? Fate::taken : take_in_frames(*route, packet, datagram, now);
+}
+
+/// Only a neighbour's path carries these, so nothing is relayed for a host outside the cluster.
+Fate LaneReceiver::take_in_relayed(const Datagram& datagram, Instant now) {
+    const std::optional<wire::RelayHeader> header = wire::parse_relay_header(datagram.payload);
+    if (!header) return Fate::corrupt;
+    Route* carrier = lane_.routes.find_hop(route_key(header->association, header->source_lane));
+    if (!carrier || carrier->number == LinkNumber{}) return Fate::ignored;
+    const Hop::Verdict verdict = carrier->hop.check(*header, datagram.payload);
+    if (verdict != Hop::Verdict::genuine)
+        return verdict == Hop::Verdict::corrupt ? Fate::corrupt : Fate::ignored;
+    const Duration lateness = now - arrival_of(datagram, now);
+    if (!header->arrived())
+        return lane_.relay.pass_on(*header, carrier->number, datagram, lateness, now) ? Fate::taken
+                                                                                      : Fate::ignored;
+
+    const Datagram inner{
+        .payload = datagram.payload.subspan(wire::relay_header_bytes),
+        .source = {.way = header->way_back(carrier->number)},
+        .congestion_marked = datagram.congestion_marked || header->has(wire::relay_flag::congestion_marked),
+        .waited = (now - catching_up_since_) + lateness + header->lateness_us * 1us};
+    const wire::Header own = wire::read_header(inner.payload);
+    if (!wire::may_be_relayed(own.kind)) return Fate::ignored;
+    const Fate fate = take_in(inner, false, now);
+    if (fate != Fate::taken || !header->has(wire::relay_flag::data)) return fate;
+    if (Route* route = lane_.routes.find(route_key(own.association, own.source_lane)))
+        route->relays_grant = header->grant;
+    return fate;
 }
 
 bool LaneReceiver::extend_train(const wire::Packet& packet, const Datagram& datagram, Instant now) {
@@ -94,7 +125,7 @@ Fate LaneReceiver::take_in_frames(Route& route, const wire::Packet& packet, cons
         !deliver(route, number, frames_, datagram, now))
         return Fate::ignored;
     if (number == route.path.newest_received()) {
-        route.addressing.to = datagram.source;
+        if (!route.own_way.relayed()) route.addressing.to = datagram.source;
         if (frames_.data) train_ = {.route = &route, .next = packet.header};
         train_.next.number = number + 1;
     }

@@ -20,6 +20,7 @@ public:
         Tempo& tempo;
         LaneChannel& channel;
         LaneMulticast& multicast;
+        LaneRelay& relay;
     };
 
     explicit LaneReceiver(const Parts& lane) : lane_(lane) {}
@@ -63,6 +64,7 @@ private:
     void end_train(Instant now);
     void note_data(Route& route, const wire::DataFrame& data, Bytes size, Instant now);
     Fate take_in(const Datagram& datagram, bool admitted, Instant now);
+    Fate take_in_relayed(const Datagram& datagram, Instant now);
     Fate take_in_frames(Route& route, const wire::Packet& packet, const Datagram& datagram, Instant now);
     Fate pass_on(const Datagram& datagram, std::size_t queue_limit);
 

@@ -57,6 +57,7 @@ struct PortCounters {
     std::uint64_t rx_packets = 0;
     std::uint64_t rx_corrupt = 0;  ///< Failed the checksum or, with a key, the tag.
     std::uint64_t rx_ignored = 0;  ///< Malformed, repeated, of no known association, or without our key.
+    Bytes relayed_bytes = 0;       ///< Of `tx_bytes`, those of other hosts.
 
     PortCounters& operator+=(const PortCounters& other) {
         tx_bytes += other.tx_bytes;
@@ -65,6 +66,7 @@ struct PortCounters {
         rx_packets += other.rx_packets;
         rx_corrupt += other.rx_corrupt;
         rx_ignored += other.rx_ignored;
+        relayed_bytes += other.relayed_bytes;
         return *this;
     }
 };

@@ -5,6 +5,7 @@
 
 #include "daemon/streams/stream_set.hpp"
 #include "daemon/wire/path_cipher.hpp"
+#include "daemon/worker/hop.hpp"
 #include "sched/port_grants.hpp"
 
 namespace braid::engine {
@@ -35,6 +36,13 @@ struct Route {
     sched::PortGrants::Sender inward;
     sched::PortGrants::Sender outward;
 
+    // Of a direct path.
+    LinkNumber number{};
+    Hop hop;
+    // Of a relayed one.
+    Way own_way;  ///< While it is chosen. Otherwise it answers by the way that packets came.
+    wire::ShortRate relays_grant = wire::ShortRate::unlimited;
+
     Instant next_turn_at = never;
     bool touched = false;
     bool awaits_port = false;
@@ -45,12 +53,18 @@ struct Route {
 /// cost does not grow with the number of peers.
 class Routes {
 public:
-    [[nodiscard]] Route* find(RouteKey key) {
-        // Most of a burst is of one route.
-        if (last_found_ && last_key_ == key) return last_found_;
-        const auto found = routes_.find(key);
-        last_key_ = key;
-        return last_found_ = found == routes_.end() ? nullptr : &found->second;
+    [[nodiscard]] Route* find(RouteKey key) { return find(key, last_found_); }
+    /// The same, for the direct path that a relay header names.
+    [[nodiscard]] Route* find_hop(RouteKey key) { return find(key, last_hop_); }
+
+    [[nodiscard]] Route* find(LinkNumber number) {
+        if (last_numbered_ && last_numbered_->number == number) return last_numbered_;
+        const auto found = numbered_.find(number);
+        return last_numbered_ = found == numbered_.end() ? nullptr : found->second;
+    }
+
+    void set_number(Route& route, LinkNumber number) {
+        if (std::exchange(route.number, number) != number) numbered_[number] = &route;
     }
 
     Route& add(RouteKey key) {
@@ -63,8 +77,10 @@ public:
         Route& route = routes_.at(key);
         timers_.erase(route.timer);
         std::erase(touched_, &route);
+        if (find(route.number) == &route) numbered_.erase(route.number);
         routes_.erase(key);
-        last_found_ = nullptr;
+        last_found_ = last_hop_ = {};
+        last_numbered_ = nullptr;
     }
 
     template <class Visit>
@@ -98,9 +114,24 @@ public:
     [[nodiscard]] Instant next_timer() const { return timers_.empty() ? never : timers_.begin()->first; }
 
 private:
+    struct Found {
+        RouteKey key{};
+        Route* route = nullptr;
+    };
+
+    Route* find(RouteKey key, Found& last) {
+        // Most of a burst is of one route.
+        if (last.route && last.key == key) return last.route;
+        const auto found = routes_.find(key);
+        last = {key, found == routes_.end() ? nullptr : &found->second};
+        return last.route;
+    }
+
     std::unordered_map<RouteKey, Route> routes_;
-    RouteKey last_key_{};
-    Route* last_found_ = nullptr;
+    std::unordered_map<LinkNumber, Route*> numbered_;
+    Found last_found_;
+    Found last_hop_;
+    Route* last_numbered_ = nullptr;
     RouteTimers timers_;
     std::vector<Route*> touched_;
 };

@@ -32,21 +32,8 @@ lb::PathEstimate estimate_of(const transport::PathReport& path, Instant now) {
             .packet_payload = path.packet_payload};
 }
 
-std::span<std::byte> append(Port& port, const Neighbour& to, std::size_t size, PortCounters& counters) {
-    ++counters.tx_packets;
-    counters.tx_bytes += size;
-    return port.append(to, size);
-}
-
 std::size_t envelope_bytes(const Addressing& addressing) {
     return addressing.cipher ? wire::sealed_envelope_bytes : wire::envelope_bytes;
-}
-
-void send_greeting(Port& port, const wire::OutgoingGreeting& greeting, PortCounters& counters) {
-    port.allow_runs(false);
-    const auto datagram = append(port, greeting.to, wire::envelope_bytes + greeting.body.size(), counters);
-    std::ranges::copy(greeting.body, wire::body_of(datagram).begin());
-    wire::seal(greeting.header, datagram);
 }
 
 }  // namespace
@@ -225,11 +212,27 @@ void TxBatch::add_data(Route& route, StreamEntry& entry, Range range, bool was_l
     runs_.back().addressing.header.number = route.path.send_data(entry.id, range, now);
 }
 
+std::span<std::byte> TxBatch::append(Port& port, const Neighbour& to, std::size_t size,
+                                     const wire::DataFrame* data, PortCounters& counters) {
+    if (to.way.relayed()) return relay_.append(port, to.way, size, data ? wire::relay_flags_of(*data) : 0);
+    ++counters.tx_packets;
+    counters.tx_bytes += size;
+    return port.append(to, size);
+}
+
+void TxBatch::send_greeting(Port& port, const wire::OutgoingGreeting& greeting, PortCounters& counters) {
+    port.allow_runs(false);
+    const auto datagram =
+        append(port, greeting.to, wire::envelope_bytes + greeting.body.size(), nullptr, counters);
+    std::ranges::copy(greeting.body, wire::body_of(datagram).begin());
+    wire::seal(greeting.header, datagram);
+}
+
 void TxBatch::send_packet(Port& port, const Packet& packet, PortCounters& counters) {
     const auto& [to, header, cipher] = packet.addressing;
     port.allow_runs(packet.joins);
-    const auto datagram =
-        append(port, to, envelope_bytes(packet.addressing) + wire::size_of(packet.frames), counters);
+    const auto datagram = append(port, to, envelope_bytes(packet.addressing) + wire::size_of(packet.frames),
+                                 packet.frames.data ? &*packet.frames.data : nullptr, counters);
     if (cipher) {
         cipher->seal(header, packet.frames, datagram);
     } else {
@@ -257,7 +260,8 @@ void TxBatch::send_run(Port& port, const Run& run, PortCounters& counters) {
         }
         prefetch(rest.first(std::min(rest.size(), run.packet_payload)));
 
-        const auto datagram = append(port, run.addressing.to, overhead + frame.payload.size(), counters);
+        const auto datagram =
+            append(port, run.addressing.to, overhead + frame.payload.size(), &frame, counters);
         if (run.addressing.cipher) {
             run.addressing.cipher->seal(header, frame, datagram);
         } else {
@@ -268,14 +272,17 @@ void TxBatch::send_run(Port& port, const Run& run, PortCounters& counters) {
 }
 
 bool TxBatch::send(Port* port, PortCounters& counters) {
-    if (greetings_.empty() && packets_.empty() && runs_.empty() && multicasts_.empty()) return false;
+    if (greetings_.empty() && packets_.empty() && runs_.empty() && multicasts_.empty() &&
+        !relay_.has_planned())
+        return false;
     if (port) {
         for (const auto& greeting : greetings_) send_greeting(*port, greeting, counters);
         for (const Packet& packet : packets_) send_packet(*port, packet, counters);
         for (const Run& run : runs_) send_run(*port, run, counters);
         for (const Packet& packet : multicasts_) send_packet(*port, packet, counters);
-        port->flush();
     }
+    relay_.send(port);
+    if (port) port->flush();
     greetings_.clear();
     packets_.clear();
     runs_.clear();

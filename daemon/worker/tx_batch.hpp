@@ -1,6 +1,7 @@
 #pragma once
 
 #include "daemon/streams/stream_sets.hpp"
+#include "daemon/worker/lane_relay.hpp"
 #include "daemon/worker/port.hpp"
 #include "daemon/worker/routes.hpp"
 #include "daemon/worker/tempo.hpp"
@@ -26,7 +27,7 @@ public:
         bool joins = false;  ///< The port may join it to the one before it.
     };
 
-    explicit TxBatch(Tempo& tempo) : tempo_(tempo) {}
+    TxBatch(Tempo& tempo, LaneRelay& relay) : tempo_(tempo), relay_(relay) {}
 
     /// Long naps would save such a port nothing, and its long steps would cost the pacers time.
     void set_costly_packets(bool costly) { costly_packets_ = costly; }
@@ -45,7 +46,7 @@ public:
     void add_claim(StreamEntry& entry) { claims_.push_back({&entry, false}); }
     std::span<Packet> multicasts() { return multicasts_; }
 
-    /// True if there was anything. With no port, it is all lost.
+    /// With what the relay has planned. True if there was anything. With no port, it is all lost.
     bool send(Port* port, PortCounters& counters);
 
     void commit(StreamSets::Access& access);
@@ -65,7 +66,10 @@ private:
         bool was_lost;
     };
 
-    static void send_packet(Port& port, const Packet& packet, PortCounters& counters);
+    std::span<std::byte> append(Port& port, const Neighbour& to, std::size_t size,
+                                const wire::DataFrame* data, PortCounters& counters);
+    void send_greeting(Port& port, const wire::OutgoingGreeting& greeting, PortCounters& counters);
+    void send_packet(Port& port, const Packet& packet, PortCounters& counters);
     void send_run(Port& port, const Run& run, PortCounters& counters);
 
     Packet& add_packet(const Route& route);
@@ -78,6 +82,7 @@ private:
     void add_data(Route& route, StreamEntry& entry, Range range, bool was_lost, Instant now);
 
     Tempo& tempo_;
+    LaneRelay& relay_;
     std::size_t room_ = 0;
     bool costly_packets_ = false;
     bool multicasts_join_ = true;

@@ -153,6 +153,7 @@ typedef struct braid_host {
     uint32_t links_up;        /* this host's working ports, or the working paths to a peer */
     uint64_t port_bits;       /* of a peer: bit n is set if this host's n-th port reaches it */
     uint64_t uptime_ms;       /* of this host's daemon */
+    uint32_t relays; /* of a peer: the hosts on the shortest way to it; 0 if it is reached directly */
 } braid_host;
 
 /* A snapshot of this host and its peers, to be freed with braid_free_host. */

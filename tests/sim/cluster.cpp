@@ -8,6 +8,18 @@ std::vector<NicSetup> shaped_nics(std::size_t count, double megabits, std::size_
     return {count, {.rate = Rate::megabits(megabits), .mtu = mtu, .reported = Rate::gigabits(10)}};
 }
 
+std::vector<Cable> chain_of(std::size_t hosts) {
+    std::vector<Cable> cables;
+    for (std::size_t host = 1; host < hosts; ++host) cables.emplace_back(host - 1, host);
+    return cables;
+}
+
+std::vector<Cable> ring_of(std::size_t hosts) {
+    std::vector<Cable> cables = chain_of(hosts);
+    cables.emplace_back(hosts - 1, 0);
+    return cables;
+}
+
 Host& Cluster::add_host(const std::vector<NicSetup>& nics) {
     const std::size_t index = hosts_.size();
     return *hosts_.emplace_back(std::make_unique<Host>(*this, "host-" + std::to_string(index),
@@ -18,6 +30,30 @@ void Cluster::add_cabled_pair(const std::vector<NicSetup>& nics) {
     Host& a = add_host(nics);
     Host& b = add_host(nics);
     for (std::size_t index = 0; index < nics.size(); ++index) a.nic(index).plug_into(b.nic(index));
+}
+
+void Cluster::add_cabled_hosts(std::size_t hosts, const std::vector<Cable>& cables, const NicSetup& nic) {
+    std::vector<std::size_t> free_nics(hosts);
+    for (const auto& [one, other] : cables) {
+        ++free_nics.at(one);
+        ++free_nics.at(other);
+    }
+    for (const std::size_t count : free_nics) add_host({count, nic});
+    const auto take_nic = [&](std::size_t index) {
+        Host& host = (*this)[index];
+        return &host.nic(host.nic_count() - free_nics[index]--);
+    };
+    for (const auto& [one, other] : cables) {
+        const auto [near, far] = cable_ends_.emplace_back(std::array{take_nic(one), take_nic(other)});
+        near->plug_into(*far);
+        // A subnet for each cable.
+        near->state.address = {10U << 24 | static_cast<std::uint32_t>(cable_ends_.size()) << 8 | 1};
+        far->state.address = {near->state.address.value + 1};
+    }
+}
+
+void Cluster::set_faults(std::size_t cable, const Faults& faults) {
+    for (Nic* end : ends_of(cable)) end->set_faults(faults);
 }
 
 Switch& Cluster::cable_to_one_switch() {
@@ -119,6 +155,16 @@ double jain_index(const std::vector<double>& rates) {
     return sum * sum /
            (static_cast<double>(rates.size()) *
             std::inner_product(rates.begin(), rates.end(), rates.begin(), 0.0));
+}
+
+std::multiset<std::vector<std::string>> ways_to(const engine::HostStatus& from, std::string_view name) {
+    std::multiset<std::vector<std::string>> ways;
+    for (const engine::PeerStatus& peer : from.peers) {
+        for (const engine::PathStatus& path : peer.paths) {
+            if (peer.name == name && path.state == engine::PathState::up) ways.insert(path.via);
+        }
+    }
+    return ways;
 }
 
 std::size_t count_paths(const engine::HostStatus& status, engine::PathState state) {

@@ -27,6 +27,13 @@ struct Fan {
 /// `count` NICs that claim 10G whatever they carry, as the lab's do.
 std::vector<NicSetup> shaped_nics(std::size_t count, double megabits, std::size_t mtu = 1500);
 
+/// Between two hosts.
+using Cable = std::pair<std::size_t, std::size_t>;
+
+/// Cable n leads from host n to the next.
+std::vector<Cable> ring_of(std::size_t hosts);
+std::vector<Cable> chain_of(std::size_t hosts);
+
 class Cluster : public Timeline {
 public:
     explicit Cluster(std::uint64_t seed = 1) : Timeline(seed) {}
@@ -37,6 +44,11 @@ public:
 
     /// Two hosts with a direct cable for each NIC.
     void add_cabled_pair(const std::vector<NicSetup>& nics);
+    /// Hosts with a NIC for each of their direct cables, in the order of `cables`.
+    void add_cabled_hosts(std::size_t hosts, const std::vector<Cable>& cables, const NicSetup& nic);
+    /// The two ends of one of those.
+    std::array<Nic*, 2> ends_of(std::size_t cable) { return cable_ends_.at(cable); }
+    void set_faults(std::size_t cable, const Faults& faults);
     Switch& cable_to_one_switch();
     void cable_to_a_switch_per_rail();
     /// What the first `behind` hosts send crosses one uplink, which this returns.
@@ -65,12 +77,16 @@ public:
 
 private:
     std::vector<std::unique_ptr<Host>> hosts_;
+    std::vector<std::array<Nic*, 2>> cable_ends_;
     std::list<Switch> switches_;
     std::list<Wire> uplinks_;
     Service services_used_ = 0;
 };
 
 double jain_index(const std::vector<double>& rates);
+
+/// The relays of each path that is up from `from` to the host with that name. A direct path has none.
+std::multiset<std::vector<std::string>> ways_to(const engine::HostStatus& from, std::string_view name);
 
 std::size_t count_paths(const engine::HostStatus& status, engine::PathState state);
 

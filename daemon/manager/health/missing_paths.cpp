@@ -93,6 +93,8 @@ std::vector<Gap> find_gaps(const Peer& peer, std::span<const PortStatus> lanes, 
             served.add(ports, link.neighbour.address);
         }
     }
+    // With no direct link, nothing shows which of its ports could have one.
+    if (peer.links.empty()) return gaps;
     for (LaneIndex remote = 0; remote < static_cast<LaneIndex>(peer.lanes.size()); ++remote) {
         const wire::LaneDescription& theirs = peer.lanes[remote];
         if (theirs.queue != 0 || theirs.address == Ipv4Address{} || served.remote.contains(remote) ||

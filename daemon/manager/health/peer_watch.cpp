@@ -29,7 +29,8 @@ bool is_silent(const Peer& peer, Instant now) {
         const Link& link = item.second;
         return link.report.state == Health::up && (link.chosen || link.report.drained);
     };
-    return now - peer.reachable_at >= time_to_be_silent && std::ranges::none_of(peer.links, answers);
+    return now - peer.reachable_at >= time_to_be_silent && std::ranges::none_of(peer.links, answers) &&
+           std::ranges::none_of(peer.relayed, answers);
 }
 
 std::string describe_silence(const Peer& peer, Instant now) {
@@ -157,7 +158,8 @@ void PeerWatch::add_to(PeerStatus& status, const Peer& peer, std::span<const Por
     if (is_silent(peer, now)) status.silent_for = now - peer.reachable_at;
     for (PathStatus& path : status.paths) {
         for (const auto& [ports, watched] : paths_) {
-            if (path.state != PathState::up || lanes[ports.local].state.device != path.device ||
+            if (path.state != PathState::up || !path.via.empty() ||
+                lanes[ports.local].state.device != path.device ||
                 watched.remote_address != path.remote_address)
                 continue;
             path.slow = watched.watch.slow();
@@ -168,7 +170,8 @@ void PeerWatch::add_to(PeerStatus& status, const Peer& peer, std::span<const Por
     for (const auto& [gap, watched] : gaps_) {
         const std::string device = gap.local ? lanes[*gap.local].state.device : "";
         const auto shows_it = [&](const PathStatus& path) {
-            return path.remote_address == gap.remote_address && (device.empty() || path.device == device);
+            return path.via.empty() && path.remote_address == gap.remote_address &&
+                   (device.empty() || path.device == device);
         };
         if (watched.confirmed && gap.kind != Gap::Kind::failed &&
             std::ranges::none_of(status.paths, shows_it))

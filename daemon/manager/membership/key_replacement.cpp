@@ -97,13 +97,11 @@ void send_notice(engine::PeerTable& peers, const Peer& peer, const wire::KeyNoti
     crypto::fill_with_random(salt);
     const std::vector<std::byte> body =
         wire::seal_key_notice(notice, peer.exchange.session_keys()->sending, salt);
-    for (const engine::Link* link : peer.chosen) {
-        peers.send({link->neighbour,
-                    {.kind = wire::PacketKind::key_notice,
-                     .source_lane = link->lanes.local,
-                     .destination_lane = link->lanes.remote,
-                     .association = peer.their_association},
-                    body});
+    for (const engine::Link* link : peer.all_chosen()) {
+        wire::Header header = link->header();
+        header.kind = wire::PacketKind::key_notice;
+        header.association = peer.their_association;
+        peers.send({link->neighbour, header, body});
     }
 }
 

@@ -48,7 +48,8 @@ std::vector<OutgoingGreeting> HandshakeFilter::wrap(const Neighbour& to, wire::H
     return packets;
 }
 
-HandshakeFilter::Verdict HandshakeFilter::admit(const wire::Packet& packet, Ipv4Address source, Instant now) {
+HandshakeFilter::Verdict HandshakeFilter::admit(const wire::Packet& packet, const Neighbour& source,
+                                                Instant now) {
     Verdict verdict;
     if (wire::is_plain_greeting(packet.header.kind)) {
         std::optional<wire::Greeting> greeting = wire::parse_greeting(packet.body);
@@ -70,11 +71,13 @@ HandshakeFilter::Verdict HandshakeFilter::admit(const wire::Packet& packet, Ipv4
     return verdict;
 }
 
-HandshakeFilter::Verdict HandshakeFilter::turn_away(const std::string& name, Ipv4Address source,
+HandshakeFilter::Verdict HandshakeFilter::turn_away(const std::string& name, const Neighbour& source,
                                                     std::vector<KeyId> keys, Instant now) {
+    // Whoever relays carry is a member, whose key is being replaced.
+    if (source.way.relayed()) return {};
     if (strangers_.size() >= most_strangers && !strangers_.contains(name)) return {};
     // The first address stays, or a host with several ports would be news at every hello.
-    Stranger& stranger = strangers_.try_emplace(name, Stranger{.address = source}).first->second;
+    Stranger& stranger = strangers_.try_emplace(name, Stranger{.address = source.address}).first->second;
     stranger.keys = std::move(keys);
     stranger.heard_at = now;
     if (now < stranger.answer_due_at) return {};

@@ -38,14 +38,14 @@ public:
     /// A hello makes a packet for each key. The handshake's messages use `key`, and make none if it has gone.
     std::vector<OutgoingGreeting> wrap(const Neighbour& to, wire::Header header, const wire::Sealed& contents,
                                        wire::KeyId key);
-    Verdict admit(const wire::Packet& packet, Ipv4Address source, Instant now);
+    Verdict admit(const wire::Packet& packet, const Neighbour& source, Instant now);
 
     /// By the names that they claim.
     [[nodiscard]] const std::map<std::string, Stranger>& strangers() const { return strangers_; }
     void forget_silent_strangers(Instant now);
 
 private:
-    Verdict turn_away(const std::string& name, Ipv4Address source, std::vector<wire::KeyId> keys,
+    Verdict turn_away(const std::string& name, const Neighbour& source, std::vector<wire::KeyId> keys,
                       Instant now);
 
     std::vector<wire::ClusterKey> keys_;

@@ -68,6 +68,16 @@ bool same_host_name(std::string_view a, std::string_view b) {
     return name_fit(a, b) == NameFit::exact;
 }
 
+std::vector<std::string> names_of(std::span<const DaemonId> daemons, const PeerTable& peers) {
+    std::vector<std::string> names;
+    for (const DaemonId daemon : daemons) {
+        const auto entry = peers.entries().find(daemon);
+        const Peer* peer = entry == peers.entries().end() ? nullptr : peer_of(entry->second);
+        names.push_back(peer ? peer->name : "?");
+    }
+    return names;
+}
+
 HostLookup look_up(const PeerTable& peers, std::string_view host) {
     if (const std::optional<Ipv4Address> address = Ipv4Address::parse(host)) {
         const bool ours = address->value >> 24 == 127 ||

@@ -20,4 +20,7 @@ HostLookup look_up(const PeerTable& peers, std::string_view host);
 
 bool same_host_name(std::string_view a, std::string_view b);
 
+/// "?" for one that has yet to greet us.
+std::vector<std::string> names_of(std::span<const DaemonId> daemons, const PeerTable& peers);
+
 }  // namespace braid::engine

@@ -97,15 +97,17 @@ void PeerTable::send_to_all_in_earshot(PacketKind kind, const std::vector<std::b
 
 bool PeerTable::on_greeting(LaneIndex lane, const Neighbour& source, const wire::Packet& packet,
                             Instant now) {
-    if (!greets_on(lane)) return false;
     const LanePair lanes{lane, packet.header.source_lane};
-    const HandshakeFilter::Verdict verdict = filter_.admit(packet, source.address, now);
+    const bool relayed = source.way.relayed();
+    if (relayed != is_relayed(lanes.remote) || !(relayed ? has_port(self_.lanes, lane) : greets_on(lane)))
+        return false;
+    const HandshakeFilter::Verdict verdict = filter_.admit(packet, source, now);
     if (verdict.answer_stranger) send_hello(source, lanes, false);
     if (!verdict.admitted) return false;
     const wire::Sealed& heard = *verdict.admitted;
     const wire::Greeting& greeting = heard.greeting;
     if (greeting.sender == self_.sender) return true;
-    if (lanes.remote >= greeting.lanes.size()) return false;
+    if (unmarked(lanes.remote) >= greeting.lanes.size()) return false;
     if (heard.kind != PacketKind::hello && greeting.receiver != self_.sender) return false;
     if (full() && !entries_.contains(greeting.sender)) return false;
 
@@ -197,13 +199,15 @@ void PeerTable::take_in(Entry& entry, LanePair lanes, const Neighbour& source, A
         entry.candidate->phase_began_at = now;
     }
     const std::shared_ptr<Peer> peer = entry.candidate ? entry.candidate : entry.established;
-    const bool new_link = !peer->links.contains(lanes);
+    const bool new_link = !peer->links_like(lanes).contains(lanes);
     note(peer, lanes, source, greeting, now);
     // A late copy of an initiate makes a candidate, which must not keep news of ports from the association.
     if (is_hello && entry.candidate && entry.established)
         note(entry.established, lanes, source, greeting, now);
-    if (!peer->links.contains(lanes)) return;  // It claims to come from a lane that has no port.
-    const Link& link = peer->links.at(lanes);
+    if (!peer->links_like(lanes).contains(lanes)) return;  // It claims to come from a lane that has no port.
+    // Our own way to it may be the one that is broken.
+    const Link link{.lanes = lanes,
+                    .neighbour = source.way.relayed() ? source : peer->links.at(lanes).neighbour};
 
     if (is_hello && (new_link || greeting.answer_wanted)) greet(*peer, link, PacketKind::hello);
     if (!entry.candidate || !peer->compatible) return;
@@ -233,22 +237,36 @@ void PeerTable::note(const std::shared_ptr<Peer>& peer, LanePair lanes, const Ne
     }
     bool changed = peer->lanes != greeting.lanes;
     if (greeting.lanes.size() >= peer->lanes.size()) peer->lanes = greeting.lanes;
-    const Range ours = wire::lanes_of_port(self_.lanes, lanes.local);
-    const Range theirs = wire::lanes_of_port(peer->lanes, lanes.remote);
-    for (std::uint64_t local = ours.begin; local < ours.end; ++local) {
-        for (std::uint64_t remote = theirs.begin; remote < theirs.end; ++remote) {
-            const LanePair pair{static_cast<LaneIndex>(local), static_cast<LaneIndex>(remote)};
-            const Neighbour neighbour{source.address, source.next_hop, peer->lanes[remote].queue};
-            Link& link = peer->links[pair];
+    if (source.way.relayed()) {
+        Link& link = peer->relayed.try_emplace(lanes, Link{.lanes = lanes}).first->second;
+        if (!link.chosen) link.neighbour = source;
+        link.heard_at = now;
+    } else {
+        changed |= note_direct_links(*peer, wire::lanes_of_port(self_.lanes, lanes.local), lanes.remote,
+                                     source, now);
+        peer->listed |= std::ranges::count(listed_peers_, source.address) > 0;
+    }
+    peer->heard_at = now;
+    peer->attempts_allowed = std::min(peer->attempts_allowed + attempts_per_greeting, most_attempts_saved);
+    if (changed && peer->phase == Phase::established) listener_.on_changed(peer);
+}
+
+/// From each of our lanes to each of that port's. True if any is new, or has moved.
+bool PeerTable::note_direct_links(Peer& peer, Range ours, LaneIndex remote, const Neighbour& source,
+                                  Instant now) {
+    bool changed = false;
+    const Range theirs = wire::lanes_of_port(peer.lanes, remote);
+    for (std::uint64_t our_lane = ours.begin; our_lane < ours.end; ++our_lane) {
+        for (std::uint64_t their_lane = theirs.begin; their_lane < theirs.end; ++their_lane) {
+            const LanePair pair{static_cast<LaneIndex>(our_lane), static_cast<LaneIndex>(their_lane)};
+            const Neighbour neighbour{source.address, source.next_hop, peer.lanes[their_lane].queue};
+            Link& link = peer.links[pair];
             changed |= std::exchange(link.neighbour, neighbour) != neighbour;
             link.lanes = pair;
             link.heard_at = now;
         }
     }
-    peer->heard_at = now;
-    peer->attempts_allowed = std::min(peer->attempts_allowed + attempts_per_greeting, most_attempts_saved);
-    peer->listed |= std::ranges::count(listed_peers_, source.address) > 0;
-    if (changed && peer->phase == Phase::established) listener_.on_changed(peer);
+    return changed;
 }
 
 void PeerTable::on_initiate(Entry& entry, const wire::Sealed& heard, const Link& link, Instant now) {
@@ -286,6 +304,9 @@ void PeerTable::greet_on_next_link(Peer& peer, PacketKind kind) {
     std::vector<const Link*> links;
     for (const auto& [lanes, link] : peer.links) {
         if (greets_on(lanes.local) && link.neighbour.queue == 0) links.push_back(&link);
+    }
+    for (const auto& [lanes, link] : peer.relayed) {
+        if (link.chosen || peer.phase != Phase::established) links.push_back(&link);
     }
     if (!links.empty()) greet(peer, *links[peer.attempts++ % links.size()], kind, kind == PacketKind::hello);
 }
@@ -350,17 +371,15 @@ void PeerTable::greet(const Peer& peer, const Link& link, PacketKind kind, bool 
     wire::Sealed contents{kind, peer.exchange.message(), self_};
     contents.greeting.receiver = peer.daemon;
     contents.greeting.association = peer.our_association;
-    const wire::Header header{
-        .source_lane = link.lanes.local,
-        .destination_lane = link.lanes.remote,
-        .association = kind == PacketKind::respond ? peer.their_association : AssociationId{}};
+    wire::Header header = link.header();
+    if (kind == PacketKind::respond) header.association = peer.their_association;
     send(link.neighbour, header, contents, peer.exchange.key());
 }
 
 void PeerTable::send_hello(const Neighbour& to, LanePair lanes, bool answer_wanted) {
     wire::Sealed hello{.greeting = self_};
     hello.greeting.answer_wanted = answer_wanted;
-    send(to, {.source_lane = lanes.local, .destination_lane = lanes.remote}, hello, {});
+    send(to, header_for(lanes), hello, {});
 }
 
 void PeerTable::send(const Neighbour& to, const wire::Header& header, const wire::Sealed& contents,

@@ -68,6 +68,7 @@ public:
     /// Only discovery changes: a peer that is listed no more keeps its association.
     void set_listed_peers(std::vector<Ipv4Address> addresses);
     void say_hello(LaneIndex lane);
+    void send_hello(const Neighbour& to, LanePair lanes, bool answer_wanted);
     /// False if it is malformed, not genuine or replayed.
     bool on_greeting(LaneIndex lane, const Neighbour& source, const wire::Packet& packet, Instant now);
 
@@ -110,6 +111,8 @@ public:
 private:
     void note(const std::shared_ptr<Peer>& peer, LanePair lanes, const Neighbour& source,
               const wire::Greeting& greeting, Instant now);
+    static bool note_direct_links(Peer& peer, Range ours, LaneIndex remote, const Neighbour& source,
+                                  Instant now);
     void take_in(Entry& entry, LanePair lanes, const Neighbour& source, AssociationId addressed_to,
                  const wire::Sealed& heard, Instant now);
     void on_initiate(Entry& entry, const wire::Sealed& heard, const Link& link, Instant now);
@@ -118,7 +121,6 @@ private:
     void enter(const std::shared_ptr<Peer>& peer, Peer::Phase phase, Instant now);
     void establish(Entry& entry, Instant now);
     void greet(const Peer& peer, const Link& link, wire::PacketKind kind, bool answer_wanted = false);
-    void send_hello(const Neighbour& to, LanePair lanes, bool answer_wanted);
     void send(const Neighbour& to, const wire::Header& header, const wire::Sealed& contents, wire::KeyId key);
     void discount_own_pause(Instant now);
     void tick_candidate(Entry& entry, Instant now);

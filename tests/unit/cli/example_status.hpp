@@ -18,7 +18,8 @@ inline engine::HostStatus example_status() {
                      .tx_packets = 11,
                      .rx_packets = 12,
                      .rx_corrupt = 13,
-                     .rx_ignored = 14},
+                     .rx_ignored = 14,
+                     .relayed_bytes = 15},
         .limited_by = engine::Limit::network,
     };
     const engine::PortStatus unplugged{

@@ -18,13 +18,14 @@ TEST_CASE("status JSON has the documented names and units") {
         "device": "eth0", "driver": "af_packet", "state": "up", "down_reason": "", "address": "10.0.0.1",
         "offload_refused": "",
         "mtu": 9000, "link_speed_bps": 2500000000, "tx_bytes": 5000000000, "rx_bytes": 42000,
-        "tx_packets": 11, "rx_packets": 12, "rx_corrupt": 13, "rx_ignored": 14, "limited_by": "network"})"));
+        "tx_packets": 11, "rx_packets": 12, "rx_corrupt": 13, "rx_ignored": 14, "relayed_bytes": 15,
+        "limited_by": "network"})"));
     CHECK(status.at("peers") == json::parse(R"([{
         "name": "node-b", "addresses": ["10.0.0.2"], "reachable": true, "rate_bps": 950000000,
         "streams": 5, "resent_bytes": 27000, "limited_by": "receiver",
         "silent_seconds": 0, "missing_paths": [],
         "paths": [{"device": "eth0", "remote_address": "10.0.0.2", "state": "up", "mtu": 4000,
-                   "slow": false, "lossy": false, "offload_broken": false,
+                   "via": [], "slow": false, "lossy": false, "offload_broken": false,
                    "rate_bps": 940000000, "rtt_us": 85.5, "loss": 0.015, "lost_packets": 15,
                    "tx_bytes": 7000000, "rx_bytes": 800}]}])"));
     CHECK(status.at("cores") == json::parse(R"({

@@ -60,7 +60,7 @@ TEST_CASE("the client ABI's messages keep their layout") {
     CHECK_MEMBER(Reply, rings, 24, 8);
     CHECK_MEMBER(Reply, text, 32, 256);
 
-    CHECK(sizeof(HostRecord) == 360);
+    CHECK(sizeof(HostRecord) == 368);
     CHECK_MEMBER(HostRecord, name, 0, 64);
     CHECK_MEMBER(HostRecord, bits_per_second, 64, 8);
     CHECK_MEMBER(HostRecord, round_trip_ns, 72, 8);
@@ -69,6 +69,7 @@ TEST_CASE("the client ABI's messages keep their layout") {
     CHECK_MEMBER(HostRecord, addresses, 88, 256);
     CHECK_MEMBER(HostRecord, port_bits, 344, 8);
     CHECK_MEMBER(HostRecord, uptime_ms, 352, 8);
+    CHECK_MEMBER(HostRecord, relays, 360, 8);
 }
 
 TEST_CASE("the client ABI's shared memory keeps its layout") {
@@ -206,6 +207,7 @@ TEST_CASE("the public ABI's structures keep their layout") {
     CHECK_MEMBER(braid_host, links_up, 56, 4);
     CHECK_MEMBER(braid_host, port_bits, 64, 8);
     CHECK_MEMBER(braid_host, uptime_ms, 72, 8);
+    CHECK_MEMBER(braid_host, relays, 80, 4);
 }
 
 TEST_CASE("the public ABI's constants keep their values") {

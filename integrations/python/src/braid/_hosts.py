@@ -16,6 +16,8 @@ class Peer:
     """Of the quickest path."""
     links_up: int
     """Working paths."""
+    relays: int
+    """The hosts on the shortest way to it. 0 if it is reached directly."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +53,7 @@ def _peer(record: HostRecord) -> Peer:
         bits_per_second=record.bits_per_second,
         round_trip_ns=record.round_trip_ns,
         links_up=record.links_up,
+        relays=record.relays,
     )
 
 

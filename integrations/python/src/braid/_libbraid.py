@@ -42,6 +42,9 @@ HostRecord._fields_ = (
     ("bits_per_second", c_uint64),
     ("round_trip_ns", c_uint64),
     ("links_up", c_uint32),
+    ("port_bits", c_uint64),
+    ("uptime_ms", c_uint64),
+    ("relays", c_uint32),
 )
 
 
