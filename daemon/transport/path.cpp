@@ -226,15 +226,16 @@ PacketNumber Path::send_data(StreamId stream, Range range, Instant now) {
     return first;
 }
 
-PacketNumber Path::send_multicast(StreamId stream, Range range, Bytes size, Instant now) {
+PacketNumber Path::send_multicast(StreamId stream, Range range, Bytes size, Instant now,
+                                  std::uint64_t seats) {
     if (range.empty()) {
         // Without an answer to something, an unheard probe would pass for silence on the path.
         ping_wanted_ = true;
-        return send({SentFrame::Kind::multicast_probe, true, stream}, size, now);
+        return send({SentFrame::Kind::multicast_probe, true, stream, {}, seats}, size, now);
     }
     pacer_.on_sent(size, pace_, now);
     data_at_ = now;
-    return send({SentFrame::Kind::data, true, stream, range}, size, now);
+    return send({SentFrame::Kind::data, true, stream, range, seats}, size, now);
 }
 
 PacketNumber Path::send(const SentFrame& frame, Bytes size, Instant now) {

@@ -123,7 +123,8 @@ public:
     /// In as many packets as packets_for() says. Returns the first one's number.
     PacketNumber send_data(StreamId stream, Range range, Instant now);
     /// One packet of `size` bytes that other paths carry too. An empty range probes whether it is heard.
-    PacketNumber send_multicast(StreamId stream, Range range, Bytes size, Instant now);
+    PacketNumber send_multicast(StreamId stream, Range range, Bytes size, Instant now,
+                                std::uint64_t seats = 0);
     /// For any other frame.
     PacketNumber send(const SentFrame& frame, Bytes size, Instant now);
     /// For a packet that is not acknowledged.

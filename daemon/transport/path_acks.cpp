@@ -153,7 +153,9 @@ void Path::learn_of_multicast(const SentFrame& frame, bool delivered) {
     const bool unheard = multicasts_lost_in_a_row_ == losses_until_unheard;
     if (unheard) multicasts_lost_in_a_row_ = 0;
     if (unheard || (probe && delivered))
-        outcomes_.push_back({{.kind = SentFrame::Kind::multicast_probe, .stream = frame.stream}, delivered});
+        outcomes_.push_back(
+            {{.kind = SentFrame::Kind::multicast_probe, .stream = frame.stream, .seats = frame.seats},
+             delivered});
 }
 
 void Path::report_outcome(const SentFrame& frame, bool delivered) {
@@ -161,7 +163,8 @@ void Path::report_outcome(const SentFrame& frame, bool delivered) {
     if (frame.kind == SentFrame::Kind::data && !outcomes_.empty()) {
         Outcome& last = outcomes_.back();
         if (last.delivered == delivered && last.frame.kind == frame.kind &&
-            last.frame.stream == frame.stream && last.frame.range.end == frame.range.begin) {
+            last.frame.stream == frame.stream && last.frame.seats == frame.seats &&
+            last.frame.range.end == frame.range.begin) {
             last.frame.range.end = frame.range.end;
             return;
         }

@@ -17,7 +17,8 @@ struct SentFrame {
     Kind kind = Kind::ping;
     bool multicast = false;
     StreamId stream{};
-    Range range;  ///< Data: its offsets. Stream state: `begin` is its revision.
+    Range range;              ///< Data: its offsets. Stream state: `begin` is its revision.
+    std::uint64_t seats = 0;  ///< Multicast: a bit for each branch that it was for. `stream` is one of them.
 };
 
 struct Outcome {

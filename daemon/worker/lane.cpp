@@ -54,7 +54,10 @@ Lane::Lane(const Setup& setup, const MakeLaneMulticast& make_multicast, Instant 
       surroundings_(setup.surroundings),
       multicast_(make_multicast({index_, keyed_, state_, routes_, tx_, outward_shares_,
                                  std::bind_front(&Lane::prepare, this),
-                                 std::bind_front(&LaneReceiver::deliver, &receiver_)})),
+                                 std::bind_front(&LaneReceiver::deliver, &receiver_),
+                                 [this](Route& route, const wire::DataFrame& data) {
+                                     receiver_.batch().add(*route.association, data, true);
+                                 }})),
       receiver_({index_, keyed_, routes_, inward_grants_, counters_, tempo_, channel_, *multicast_}) {
     refresh(now);
 }

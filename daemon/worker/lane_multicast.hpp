@@ -24,6 +24,8 @@ public:
         std::function<void(Route&, Instant)> prepare;
         /// Takes in frames as if they had come by that route. False if it has seen the number.
         std::function<bool(Route&, PacketNumber, const wire::Frames&, const Datagram&, Instant)> deliver;
+        /// Gives the data of a packet that was just delivered to one more stream.
+        std::function<void(Route&, const wire::DataFrame&)> deliver_again;
     };
 
     struct Backlog {
