@@ -54,10 +54,25 @@ private:
     double ways_ = 0;
 };
 
+/// How many of some flows the same packets serve.
+class Copies {
+public:
+    void add(const Flow& flow) {
+        if (flow.fan) ++counts_[*flow.fan];
+    }
+    /// The flow must have been added.
+    [[nodiscard]] double of(const Flow& flow) const { return flow.fan ? counts_.at(*flow.fan) : 1; }
+
+private:
+    std::map<FanId, double> counts_;
+};
+
 /// One application's flows. Groups keep the order of the flows, so that sums do not depend on addresses.
 struct Group {
     Account* account = nullptr;
     std::vector<Flow*> flows;
+    Copies copies;
+    double own_part = 1;  ///< Of its traffic. Its user's other applications answer for the rest.
     double weight = 1;
     std::optional<Rate> share_of_user;
 };
@@ -69,8 +84,23 @@ std::vector<Group> by_application(std::span<Flow* const> flows) {
         const auto [place, is_new] = places.try_emplace(flow->account, groups.size());
         if (is_new) groups.push_back({.account = flow->account});
         groups[place->second].flows.push_back(flow);
+        groups[place->second].copies.add(*flow);
     }
     return groups;
+}
+
+/// Splits each fan between the applications of one user that receive it, by their numbers of receivers.
+void find_own_parts(std::span<Group> groups, const std::map<UserId, Copies>& copies_by_user) {
+    for (Group& group : groups) {
+        const Copies& users_copies = copies_by_user.at(group.account->user);
+        Rate own;
+        Rate all;
+        for (const Flow* flow : group.flows) {
+            own += flow->rate / users_copies.of(*flow);
+            all += flow->rate / group.copies.of(*flow);
+        }
+        if (own > Rate{}) group.own_part = own / all;
+    }
 }
 
 void weigh(std::span<Group> groups, bool local) {
@@ -80,12 +110,13 @@ void weigh(std::span<Group> groups, bool local) {
         bool present = false;
         for (const Flow* flow : groups[index].flows) {
             if (flow->local != local) continue;
-            within[index].add(flow->waiting, flow->rate, flow->portion, flow->copies);
+            within[index].add(flow->waiting, flow->rate, flow->portion, groups[index].copies.of(*flow));
             present = true;
         }
         const Account& account = *groups[index].account;
         if (present && !account.has_rule)
-            unruled[account.user].add(within[index].waiting(), within[index].rate());
+            unruled[account.user].add(within[index].waiting(), within[index].rate(), 1,
+                                      local ? 1 : 1 / groups[index].own_part);
     }
     for (std::size_t index = 0; index < groups.size(); ++index) {
         Group& group = groups[index];
@@ -99,13 +130,24 @@ void weigh(std::span<Group> groups, bool local) {
     }
 }
 
+/// A fan moves at the pace of its slowest branch, so a light receiver would take a heavy one's share away.
+void level_fans(std::span<Flow* const> flows) {
+    std::map<FanId, double> heaviest;
+    for (const Flow* flow : flows) {
+        if (flow->fan) heaviest[*flow->fan] = std::max(heaviest[*flow->fan], flow->weight);
+    }
+    for (Flow* flow : flows) {
+        if (flow->fan) flow->weight = heaviest[*flow->fan];
+    }
+}
+
 bool at_limit(const Flow& flow) {
     return flow.limit && flow.rate * room_to_grow > *flow.limit;
 }
 
 /// A flow that is up against its limit might use any amount.
-Rate demand_of(const Flow& flow) {
-    return at_limit(flow) ? boundless : flow.rate * room_to_grow / flow.copies;
+Rate demand_of(const Flow& flow, const Group& group) {
+    return at_limit(flow) ? boundless : flow.rate * room_to_grow / group.copies.of(flow);
 }
 
 void divide_user_cap(std::span<Group> groups, UserId user, const Cap& cap) {
@@ -113,8 +155,9 @@ void divide_user_cap(std::span<Group> groups, UserId user, const Cap& cap) {
     for (const Group& group : groups) {
         if (group.account->user != user) continue;
         Rate demand;
-        for (const Flow* flow : group.flows) demand += demand_of(*flow);
-        claims.push_back({group.weight, std::min(demand, group.account->cap.limit().value_or(demand))});
+        for (const Flow* flow : group.flows) demand += demand_of(*flow, group);
+        claims.push_back({group.weight * group.own_part,
+                          std::min(demand, group.account->cap.limit().value_or(demand)) * group.own_part});
     }
     const Rate budget = cap.budget().value_or(boundless);
     const std::optional<Rate> level = water_level(std::move(claims), budget);
@@ -129,7 +172,7 @@ void divide_application_cap(const Group& group) {
     std::vector<Claim> claims;
     if (budget) {
         for (const Flow* flow : group.flows)
-            claims.push_back({flow->portion / flow->copies, demand_of(*flow)});
+            claims.push_back({flow->portion / group.copies.of(*flow), demand_of(*flow, group)});
     }
     const std::optional<Rate> level = budget ? water_level(std::move(claims), *budget) : std::nullopt;
     for (Flow* flow : group.flows) {
@@ -163,23 +206,28 @@ void Shares::set_user_limits(const std::vector<UserRule>& users) {
 
 void Shares::divide(std::span<Flow* const> flows, Duration elapsed) {
     std::vector<Group> groups = by_application(flows);
+    std::map<UserId, Copies> copies_by_user;
+    for (const Flow* flow : flows) copies_by_user[flow->account->user].add(*flow);
     if (elapsed > Duration{}) {
         const double recency = std::min(1.0, to_seconds(elapsed) / to_seconds(demand_memory));
         std::map<UserId, Bytes> moved_by_user;
         for (const Group& group : groups) {
+            const UserId user = group.account->user;
             Bytes moved = 0;
             for (Flow* flow : group.flows) {
                 flow->rate += (Rate::of(flow->moved, elapsed) - flow->rate) * recency;
-                moved +=
-                    static_cast<Bytes>(static_cast<double>(std::exchange(flow->moved, 0)) / flow->copies);
+                const auto bytes = static_cast<double>(std::exchange(flow->moved, 0));
+                moved += static_cast<Bytes>(bytes / group.copies.of(*flow));
+                moved_by_user[user] += static_cast<Bytes>(bytes / copies_by_user[user].of(*flow));
             }
             group.account->cap.charge(moved, elapsed);
-            moved_by_user[group.account->user] += moved;
         }
         for (auto& [user, cap] : user_caps_) cap.charge(moved_by_user[user], elapsed);
     }
+    find_own_parts(groups, copies_by_user);
     weigh(groups, true);
     weigh(groups, false);
+    level_fans(flows);
     for (const auto& [user, cap] : user_caps_) divide_user_cap(groups, user, cap);
     for (const Group& group : groups) divide_application_cap(group);
 }
@@ -189,12 +237,16 @@ double combined_weight(std::span<const Flow* const> flows) {
     // A small portion that gets ahead must not make the flows beside it look idle.
     for (const Flow* flow : flows)
         busiest = std::max(busiest, flow->rate * std::min(flow->portion, 1.0) / flow->weight);
+    Copies copies;
+    for (const Flow* flow : flows) copies.add(*flow);
     double weight = 0;
     for (const Flow* flow : flows) {
         // What a cap holds back is no noise, and would go to the flows beside it.
         const bool capped = !flow->waiting && at_limit(*flow) && busiest > Rate{};
-        weight += capped ? flow->rate / busiest
-                         : flow->weight * presence(flow->waiting, flow->rate / flow->weight, busiest);
+        const double used = capped
+                                ? flow->rate / busiest
+                                : flow->weight * presence(flow->waiting, flow->rate / flow->weight, busiest);
+        weight += used / copies.of(*flow);
     }
     return weight;
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 
+#include "base/ids.hpp"
 #include "sched/rules.hpp"
 
 namespace braid::sched {
@@ -37,7 +38,9 @@ struct Flow {
     bool local = false;  ///< It crosses no port, so it takes nothing from its application's weight.
 
     double portion = 1;  ///< Its claim against its application's other flows. Coflows change it.
-    double copies = 1;   ///< How many flows the very same packets serve. Together they count as one.
+    /// The very same packets serve all flows that name one fan. So they count as one flow of each
+    /// application, user and path that has any of them, and all have the weight of the heaviest.
+    std::optional<FanId> fan;
 
     // Measured.
     Bytes moved = 0;       ///< Since the last division.

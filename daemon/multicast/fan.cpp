@@ -46,8 +46,20 @@ void Fan::remove_branch(const StreamEntry& entry) {
     Branch& branch = *std::ranges::find(branches_, &entry, &Branch::entry);
     branch = {.host = std::move(branch.host),
               .dropped = branch.dropped || has_left_early(entry.stream, trunk_.stream)};
+    if (entry.fan_notice && entry.association && !entry.association->local) resend_beside(entry);
     needs_review_ = true;
     StreamSet::touch(trunk_);
+}
+
+/// A path knows a packet by one of the branches that it serves, so the others will never learn the fate of
+/// those that left under this one's name.
+void Fan::resend_beside(const StreamEntry& gone) {
+    for (const Branch& branch : branches_) {
+        if (!branch.entry || branch.entry->association != gone.association) continue;
+        Stream& stream = branch.entry->stream;
+        stream.on_data_outcome({0, std::min(stream.taken(), gone.stream.taken())}, false);
+        StreamSet::touch(*branch.entry);
+    }
 }
 
 void Fan::on_paths_changed(const Association& association) {
@@ -64,8 +76,19 @@ void Fan::withdraw_key() {
     StreamSet::touch(trunk_);
 }
 
-void Fan::on_hearing(const StreamEntry& entry, LanePair lanes, bool heard) {
-    Branch& branch = *std::ranges::find(branches_, &entry, &Branch::entry);
+void Fan::on_outcome(LanePair lanes, const transport::Outcome& outcome) {
+    for_each_bit(outcome.frame.seats, [&](std::size_t seat) {
+        StreamEntry* entry = branches_[seat].entry;
+        if (!entry) return;
+        if (outcome.frame.kind == transport::SentFrame::Kind::multicast_probe)
+            return on_hearing(seat, lanes, outcome.delivered);
+        entry->stream.on_data_outcome(outcome.frame.range, outcome.delivered);
+        StreamSet::touch(*entry);
+    });
+}
+
+void Fan::on_hearing(std::size_t seat, LanePair lanes, bool heard) {
+    Branch& branch = branches_[seat];
     if (!branch.linked[lanes.local] || branch.remote_lanes[lanes.local] != lanes.remote) return;
     needs_review_ |= branch.heard[lanes.local] != heard;
     branch.heard[lanes.local] = heard;
@@ -136,14 +159,12 @@ void Fan::review(Instant now) {
         heard.push_back(branch.heard);
     }
     chosen_ = lb::choose_rails(heard);
-    const auto served =
-        std::ranges::count_if(heard, [&](lb::Rails own) { return lb::served_by(chosen_, own); });
 
     for (const Branch& branch : branches_) {
         if (!branch.entry || !branch.entry->flow || !setup_.multicast) continue;
         Flow& flow = *branch.entry->flow;
         const bool by_multicast = lb::served_by(chosen_, branch.heard);
-        flow.sending.copies = by_multicast ? static_cast<double>(served) : 1;
+        flow.sending.fan = by_multicast ? std::optional(identity_.id) : std::nullopt;
         if (std::exchange(flow.by_multicast, by_multicast) == by_multicast) continue;
         flow.association->relist(flow);
         flow.association->set.nudge(*flow.association, false);

@@ -54,7 +54,9 @@ public:
     void on_paths_changed(const Association& association);
     /// From now on every receiver gets a copy of its own.
     void withdraw_key();
-    void on_hearing(const StreamEntry& entry, LanePair lanes, bool heard) override;
+    void on_outcome(LanePair lanes, const transport::Outcome& outcome) override;
+    /// Whether multicast on these lanes reaches the seat's receiver.
+    void on_hearing(std::size_t seat, LanePair lanes, bool heard);
     void on_probe_sent(LaneIndex lane, Instant now);
 
     void settle(Instant now) override;
@@ -72,6 +74,7 @@ public:
     [[nodiscard]] FanStatus status() const;
 
 private:
+    void resend_beside(const StreamEntry& gone);
     void follow_trunk(Branch& branch);
     void find_links(Branch& branch) const;
     void review(Instant now);

@@ -30,6 +30,7 @@ public:
         if (!wire::parse_packet(packet, wire::every_lane, frames_) || !frames_.audience ||
             frames_.audience->fan != feed->fan || frames_.ack || frames_.grant)
             return Fate::ignored;
+        std::optional<std::pair<RouteKey, PacketNumber>> delivered;
         for (const Subscriptions::Branch& branch : feed->branches) {
             const std::optional<wire::Seat> seat = frames_.audience->seat(branch.seat);
             Route* route = lane_.routes.find(branch.route);
@@ -38,7 +39,12 @@ public:
                 frames_.data->stream = branch.stream;
                 frames_.data->congested = seat->congested;
             }
-            if (!lane_.deliver(*route, seat->number, frames_, datagram, now)) return Fate::ignored;
+            const std::pair packet_on_path(branch.route, seat->number);
+            if (std::exchange(delivered, packet_on_path) == packet_on_path) {
+                if (frames_.data) lane_.deliver_again(*route, *frames_.data);
+            } else if (!lane_.deliver(*route, seat->number, frames_, datagram, now)) {
+                return Fate::ignored;
+            }
         }
         return Fate::taken;
     }

@@ -41,6 +41,17 @@ bool Multicaster::find_listeners(const Fan& fan) {
     return listeners_.size() == seats_.size();
 }
 
+void Multicaster::find_destinations() {
+    destinations_.clear();
+    for (const auto& [seat, entry, route] : listeners_) {
+        const auto known = std::ranges::find(destinations_, route, &Destination::route);
+        Destination& destination = known != destinations_.end()
+                                       ? *known
+                                       : destinations_.emplace_back(Destination{route, entry->id, 0});
+        destination.seats |= std::uint64_t{1} << seat;
+    }
+}
+
 std::size_t Multicaster::packet_payload(const Fan& fan) const {
     std::size_t payload = std::numeric_limits<std::size_t>::max();
     for (const Listener& listener : listeners_)
@@ -66,7 +77,12 @@ void Multicaster::probe(Fan& fan, Instant now) {
     fan.on_probe_sent(lane_.index, now);
     if (listeners_.empty()) return;
 
-    for (const Listener& listener : listeners_) lane_.prepare(*listener.route, now);
+    // Each seat has a number of its own, so that an answer proves that this very branch is subscribed.
+    destinations_.clear();
+    for (const auto& [seat, entry, route] : listeners_) {
+        lane_.prepare(*route, now);
+        destinations_.push_back({route, entry->id, std::uint64_t{1} << seat});
+    }
     const std::size_t payload = packet_payload(fan);
     const Bytes size = listeners_.front().route->path.data_overhead_bytes() + audience + payload;
     add_packet(fan, {}, size, now).ping = {.padding =
@@ -101,7 +117,7 @@ void Multicaster::carry(Fan& fan, Instant now) {
         if (range.empty() || !find_listeners(fan)) break;
         if (packet_payload(fan) < least_multicast_payload) {
             for (const Listener& listener : listeners_)
-                fan.on_hearing(*listener.entry, listener.route->shared->lanes, false);
+                fan.on_hearing(listener.seat, listener.route->shared->lanes, false);
             break;
         }
         left = leeway(range.size(), packet_payload(fan), now);
@@ -125,13 +141,14 @@ void Multicaster::carry(Fan& fan, Instant now) {
         packet.frames.data->backlogged = backlogged;
         packet.frames.data->ends_burst = &packet == &packets.back();
     }
-    for (const Listener& listener : listeners_) {
-        transport::Path& path = listener.route->path;
+    find_destinations();
+    for (const Destination& destination : destinations_) {
+        transport::Path& path = destination.route->path;
         path.end_multicast_turn(backlogged, left.held_back, now);
         if (sent == 0) continue;
         // The fan is one sender among those that share our port, so only one of its paths may claim a share.
-        lane_.shares.on_data(listener.route->outward, sent, backlogged && &listener == &listeners_.front(),
-                             path.congested(), now);
+        lane_.shares.on_data(destination.route->outward, sent,
+                             backlogged && &destination == &destinations_.front(), path.congested(), now);
     }
 }
 
@@ -152,6 +169,7 @@ void Multicaster::send(Fan& fan, Range range, Instant now) {
         }
     }
 
+    find_destinations();
     const auto& [seat, entry, route] = listeners_.front();
     const Bytes overhead = route->path.data_overhead_bytes() + wire::audience_bytes(fan.branches().size());
     for (std::uint64_t begin = range.begin; begin < range.end; begin += payload) {
@@ -171,11 +189,11 @@ void Multicaster::send(Fan& fan, Range range, Instant now) {
 
 wire::Frames& Multicaster::add_packet(Fan& fan, Range range, Bytes size, Instant now) {
     encoded_seats_.assign(fan.branches().size(), 0);
-    for (const auto& [seat, entry, route] : listeners_) {
-        encoded_seats_[seat] = wire::Seat{.lane = route->shared->lanes.remote,
-                                          .congested = route->path.congested(),
-                                          .number = route->path.send_multicast(entry->id, range, size, now)}
-                                   .encoded();
+    for (const auto& [route, first, seats] : destinations_) {
+        const wire::Seat shared{.lane = route->shared->lanes.remote,
+                                .congested = route->path.congested(),
+                                .number = route->path.send_multicast(first, range, size, now, seats)};
+        for_each_bit(seats, [&](std::size_t seat) { encoded_seats_[seat] = shared.encoded(); });
     }
     const auto& [id, key] = fan.identity();
     Fan::Rail& rail = fan.rail(lane_.index);

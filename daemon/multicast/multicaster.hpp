@@ -8,7 +8,8 @@ namespace braid::engine {
 /// Sends one lane's part of every fan. The lane owns it, and calls it with all sets held.
 ///
 /// A multicast packet leaves only when each receiver's path could send it, and each path accounts for it as
-/// its own. That is how the slowest receiver sets the rate, and how a fan keeps to its application's share.
+/// its own, once however many receivers it leads to. That is how the slowest receiver sets the rate, and how
+/// a fan keeps to its application's share.
 class Multicaster {
 public:
     explicit Multicaster(const LaneMulticast::Parts& lane) : lane_(lane) {}
@@ -22,6 +23,13 @@ private:
         Route* route;
     };
 
+    /// The listeners to whom a packet is one packet of one path.
+    struct Destination {
+        Route* route;
+        StreamId first;
+        std::uint64_t seats;
+    };
+
     /// What all listeners' paths and caps allow now.
     struct Leeway {
         Bytes bytes = 0;
@@ -31,6 +39,8 @@ private:
 
     /// Turns `seats_` into `listeners_`. False if some had to be left out.
     bool find_listeners(const Fan& fan);
+    /// Turns `listeners_` into `destinations_`, one for each path.
+    void find_destinations();
     [[nodiscard]] std::size_t packet_payload(const Fan& fan) const;
     [[nodiscard]] Leeway leeway(Bytes wanted, std::size_t payload, Instant now) const;
 
@@ -46,6 +56,7 @@ private:
     std::vector<Fan*> fans_;
     std::vector<std::size_t> seats_;
     std::vector<Listener> listeners_;
+    std::vector<Destination> destinations_;
     std::vector<wire::Seat::Encoded> encoded_seats_;
 };
 

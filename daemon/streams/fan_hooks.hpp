@@ -2,6 +2,7 @@
 
 #include "base/ids.hpp"
 #include "base/time.hpp"
+#include "daemon/transport/sent_packets.hpp"
 
 namespace braid::engine {
 
@@ -13,8 +14,8 @@ public:
     virtual ~FanHooks() = default;
 
     [[nodiscard]] virtual StreamEntry& trunk() const = 0;
-    /// Whether multicast on these lanes reaches the branch's receiver.
-    virtual void on_hearing(const StreamEntry& branch, LanePair lanes, bool heard) = 0;
+    /// The fate of multicast on the path between these lanes, for all the branches that it served there.
+    virtual void on_outcome(LanePair lanes, const transport::Outcome& outcome) = 0;
     virtual void remove_branch(const StreamEntry& branch) = 0;
     /// Draws the consequences of any change to the trunk or a branch.
     virtual void settle(Instant now) = 0;

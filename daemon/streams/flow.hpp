@@ -59,6 +59,7 @@ struct Flow {
     Bytes fresh_bytes = 0;
     bool by_multicast = false;  ///< Its fan sends its fresh bytes.
     Backlog backlog = Backlog::none;
+    Instant hears_multicast_until{};
     BothWays<Tagged> tagged;
     double virtual_time = 0;  ///< Bytes sent per unit of weight: the lowest goes next.
     sched::TokenBucket bucket;

@@ -9,6 +9,8 @@ namespace braid::engine {
 namespace {
 
 constexpr Duration activity_memory = 200ms;
+/// Unicast this soon after multicast is taken for a repair, and later for a copy of the branch's own.
+constexpr Duration multicast_memory = 50ms;
 /// Terms that differ by less are not worth a packet.
 constexpr double smallest_change = 0.02;
 
@@ -131,8 +133,13 @@ void FlowTable::count_sent(StreamEntry& entry, Bytes size, Instant now) {
     activate(*entry.flow, now);
 }
 
-void FlowTable::count_received(StreamEntry& entry, Bytes size, Instant now) {
+void FlowTable::count_received(StreamEntry& entry, Bytes size, bool by_multicast, Instant now) {
     if (!entry.flow) return;
+    if (entry.fan_notice) {
+        if (by_multicast) entry.flow->hears_multicast_until = now + multicast_memory;
+        entry.flow->receiving.fan =
+            now < entry.flow->hears_multicast_until ? std::optional(entry.fan_notice->fan) : std::nullopt;
+    }
     entry.flow->receiving.moved += size;
     if (!entry.coflows.incoming.coflow) entry.flow->tagged.incoming.other_bytes += size;
     activate(*entry.flow, now);

@@ -43,7 +43,7 @@ public:
     [[nodiscard]] static wire::Terms terms_for(const StreamEntry& entry);
 
     void count_sent(StreamEntry& entry, Bytes size, Instant now);
-    void count_received(StreamEntry& entry, Bytes size, Instant now);
+    void count_received(StreamEntry& entry, Bytes size, bool by_multicast, Instant now);
 
     // For the manager.
     void activate_all(Instant now);

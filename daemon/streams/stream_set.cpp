@@ -28,6 +28,17 @@ std::string_view cause_of_loss(ipc::StreamError error) {
     return {};
 }
 
+/// Whether another branch of the same fan has lost its multicast to a change of keys. One acknowledgement
+/// speaks for all of a fan's branches here, so it must not be heard for only some.
+bool has_deaf_sibling(const StreamEntry& entry, FanId fan) {
+    const Association& association = *entry.association;
+    return std::ranges::any_of(association.streams, [&](const auto& stream) {
+        const auto& [id, other] = stream;
+        return other != &entry && other->application && other->fan_notice && other->fan_notice->fan == fan &&
+               !association.their_branches.contains(id);
+    });
+}
+
 }  // namespace
 
 StreamEntry* StreamSet::find(StreamHandle handle) const {
@@ -44,7 +55,7 @@ void StreamSet::attach(StreamEntry& entry, Application& application, std::shared
     entry.stream.attach(std::move(end));
     entry.application = &application;
     flows_.on_terms(entry, entry.their_terms, now_);
-    if (entry.fan_notice && !entry.association->local) {
+    if (entry.fan_notice && !entry.association->local && !has_deaf_sibling(entry, entry.fan_notice->fan)) {
         entry.association->their_branches[entry.id] = *entry.fan_notice;
         tell_lanes(entry.association);
     }
@@ -115,10 +126,10 @@ void StreamSet::on_frame(const std::shared_ptr<Association>& association, const 
 void StreamSet::on_outcome(Association& association, LanePair lanes, const transport::Outcome& outcome) {
     StreamEntry* entry = association.find(outcome.frame.stream);
     if (!entry) return;
-    if (outcome.frame.kind == transport::SentFrame::Kind::data) {
+    if (outcome.frame.seats != 0) {
+        entry->fan->on_outcome(lanes, outcome);
+    } else if (outcome.frame.kind == transport::SentFrame::Kind::data) {
         entry->stream.on_data_outcome(outcome.frame.range, outcome.delivered);
-    } else if (outcome.frame.kind == transport::SentFrame::Kind::multicast_probe) {
-        entry->fan->on_hearing(*entry, lanes, outcome.delivered);
     } else {
         entry->stream.on_announcement(outcome.frame.range.begin, outcome.delivered);
     }
@@ -143,7 +154,7 @@ void StreamSet::count_received(StreamEntry& entry, Bytes size, bool by_multicast
     ++entry.association->arrivals;
     entry.application->counters.rx_bytes += size;
     if (by_multicast) entry.application->counters.multicast_rx_bytes += size;
-    flows_.count_received(entry, size, now_);
+    flows_.count_received(entry, size, by_multicast, now_);
     touch(entry);
     watch(entry);
 }

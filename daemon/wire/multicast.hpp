@@ -22,7 +22,7 @@ constexpr Ipv4Address group_of(FanId fan, LaneIndex source) {
     return {first_group.value | static_cast<std::uint16_t>((static_cast<std::uint64_t>(fan) >> 32) + source)};
 }
 
-/// One receiver's part of a multicast packet.
+/// One receiver's part of a multicast packet. With data, the receivers on one host have equal seats.
 struct Seat {
     /// Zero: the packet is not for this receiver.
     using Encoded = std::uint64_t;

@@ -291,20 +291,16 @@ TEST_CASE("a fan has one share of its application's, like a stream") {
     const ClientSetup other{.payload = false, .application = "other"};
     Flow rival;
     double share = 0.5;
-    std::size_t contended_receiver = 0;
     SECTION("beside a stream to one of its receivers") {
-        contended_receiver = GENERATE(1, 3);
-        rival = cluster.open(0, contended_receiver, other);
+        rival = cluster.open(0, GENERATE(1, 2, 3), other);
     }
     SECTION("beside a stream to another host") {
         rival = cluster.open(0, 5, other);
     }
     SECTION("beside a stream into one of its receivers") {
-        contended_receiver = 2;
         rival = cluster.open(5, 2, other);
     }
     SECTION("beside another fan") {
-        contended_receiver = 2;
         rival = cluster.open_fan(0, GENERATE(Hosts{1, 2, 3, 4}, Hosts{4, 5}), other).flows[0];
     }
     SECTION("with a weight") {
@@ -313,8 +309,7 @@ TEST_CASE("a fan has one share of its application's, like a stream") {
         share = 0.75;
     }
     SECTION("with a cap at either end") {
-        contended_receiver = GENERATE(0, 2);
-        cluster[contended_receiver].engine().set_rules(
+        cluster[GENERATE(0, 2)].engine().set_rules(
             {.applications = {{.name = "fan", .limit = Rate::megabits(200)}}});
         rival = cluster.open(0, 5, other);
         share = 0.2;
@@ -323,11 +318,9 @@ TEST_CASE("a fan has one share of its application's, like a stream") {
     rival.from->send(endless);
     cluster.run_for(300ms);
     const std::vector<double> rates = cluster.measure({fan.flows[0], rival}, 500ms);
-    CAPTURE(receivers, contended_receiver, rates);
-    // A host and the path to it count the bytes of each receiver there, so a fan with several can get less.
-    const auto counted = contended_receiver == 0 ? 1 : std::ranges::count(receivers, 2);
+    CAPTURE(receivers, rates);
     CHECK(rates[0] / 990 < share + 0.05);
-    CHECK(rates[0] / 990 > share / static_cast<double>(counted) - 0.05);
+    CHECK(rates[0] / 990 > share - 0.05);
     CHECK(rates[0] + rates[1] > 900);
 }
 

@@ -11,8 +11,8 @@ namespace {
 
 /// One application of weight 6, whose flows always want more.
 struct BusyApplication {
-    void add_flow(double portion, double copies = 1) {
-        flows.push_back({.account = &account, .portion = portion, .copies = copies, .waiting = true});
+    void add_flow(double portion, std::optional<FanId> fan = {}) {
+        flows.push_back({.account = &account, .portion = portion, .fan = fan, .waiting = true});
     }
 
     void divide(Duration elapsed = {}) {
@@ -69,11 +69,21 @@ TEST_CASE_METHOD(BusyApplication, "a large portion that lies idle leaves the who
 TEST_CASE_METHOD(BusyApplication,
                  "flows that the same packets serve count as one, in weight and under a cap") {
     add_flow(1);
-    for (int branch = 0; branch < 4; ++branch) add_flow(1, 4);
+    for (int branch = 0; branch < 4; ++branch) add_flow(1, FanId{7});
     set_cap(Rate::megabits(600), GENERATE(false, true));
     run_at_limits();
     for (std::size_t flow = 0; flow < flows.size(); ++flow) {
         CHECK(weighs(flow, 3));
         CHECK(is_limited_to(flow, 300));
     }
+}
+
+TEST_CASE_METHOD(BusyApplication, "a fan weighs on a path as its heaviest receiver does, once") {
+    sched::Account light{.user = 2, .has_rule = true, .weight = 1};
+    for (int branch = 0; branch < 3; ++branch) add_flow(1, FanId{7});
+    flows[2].account = &light;
+    divide();
+    CHECK((weighs(0, 6) && weighs(1, 6) && weighs(2, 6)));
+    const std::vector<const sched::Flow*> on_path{&flows.at(0), &flows.at(1), &flows.at(2)};
+    CHECK(std::abs(sched::combined_weight(on_path) - 6) < 1e-9);
 }
