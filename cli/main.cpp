@@ -11,6 +11,7 @@
 #include "cli/collective_commands.hpp"
 #include "cli/console.hpp"
 #include "cli/control_commands.hpp"
+#include "cli/cp/commands.hpp"
 #include "cli/perf.hpp"
 #include "cli/run_command.hpp"
 #include "cli/setup_commands.hpp"
@@ -27,6 +28,13 @@ namespace {
 
 constexpr double one_day = 24 * 60 * 60;
 
+struct CopyArguments {
+    std::string source;
+    std::string target;
+    std::string rsh = "ssh";
+    bool receive = false;
+};
+
 struct Arguments {
     bool json = false;
     bool server = false;
@@ -38,6 +46,7 @@ struct Arguments {
     std::optional<std::size_t> max_cores;
     TopSettings top;
     PerfSettings perf;
+    CopyArguments copy;
     std::vector<std::string> tun_addresses;
     PlanSettings plan;
     std::uint16_t aggregator_service = collectives::Policy::default_aggregator_service;
@@ -299,6 +308,34 @@ CLI::Validator file_name() {
     return {[](const std::string& text) { return text.empty() ? "a file's name cannot be empty" : ""; }, ""};
 }
 
+void add_cp(CLI::App& app, CopyArguments& arguments) {
+    auto* copy = app.add_subcommand("cp", "Copy a file or a folder to many hosts at once");
+    copy->add_option("SOURCE", arguments.source, "A file or a folder")->type_name("")->check(file_name());
+    auto* destination =
+        copy->add_option("TARGET", arguments.target, "HOST[,HOST...]:DIR, the folder to copy it into")
+            ->type_name("");
+    copy->add_option("--rsh", arguments.rsh, "Starts the receivers, as COMMAND HOST braid ...")
+        ->type_name("COMMAND")
+        ->capture_default_str();
+    copy->add_flag("--receive", arguments.receive)->group("");  // Hidden: the sender gives it.
+    copy->callback([&arguments, destination] {
+        allow_many_descriptors();
+        if (arguments.receive && arguments.source.empty()) cp::receive();
+        if (arguments.receive || !*destination)
+            throw CLI::ValidationError("cp takes SOURCE and HOST[,HOST...]:DIR");
+        if (arguments.rsh.find_first_not_of(" \t\n") == std::string::npos) {
+            throw CLI::ValidationError("--rsh", "the command is empty");
+        }
+        cp::Target target;
+        try {
+            target = cp::Target::parse(arguments.target);
+        } catch (const std::invalid_argument& bad) {
+            throw CLI::ValidationError(bad.what());
+        }
+        cp::send(arguments.source, target, arguments.rsh);
+    });
+}
+
 void add_doctor(CLI::App& app, DoctorSettings& settings) {
     auto* doctor =
         app.add_subcommand("doctor", "Show the NICs, check this host, and say how to fix each finding");
@@ -396,6 +433,7 @@ int run(int argc, char** argv) {
         throw CLI::ValidationError("run", "it must be the first word after braid");
     });
     add_cat(app, arguments);
+    add_cp(app, arguments.copy);
     add_perf(app, arguments);
     add_tun(app, arguments.tun_addresses);
     add_plan(app, arguments.plan);

@@ -12,6 +12,7 @@ cli_report_dep = declare_dependency(
   dependencies: base_dep,
 )
 
+subdir('cp')
 subdir('setup')
 subdir('tun')
 
@@ -30,8 +31,8 @@ braid_command = executable(
   'perf_client.cpp', 'perf_load.cpp', 'perf_protocol.cpp', 'perf_server.cpp', 'run_command.cpp', 'screen.cpp',
   'setup_commands.cpp', 'top.cpp', 'tun_command.cpp',
   dependencies: [
-    aggregator_dep, cli11_dep, cli_report_dep, cli_setup_dep, config_dep, control_dep, fmt_dep, libbraid_dep,
-    threads_dep, tun_dep, dependency('libsystemd'),
+    aggregator_dep, cli11_dep, cli_report_dep, cli_setup_dep, config_dep, control_dep, cp_dep, fmt_dep,
+    libbraid_dep, threads_dep, tun_dep, dependency('libsystemd'),
   ],
   cpp_args: '-DBRAID_PYTHON_DIR="@0@"'.format(python_dir),
   override_options: quick_to_compile,

@@ -31,6 +31,7 @@ _braid() {
 
     case $previous in
         -c | --config | -o | --output | --key) compopt -o default && return ;;
+        --rsh) mapfile -t COMPREPLY < <(compgen -c -- "$word") && return ;;
         --limit) _braid_offer "$2" <<<none && return ;;
         --cabling) _braid_offer "$2" <<<$'switch\nring\nbcube' && return ;;
         --collective | --hosts | --mib | --plan | --ranks-per-host | --rate | --side) return ;;
@@ -39,7 +40,7 @@ _braid() {
             ;;
     esac
     case $command in
-        '') choices=(status top rate cores reload port invite join rekey evict leave run cat perf tun plan aggregate doctor init keygen bind unbind --version) ;;
+        '') choices=(status top rate cores reload port invite join rekey evict leave run cat cp perf tun plan aggregate doctor init keygen bind unbind --version) ;;
         status) choices=(--json) ;;
         top) choices=(--interval --count) ;;
         rate) choices=(--weight --limit) names=apps ;;
@@ -49,6 +50,7 @@ _braid() {
         evict) names=peers ;;
         run) choices=(--int8) && [[ $word == -* ]] || { compopt -o default && mapfile -t COMPREPLY < <(compgen -c -- "$word") && return; } ;;
         cat) choices=(--listen) names=peers ;;
+        cp) choices=(--rsh) && [[ $word == -* ]] || { compopt -o default && return; } ;;
         perf) choices=(--server --service --seconds --streams --reverse --json) names=peers ;;
         tun) choices=(--address) ;;
         plan) choices=(--hosts --ranks-per-host --cabling --side --rate --collective --mib --plan) ;;

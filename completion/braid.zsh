@@ -35,6 +35,7 @@ local -a commands=(
     'leave:make this host a cluster of one'
     'run:run a job with its NCCL, RCCL or Gloo traffic on Braid'
     'cat:join standard input and output to a stream'
+    'cp:copy a file or a folder to many hosts at once'
     'perf:measure throughput and latency to a host'
     'tun:serve braid0, an IP interface over the bond'
     'plan:show how a cluster on paper would carry out a collective'
@@ -68,6 +69,7 @@ case $words[1] in
         '(-l --listen :)'{-l,--listen}'[accept one stream]:service'
         ':host:_braid_names peers' ':service'
     ) ;;
+    cp) specs=('--rsh[starts the receivers]:command:_command_names -e' ':source:_files' ':hosts and folder:_braid_names peers') ;;
     perf) specs=(
         ':host:_braid_names peers'
         '(:)--server[serve tests until stopped]'

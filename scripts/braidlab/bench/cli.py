@@ -16,6 +16,7 @@ from braidlab.bench import (
     busy_cpus,
     coflows,
     compression,
+    copying,
     cpu,
     distance,
     engine,
@@ -74,6 +75,7 @@ CASES = (
     | _CASES_WITH_COLLECTIVES
     | coflows.CASES
     | compression.CASES
+    | copying.CASES
     | unmodified.CASES
 )
 _REMOTE_CASES = list(remote.cases([]))

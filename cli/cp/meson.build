@@ -1,0 +1,22 @@
+# Formats, files and the chain: nothing that needs a daemon or another process.
+cp_files_dep = declare_dependency(
+  link_with: static_library(
+    'cp_files', 'chain.cpp', 'destination.cpp', 'encoding.cpp', 'files.cpp', 'manifest.cpp', 'packer.cpp',
+    'partial_file.cpp', 'pieces.cpp', 'reports.cpp', 'source.cpp', 'target.cpp',
+    include_directories: public_headers,
+    dependencies: [base_dep, collectives_core_dep, dependency('libxxhash', include_type: 'system')],
+  ),
+  include_directories: public_headers,
+)
+
+# libbraid-collectives exports only its C API, and `braid` runs without it, so the hand-out is compiled in.
+# These touch no payload but through memcpy.
+cp_dep = declare_dependency(
+  link_with: static_library(
+    'cp', 'admission.cpp', 'progress.cpp', 'receive.cpp', 'remote.cpp', 'remote_shell.cpp', 'send.cpp', 'transfer.cpp',
+    '../../collectives/handout/audience.cpp', '../../collectives/handout/feed.cpp',
+    '../../collectives/handout/receiver.cpp', '../../collectives/handout/sender.cpp',
+    dependencies: [cli_report_dep, collectives_links_dep, control_names_dep, cp_files_dep, fmt_dep, threads_dep],
+    override_options: quick_to_compile,
+  ),
+)

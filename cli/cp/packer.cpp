@@ -1,0 +1,94 @@
+#include "cli/cp/packer.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+namespace braid::cp {
+namespace {
+
+void require_as_listed(int file, const Entry& entry) {
+    struct stat status{};
+    if (::fstat(file, &status) != 0) throw FileError("read");
+    if (!S_ISREG(status.st_mode) || static_cast<Bytes>(status.st_size) != entry.size ||
+        status.st_mtim.tv_sec != entry.modified.tv_sec || status.st_mtim.tv_nsec != entry.modified.tv_nsec) {
+        throw FileError("read", "it has changed during the copy");
+    }
+}
+
+bool all_hold_prefixes(int file, std::span<const Need> needs, const std::stop_token& stop) {
+    std::vector<Bytes> lengths;
+    for (const Need& need : needs) lengths.push_back(need.held);
+    return std::ranges::equal(prefix_digests(file, lengths, stop), needs, {}, {}, &Need::digest);
+}
+
+}  // namespace
+
+Packer::Packer(const Source& source, std::vector<Need> needs, Complain complain)
+    : source_(source),
+      cursor_(source.manifest(), source.top(), /*follows_top=*/true),
+      needs_(std::move(needs)),
+      complain_(std::move(complain)) {
+    std::sort(needs_.begin(), needs_.end(), [](const Need& one, const Need& other) {
+        return one.file != other.file ? one.file < other.file : one.held < other.held;
+    });
+    EntryId last = no_entry;
+    for (const Need& need : needs_) {
+        if (std::exchange(last, need.file) == need.file) continue;
+        total_payload_ += source.manifest()[need.file].size - need.held;
+        ++total_files_;
+    }
+}
+
+std::span<const Need> Packer::current_needs() const {
+    std::size_t end = next_need_;
+    while (end < needs_.size() && needs_[end].file == needs_[next_need_].file) ++end;
+    return std::span(needs_).subspan(next_need_, end - next_need_);
+}
+
+Packer::Packed Packer::fill(std::span<std::byte> buffer, const std::stop_token& stop) {
+    Packed packed;
+    PieceWriter writer(buffer);
+    while (next_need_ < needs_.size() && !writer.room().empty()) {
+        const EntryId id = needs_[next_need_].file;
+        try {
+            if (!file_) open_file(id, stop);
+            packed.payload += pack_piece(id, writer);
+            if (offset_ < source_.manifest()[id].size) continue;
+        } catch (const FileError& error) {
+            complain_(error.about(source_.path_of(id)));
+            writer.withdraw(id);
+            total_payload_ -= source_.manifest()[id].size - offset_;
+        }
+        file_.reset();
+        next_need_ += current_needs().size();
+        ++packed.files;
+    }
+    packed.size = writer.size();
+    return packed;
+}
+
+void Packer::open_file(EntryId id, const std::stop_token& stop) {
+    const Entry& entry = source_.manifest()[id];
+    offset_ = needs_[next_need_].held;
+    // A pipe may have taken its place.
+    const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | (entry.depth == 0 ? 0 : O_NOFOLLOW);
+    file_.reset(::openat(cursor_.folder_of(id), entry.name.c_str(), flags));
+    if (!file_) throw FileError("read");
+    if (offset_ > 0 && !all_hold_prefixes(file_.get(), current_needs(), stop)) {
+        total_payload_ += std::exchange(offset_, 0);
+    }
+}
+
+std::size_t Packer::pack_piece(EntryId id, PieceWriter& writer) {
+    const Entry& entry = source_.manifest()[id];
+    const std::size_t size = std::min<Bytes>(writer.room().size(), entry.size - offset_);
+    read_exactly(file_.get(), offset_, writer.room().first(size));
+    // After the read, so that no receiver completes a mixture of two versions.
+    require_as_listed(file_.get(), entry);
+    writer.add(id, offset_, size);
+    offset_ += size;
+    return size;
+}
+
+}  // namespace braid::cp

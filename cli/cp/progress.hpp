@@ -1,0 +1,36 @@
+// Only the main thread may use these.
+#pragma once
+
+#include <string>
+
+#include "base/rate.hpp"
+
+namespace braid::cp {
+
+struct Progress {
+    Bytes bytes = 0;
+    Bytes total_bytes = 0;
+    std::size_t files = 0;
+    std::size_t total_files = 0;
+};
+
+/// On standard output: a line that is redrawn on a terminal, and otherwise one every few seconds.
+class ProgressLine {
+public:
+    ProgressLine();
+    ProgressLine(const ProgressLine&) = delete;
+    ProgressLine& operator=(const ProgressLine&) = delete;
+    ~ProgressLine();
+
+    /// Shows it if that is due. `elapsed` counts from the transfer's start.
+    void update(const Progress& progress, Duration elapsed);
+
+private:
+    bool on_terminal_;
+    Duration due_;
+};
+
+/// As cli::complain, after it has taken a progress line off the terminal.
+void complain_over_progress(const std::string& message);
+
+}  // namespace braid::cp
