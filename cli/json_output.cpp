@@ -1,26 +1,18 @@
 #include "cli/json_output.hpp"
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
+#include "cli/json_text.hpp"
 #include "cli/text.hpp"
 
 namespace braid::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 template <typename Item, typename Convert>
 Json list_of(const std::vector<Item>& items, Convert convert) {
     Json list = Json::array();
     for (const auto& item : items) list.push_back(convert(item));
     return list;
-}
-
-/// In ASCII, so that no name can reach a terminal as a control sequence.
-std::string document(const Json& json) {
-    constexpr int indent = 2;
-    return json.dump(indent, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + '\n';
 }
 
 long long bits_per_second(Rate rate) {
@@ -170,7 +162,7 @@ Json interval_json(const PerfInterval& interval) {
 }  // namespace
 
 std::string status_json(const engine::HostStatus& host) {
-    return document({
+    return json_text({
         {"name", host.name},
         {"open", host.key_ids.empty()},
         {"key_ids", host.key_ids},
@@ -185,7 +177,7 @@ std::string status_json(const engine::HostStatus& host) {
 }
 
 std::string perf_json(const PerfReport& report) {
-    return document({
+    return json_text({
         {"host", report.host},
         {"streams", report.streams},
         {"reverse", report.reverse},

@@ -7,6 +7,7 @@
 #include <charconv>
 
 #include "cli/cat.hpp"
+#include "cli/check_command.hpp"
 #include "cli/cluster_commands.hpp"
 #include "cli/collective_commands.hpp"
 #include "cli/console.hpp"
@@ -102,6 +103,13 @@ void add_status(CLI::App& app, Arguments& arguments) {
     auto* status = app.add_subcommand("status", "Show ports, peers and their paths, cores and applications");
     status->add_flag("--json", arguments.json, "Print JSON");
     status->callback([&] { show_status(arguments.json); });
+}
+
+void add_check(CLI::App& app, Arguments& arguments) {
+    auto* check =
+        app.add_subcommand("check", "Test every cable and every pair of hosts, and say what is wrong");
+    check->add_flag("--json", arguments.json, "Print JSON");
+    check->callback([&] { check_cluster(arguments.json); });
 }
 
 void add_top(CLI::App& app, TopSettings& settings) {
@@ -422,6 +430,7 @@ int run(int argc, char** argv) {
     app.set_version_flag("--version", "braid " BRAID_VERSION);
     app.require_subcommand(1);
     add_status(app, arguments);
+    add_check(app, arguments);
     add_top(app, arguments.top);
     add_rate(app, arguments.rate);
     add_cores(app, arguments);

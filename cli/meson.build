@@ -12,6 +12,7 @@ cli_report_dep = declare_dependency(
   dependencies: base_dep,
 )
 
+subdir('check')
 subdir('cp')
 subdir('setup')
 subdir('tun')
@@ -26,13 +27,13 @@ python_dir = '/'.join(up_to_prefix) / get_option('datadir') / 'braid' / 'python'
 
 braid_command = executable(
   'braid',
-  'cat.cpp', 'cat_stream.cpp', 'cluster_commands.cpp', 'collective_commands.cpp', 'console.cpp',
-  'control_commands.cpp', 'main.cpp',
+  'cat.cpp', 'cat_stream.cpp', 'check_command.cpp', 'cluster_commands.cpp', 'collective_commands.cpp',
+  'console.cpp', 'control_commands.cpp', 'main.cpp',
   'perf_client.cpp', 'perf_load.cpp', 'perf_protocol.cpp', 'perf_server.cpp', 'run_command.cpp', 'screen.cpp',
   'setup_commands.cpp', 'top.cpp', 'tun_command.cpp',
   dependencies: [
-    aggregator_dep, cli11_dep, cli_report_dep, cli_setup_dep, config_dep, control_dep, cp_dep, fmt_dep,
-    libbraid_dep, threads_dep, tun_dep, dependency('libsystemd'),
+    aggregator_dep, cli11_dep, cli_check_dep, cli_report_dep, cli_setup_dep, config_dep, control_dep, cp_dep,
+    fmt_dep, libbraid_dep, threads_dep, tun_dep, dependency('libsystemd'),
   ],
   cpp_args: '-DBRAID_PYTHON_DIR="@0@"'.format(python_dir),
   override_options: quick_to_compile,

@@ -40,8 +40,8 @@ _braid() {
             ;;
     esac
     case $command in
-        '') choices=(status top rate cores reload port invite join rekey evict leave run cat cp perf tun plan aggregate doctor init keygen bind unbind --version) ;;
-        status) choices=(--json) ;;
+        '') choices=(status check top rate cores reload port invite join rekey evict leave run cat cp perf tun plan aggregate doctor init keygen bind unbind --version) ;;
+        status | check) choices=(--json) ;;
         top) choices=(--interval --count) ;;
         rate) choices=(--weight --limit) names=apps ;;
         cores) choices=(--min --max) ;;

@@ -23,6 +23,7 @@ fi
 
 local -a commands=(
     'status:show ports, peers and their paths, cores and applications'
+    'check:test every cable and every pair of hosts, and say what is wrong'
     'top:watch present rates, and what limits each'
     'rate:show or change the weight and limit of an application'
     'cores:show or change how many workers may run'
@@ -53,7 +54,7 @@ _arguments -C $help '(- : *)--version[print the version]' \
 local -a specs nics=(/sys/class/net/*/device(N:h:t)) bound=(/sys/bus/pci/drivers/vfio-pci/*:*(N:t))
 local -a dry_run=('(-n --dry-run)'{-n,--dry-run}'[check, and print what would be done]')
 case $words[1] in
-    status) specs=('--json[print JSON]') ;;
+    status | check) specs=('--json[print JSON]') ;;
     run) specs=('--int8[send gradients in 8 bits]' '(-)*::command:_normal') ;;
     top) specs=('--interval[time between frames]:seconds' '--count[stop after this many frames]:frames') ;;
     rate) specs=(

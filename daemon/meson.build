@@ -2,6 +2,7 @@ numa_dep = dependency('numa', include_type: 'system')
 
 subdir('crypto')
 subdir('wire')
+subdir('survey')
 subdir('transport')
 subdir('streams')
 subdir('worker')

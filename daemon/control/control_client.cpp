@@ -131,4 +131,19 @@ std::string ControlClient::leave() {
     return connection_->change_cluster(&Stub::Leave, v1::LeaveRequest{});
 }
 
+std::vector<survey::Answer> ControlClient::survey(const survey::Round& round) {
+    const std::vector<std::byte> encoded = survey::encode(round);
+    v1::SurveyRound request;
+    request.set_encoded(encoded.data(), encoded.size());
+    v1::SurveyAnswers reply;
+    const grpc::Status outcome = connection_->call(&Stub::Survey, request, reply, 5s);
+    if (!outcome.ok()) throw std::runtime_error(connection_->explain(outcome));
+    std::vector<survey::Answer> answers;
+    for (const std::string& bytes : reply.encoded()) {
+        if (auto answer = survey::parse_answer(std::as_bytes(std::span(bytes))))
+            answers.push_back(std::move(*answer));
+    }
+    return answers;
+}
+
 }  // namespace braid::control

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "daemon/control/operations.hpp"
+#include "daemon/survey/messages.hpp"
 
 namespace braid::control {
 
@@ -32,6 +33,8 @@ public:
     std::string join(const std::string& code);
     std::string replace_key(const std::vector<std::string>& evicted);
     std::string leave();
+    /// Without the answers that cannot be read.
+    std::vector<survey::Answer> survey(const survey::Round& round);
 
 private:
     struct Connection;

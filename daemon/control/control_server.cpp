@@ -43,7 +43,7 @@ grpc::Status permission_denied(Role role) {
     }
     return {grpc::StatusCode::PERMISSION_DENIED,
             fmt::format("permission denied: only root, the daemon's own user and the group {} may change "
-                        "things; use sudo, or join that group",
+                        "things or run a check; use sudo, or join that group",
                         admin_group)};
 }
 
@@ -117,6 +117,14 @@ public:
     grpc::Status Leave(grpc::ServerContext* /*context*/, const v1::LeaveRequest* /*request*/,
                        v1::ClusterChange* reply) override {
         return change([&] { reply->set_outcome(cluster_.leave()); });
+    }
+
+    grpc::Status Survey(grpc::ServerContext* /*context*/, const v1::SurveyRound* request,
+                        v1::SurveyAnswers* reply) override {
+        return change([&] {
+            for (const auto& answer : cluster_.survey(std::as_bytes(std::span(request->encoded()))))
+                reply->add_encoded(answer.data(), answer.size());
+        });
     }
 
 private:

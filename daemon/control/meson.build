@@ -60,7 +60,7 @@ control_dep = declare_dependency(
     'control', 'control_client.cpp', 'control_server.cpp', control_stubs,
     has_metrics ? 'metrics_server.cpp' : [],
     link_with: has_metrics ? [] : no_metrics_server,
-    dependencies: [control_base_dep, fmt_dep, grpc_dep, prometheus_server_dep],
+    dependencies: [control_base_dep, fmt_dep, grpc_dep, prometheus_server_dep, survey_dep],
     override_options: quick_to_compile,
   ),
   dependencies: base_dep,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -47,7 +48,7 @@ public:
     virtual Reloaded reload() = 0;
 };
 
-/// Each may throw Refusal. All but the first wait for the outcome, and return it as a sentence.
+/// Each may throw Refusal. All but the first wait for the outcome, and the changes return it as a sentence.
 class ClusterOperations {
 public:
     static constexpr std::chrono::seconds longest_call{50};
@@ -60,6 +61,9 @@ public:
     /// For the whole cluster but the hosts with these names.
     virtual std::string replace_key(const std::vector<std::string>& evicted) = 0;
     virtual std::string leave() = 0;
+
+    /// One round of `braid check`. The round and the answers are encoded as in daemon/survey/messages.hpp.
+    virtual std::vector<std::vector<std::byte>> survey(std::span<const std::byte> round) = 0;
 };
 
 }  // namespace braid::control

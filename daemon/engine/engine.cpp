@@ -120,6 +120,16 @@ void Engine::with_membership(const std::function<void(membership::Membership&)>&
     action(Manager::Access(parts_->manager)->membership());
 }
 
+bool Engine::begin_survey(survey::Round round, Instant now) {
+    const bool begun = Manager::Access(parts_->manager)->survey().begin(std::move(round), now);
+    parts_->surroundings.wake_manager();
+    return begun;
+}
+
+std::optional<std::vector<std::vector<std::byte>>> Engine::survey_answers(std::uint64_t check, Instant now) {
+    return Manager::Access(parts_->manager)->survey().take_answers(check, now);
+}
+
 void Engine::stop() {
     Manager::Access(parts_->manager)->stop();
 }

@@ -8,6 +8,7 @@
 #include "daemon/manager/settings.hpp"
 #include "daemon/manager/status.hpp"
 #include "daemon/streams/short_lock.hpp"
+#include "daemon/survey/messages.hpp"
 
 namespace braid::membership {
 class Membership;
@@ -51,6 +52,11 @@ public:
     void replace_keys(const std::vector<Secret>& keys);
     /// Runs `action` under the manager's mutex, so it must not block.
     void with_membership(const std::function<void(membership::Membership&)>& action);
+
+    /// Begins a round of `braid check`. False while another that began here goes on.
+    bool begin_survey(survey::Round round, Instant now);
+    /// Once it has ended: the encoded answers that came.
+    std::optional<std::vector<std::vector<std::byte>>> survey_answers(std::uint64_t check, Instant now);
 
     /// Fails every stream with `daemon_stopped`, and has the workers' next steps tell the peers.
     void stop();

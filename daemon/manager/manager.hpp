@@ -7,6 +7,7 @@
 #include "daemon/manager/membership/membership.hpp"
 #include "daemon/manager/relays/link_numbers.hpp"
 #include "daemon/manager/relays/router.hpp"
+#include "daemon/manager/survey/survey_service.hpp"
 #include "daemon/worker/lane_channel.hpp"
 
 namespace braid::engine {
@@ -15,7 +16,9 @@ namespace braid::engine {
 ///
 /// Its state is behind a mutex that no worker takes. One thread calls step(), and the threads that serve
 /// clients and the operator make their own calls, so those are answered without a further wake-up.
-class Manager final : private PeerTable::Listener, private membership::Membership::Listener {
+class Manager final : private PeerTable::Listener,
+                      private membership::Membership::Listener,
+                      private Surveyor::Host {
 public:
     /// Holds the mutex. Afterwards it writes the log's new lines.
     class Access {
@@ -50,6 +53,7 @@ public:
     CoreScaling& cores() { return cores_; }
     PeerTable& peers() { return peers_; }
     membership::Membership& membership() { return membership_; }
+    SurveyService& survey() { return survey_; }
     EventLog& log() { return log_; }
 
     HostStatus status();
@@ -77,6 +81,13 @@ private:
     void on_membership_event(bool warning, std::string text) override {
         log_event(warning ? Severity::warning : Severity::info, std::move(text));
     }
+
+    void read_figures() override;
+    void fill(const Peer& peer, std::span<const LanePair> paths, const Filler& filler) override;
+    std::vector<Duration> watch_lateness(Instant until) override;
+    [[nodiscard]] bool has_saturated_worker() const override { return any_saturated(cores_.scaler()); }
+    [[nodiscard]] bool has_nominal_speed(const PortState& port) override;
+    [[nodiscard]] std::set<std::string> member_names() const override;
 
     [[nodiscard]] bool is_loopback(LaneIndex lane) const { return lane + 1U == ports_.size(); }
     void tick();
@@ -126,6 +137,7 @@ private:
     Associations associations_;
     std::array<std::size_t, StreamSets::count> peers_in_set_{};
     Dialler dialler_;
+    SurveyService survey_{*this, peers_, std::span(ports_).first(ports_.size() - 1)};
     std::vector<std::byte> packet_;
 };
 

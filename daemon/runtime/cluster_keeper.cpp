@@ -89,4 +89,18 @@ std::string ClusterKeeper::leave() {
     return carry_out([](Membership& membership) { membership.leave(); });
 }
 
+std::vector<std::vector<std::byte>> ClusterKeeper::survey(std::span<const std::byte> encoded) {
+    std::optional<survey::Round> round = survey::parse_round(encoded);
+    if (!round)
+        throw control::Refusal{"the daemon is of another version: restart it to run the installed one"};
+    const std::uint64_t check = round->check;
+    if (!data_plane_.engine().begin_survey(std::move(*round), read_clock()))
+        throw control::Refusal{R"(another "braid check" runs on this host: wait until that has ended)"};
+    for (;;) {
+        std::this_thread::sleep_for(outcome_check_interval / 2);
+        if (auto answers = data_plane_.engine().survey_answers(check, read_clock()))
+            return std::move(*answers);
+    }
+}
+
 }  // namespace braid::runtime

@@ -10,8 +10,8 @@
 
 namespace braid::runtime {
 
-/// Does for the engine's membership what needs I/O or a clock: it stores keys, on a thread of its own since a
-/// disk may take seconds, and waits for the outcome of an operator's command.
+/// Does for the engine's dealings with the cluster what needs I/O or a clock: it stores keys, on a thread of
+/// its own since a disk may take seconds, and waits for the outcome of an operator's command.
 class ClusterKeeper final : public control::ClusterOperations {
 public:
     /// `state` is empty unless the daemon keeps its own key. Both must outlive this.
@@ -22,6 +22,7 @@ public:
     std::string join(std::string_view code) override;
     std::string replace_key(const std::vector<std::string>& evicted) override;
     std::string leave() override;
+    std::vector<std::vector<std::byte>> survey(std::span<const std::byte> encoded) override;
 
 private:
     using Command = std::function<void(membership::Membership&)>;

@@ -88,6 +88,14 @@ void DataPlane::wake_worker(std::size_t worker) {
     wake_signals_[worker]->raise();
 }
 
+bool DataPlane::is_virtual(std::string_view device) {
+    if (!kernel_links_) kernel_links_.emplace();
+    return std::ranges::any_of(kernel_links_->current(), [&](const netlink::Link& link) {
+        return !link.kind.empty() &&
+               (link.name == device || std::ranges::count(link.other_names, device) > 0);
+    });
+}
+
 void DataPlane::log(engine::Severity severity, std::string_view message) {
     spdlog::log(severity == engine::Severity::warning ? spdlog::level::warn : spdlog::level::info, message);
 }

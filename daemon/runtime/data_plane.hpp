@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "daemon/clients/client_server.hpp"
+#include "daemon/control/kernel_links.hpp"
 #include "daemon/engine/engine.hpp"
 #include "daemon/runtime/manager_thread.hpp"
 #include "daemon/runtime/placement.hpp"
@@ -58,6 +59,7 @@ private:
     void wake_worker(std::size_t worker) override;
     void wake_manager() override { manager_signal_.raise(); }
     void on_unsaved_membership() override { unsaved_membership_.raise(); }
+    bool is_virtual(std::string_view device) override;
     void log(engine::Severity severity, std::string_view message) override;
 
     // Each member uses only those above it, except through on_incoming(), which begins with the workers.
@@ -67,6 +69,7 @@ private:
     std::vector<std::optional<WakeSignal>> wake_signals_;
     WakeSignal manager_signal_;
     WakeSignal unsaved_membership_;
+    std::optional<control::KernelLinks> kernel_links_;  ///< From the first check on. The manager's.
     engine::Engine engine_;
     clients::ClientServer clients_;
     ManagerThread manager_;

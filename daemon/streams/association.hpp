@@ -9,6 +9,15 @@
 
 namespace braid::engine {
 
+/// Data of no stream, which `braid check` has a path carry whenever streams leave it room.
+struct Filler {
+    Instant until{};
+    std::uint64_t packets = ~std::uint64_t{0};  ///< That are left to send.
+    Bytes largest_payload = ~Bytes{0};
+
+    [[nodiscard]] bool wanted(Instant now) const { return now < until && packets > 0; }
+};
+
 /// What the manager and all lanes share of one path.
 struct SharedPath {
     const LanePair lanes;
@@ -21,6 +30,7 @@ struct SharedPath {
     bool drained_here = false;
     bool chosen = false;
     bool admitted = false;  ///< A genuine packet has come by it, so it needs a route even if not chosen.
+    Filler filler;          ///< The lane counts it down.
 
     // Written by the local lane.
     bool had_route = false;  ///< A second would use the same packet numbers, and with them the same nonces.

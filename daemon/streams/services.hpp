@@ -105,6 +105,9 @@ public:
     /// Membership::unsaved() has something to store. Only if the settings have `own_key`.
     virtual void on_unsaved_membership() {}
 
+    /// Whether the kernel makes this interface up, as it does a veth. Only the manager asks.
+    virtual bool is_virtual(std::string_view /*device*/) { return false; }
+
     /// Never called by a worker.
     virtual void log(Severity severity, std::string_view message) = 0;
 };

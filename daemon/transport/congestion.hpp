@@ -54,6 +54,7 @@ public:
     [[nodiscard]] bool may_be_underrated() const;
     /// It is known to be fast, has its ports to itself, and has met neither a shallow buffer nor marks.
     [[nodiscard]] bool bears_long_bursts() const;
+    [[nodiscard]] bool rationed() const { return grant_ || share_; }
     [[nodiscard]] bool granted() const { return grant_.has_value(); }
     [[nodiscard]] bool held_by_grant() const { return grant_ && *grant_ < rate_ * 1.1; }
     /// As last measured with no other peer contending for its ports, or zero.
@@ -66,7 +67,6 @@ public:
     [[nodiscard]] bool congested() const { return crowded_; }
 
 private:
-    [[nodiscard]] bool rationed() const { return grant_ || share_; }
     [[nodiscard]] Rate allowed_rate() const;
     /// With the queue that rivals keep.
     [[nodiscard]] Duration loaded_round_trip() const { return round_trip_ + floor_.value(); }

@@ -272,6 +272,7 @@ PacketNumber Path::add_to_flight(const SentFrame& frame, std::size_t packets, By
                .expected_at = flight_ends_at_ + spacing + pace_.burst,
                .spacing = spacing,
                .frame = frame});
+    tracked_packets_ += packets;
     flight_ends_at_ += size / congestion_.capacity();
     tx_bytes_ += size;
     return std::exchange(next_number_, next_number_ + packets);
@@ -322,8 +323,10 @@ PathReport Path::report() const {
             .data_at = data_at_,
             .backlogged_at = backlogged_at_,
             .held_by_grant = congestion_.held_by_grant(),
+            .rationed = congestion_.rationed(),
             .tx_bytes = tx_bytes_,
             .rx_bytes = rx_bytes_,
+            .tracked_packets = tracked_packets_,
             .lost_packets = lost_packets_};
 }
 

@@ -37,8 +37,10 @@ struct PathReport {
     Instant data_at{};        ///< When data last went either way.
     Instant backlogged_at{};  ///< When either end last had more than the path would take.
     bool held_by_grant = false;
+    bool rationed = false;  ///< Other peers contend for one of its ports.
     Bytes tx_bytes = 0;
     Bytes rx_bytes = 0;
+    std::uint64_t tracked_packets = 0;  ///< Those whose loss would be noticed.
     std::uint64_t lost_packets = 0;
 
     /// Alike in all that decides which paths are chosen.
@@ -217,6 +219,7 @@ private:
 
     Bytes tx_bytes_ = 0;
     Bytes rx_bytes_ = 0;
+    std::uint64_t tracked_packets_ = 0;
     std::uint64_t lost_packets_ = 0;
 };
 

@@ -69,6 +69,7 @@ void Lane::claim(Instant now, ReadClock read_clock) {
     if (now >= next_refresh_) refresh(now);
     const bool ordered = channel_.has_orders && channel_.has_orders.exchange(false);
     if (ordered) follow_orders(now);
+    lateness_.advance(now);
     // A timer must not take for lost what an unread packet acknowledges.
     const bool skip = std::exchange(skip_receive_, false) && full_bursts_ == 0 && now < next_timer();
     const std::span<const Datagram> burst = skip ? std::span<const Datagram>{} : port_.receive();
@@ -116,7 +117,7 @@ bool Lane::commit() {
 
 Instant Lane::next_timer() const {
     return std::min({next_refresh_, routes_.next_timer(), multicast_backlog_.next_timer,
-                     waits_for_port() ? port_retry_at_ : never});
+                     lateness_.next_timer(), waits_for_port() ? port_retry_at_ : never});
 }
 
 void Lane::refresh(Instant now) {
@@ -150,6 +151,7 @@ void Lane::refresh(Instant now) {
 void Lane::follow_orders(Instant now) {
     stopped_ = channel_.stopped;
     greetings_wait_ = true;
+    lateness_.follow_orders(now);
     inward_grants_.set_link_speed(channel_.speed);
     outward_shares_.set_link_speed(channel_.speed);
     if (!receiver_.fetch_admitted()) return;

@@ -97,6 +97,7 @@ private:
     bool skip_receive_ = false;
     bool moved_ = false;
     Tempo tempo_;
+    LatenessWatch lateness_{channel_.lateness};
 
     bool stopped_ = false;
     bool greetings_wait_ = false;

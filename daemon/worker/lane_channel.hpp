@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "daemon/wire/sealed_greeting.hpp"
+#include "daemon/worker/lateness_watch.hpp"
 #include "daemon/worker/packet_queue.hpp"
 #include "daemon/worker/transit_queue.hpp"
 
@@ -51,7 +52,8 @@ public:
     std::atomic<bool> stopped = false;
     /// Written by the lane: one of its paths is longer than a LAN.
     std::atomic<bool> has_far_path = false;
-    std::atomic<Rate> speed{};     ///< The lane's part of its port's.
+    std::atomic<Rate> speed{};  ///< The lane's part of its port's.
+    LatenessWatch::Shared lateness;
     PacketQueue admitted_packets;  ///< Unknown ones that proved genuine. Their paths are in the lane's mail.
 
     void post_greeting(wire::OutgoingGreeting greeting) {

@@ -104,6 +104,8 @@ TxBatch::Turn TxBatch::take_turn(Route& route, sched::PortGrants& shares, const 
         while ((quick && add_lost(route, now)) || add_fresh(route, now)) {
         }
     }
+    while (route.shared->filler.wanted(now) && add_filler(route, now)) {
+    }
 
     const Turn turn = why_stop(route, now);
     const bool backlogged = turn == Turn::held_back || turn == Turn::port_full;
@@ -134,7 +136,7 @@ void TxBatch::add_rider(Route& route, Run& run, const wire::GrantFrame& grant, I
 TxBatch::Turn TxBatch::why_stop(const Route& route, Instant now) const {
     Association& association = *route.association;
     if (!route.path.usable()) return Turn::nothing_left;
-    const bool has_data = association.has_data(now);
+    const bool has_data = association.has_data(now) || route.shared->filler.wanted(now);
     if (has_data && route.path.packets_allowed(now) == 0) return Turn::held_back;
     if (has_data || association.news.any()) return room_ == 0 ? Turn::port_full : Turn::left_to_others;
     return association.flows_with_fresh.empty() ? Turn::nothing_left : Turn::capped;
@@ -193,22 +195,50 @@ bool TxBatch::add_fresh(Route& route, Instant now) {
     return true;
 }
 
+bool TxBatch::may_be_steady(const Route& route) const {
+    return !costly_packets_ && !route.path.runs_vanish() && route.path.bears_long_bursts();
+}
+
+bool TxBatch::add_filler(Route& route, Instant now) {
+    // Never written, so it takes no memory.
+    static std::array<std::byte, 256 * kibibyte> zeros;
+    // Beyond any that a daemon can open, so its receiver drops the bytes.
+    constexpr StreamId no_stream{wire::max_ordinal - 1};
+
+    Filler& filler = route.shared->filler;
+    transport::Path& path = route.path;
+    const Bytes payload = std::min(path.packet_payload(), filler.largest_payload);
+    // A path numbers only full packets in runs.
+    const std::size_t most = payload < path.packet_payload() ? 1 : zeros.size() / payload;
+    const std::size_t packets = std::min({most, room_, path.packets_allowed(now), filler.packets});
+    if (packets == 0 || !path.usable()) return false;
+    filler.packets -= packets;
+    room_ -= packets;
+    runs_.push_back({.addressing = route.addressing,
+                     .data = {.stream = no_stream,
+                              .payload = std::span(zeros).first(packets * payload),
+                              .steady = may_be_steady(route) && filler.packets > max_joined_burst},
+                     .packet_payload = payload,
+                     .joins = path.carries_runs()});
+    runs_.back().addressing.header.number = path.send_data(no_stream, {0, packets * payload}, now);
+    return true;
+}
+
 void TxBatch::add_data(Route& route, StreamEntry& entry, Range range, bool was_lost, Instant now) {
     claims_.push_back({&entry, was_lost});
     if (range.empty()) return;
     assert(room_ >= route.path.packets_for(range.size()));
     room_ -= route.path.packets_for(range.size());
-    runs_.push_back(
-        {.addressing = route.addressing,
-         .data = {.stream = entry.id,
-                  .offset = {range.begin},
-                  .payload = {entry.stream.memory().send.at(range.begin), range.size()},
-                  .push = range.end == entry.stream.written(),
-                  .steady = !costly_packets_ && !route.path.runs_vanish() && route.path.bears_long_bursts() &&
-                            entry.stream.written() - entry.stream.taken() >= steady_backlog,
-                  .message = !was_lost && is_message(entry, range, now)},
-         .packet_payload = route.path.packet_payload(),
-         .joins = route.path.carries_runs()});
+    runs_.push_back({.addressing = route.addressing,
+                     .data = {.stream = entry.id,
+                              .offset = {range.begin},
+                              .payload = {entry.stream.memory().send.at(range.begin), range.size()},
+                              .push = range.end == entry.stream.written(),
+                              .steady = may_be_steady(route) &&
+                                        entry.stream.written() - entry.stream.taken() >= steady_backlog,
+                              .message = !was_lost && is_message(entry, range, now)},
+                     .packet_payload = route.path.packet_payload(),
+                     .joins = route.path.carries_runs()});
     runs_.back().addressing.header.number = route.path.send_data(entry.id, range, now);
 }
 

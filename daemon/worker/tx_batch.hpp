@@ -73,12 +73,14 @@ private:
     void send_run(Port& port, const Run& run, PortCounters& counters);
 
     Packet& add_packet(const Route& route);
+    [[nodiscard]] bool may_be_steady(const Route& route) const;
     [[nodiscard]] Turn why_stop(const Route& route, Instant now) const;
     void estimate_others(const Route& route, Instant now);
     void add_rider(Route& route, Run& run, const wire::GrantFrame& grant, Instant now);
     void add_news(Route& route, Instant now);
     bool add_lost(Route& route, Instant now);
     bool add_fresh(Route& route, Instant now);
+    bool add_filler(Route& route, Instant now);
     void add_data(Route& route, StreamEntry& entry, Range range, bool was_lost, Instant now);
 
     Tempo& tempo_;

@@ -34,6 +34,20 @@ def ring(lab: Lab, cables: Sequence[Cable], host_count: int) -> list[Host]:
     return between(lab, cables, ((one, (one + 1) % host_count) for one in range(host_count)), host_count)
 
 
+def chain(lab: Lab, cables: Sequence[Cable], host_count: int) -> list[Host]:
+    """A ring without the cables from the last host to the first."""
+    return between(lab, cables, itertools.pairwise(range(host_count)), host_count)
+
+
+def cuttable_triangle(lab: Lab, cable: Cable) -> list[Host]:
+    """The side from the first host to the last, which is the last NIC of each, has a switch for faults."""
+    hosts = chain(lab, [cable], 3)
+    switch = lab.add_switch("side")
+    for number in (0, 2):
+        plug(hosts[number], switch, cable, _address(2, number))
+    return hosts
+
+
 def bcube(lab: Lab, cables: Sequence[Cable], side: int, dimensions: int) -> list[Host]:
     """Lays `cables` between hosts whose numbers, in base `side`, differ in one digit."""
     places = list(itertools.product(range(side), repeat=dimensions))

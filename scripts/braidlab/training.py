@@ -130,12 +130,13 @@ def start_torchrun(
     ranks_per_host: int = 1,
     variables: Mapping[str, object] | None = None,
     program: Sequence[Argument] = (),
+    store_address: str | None = None,
 ) -> list[Process]:
     """Runs `torchrun ARGUMENTS` on each host, as one job. A process's output includes its ranks'."""
     job = [
         f"--nnodes={len(hosts)}",
         f"--nproc-per-node={ranks_per_host}",
-        f"--master-addr={_store_address(hosts[0])}",
+        f"--master-addr={store_address or _store_address(hosts[0])}",
         f"--master-port={next(_store_ports)}",
     ]
     launchers = []

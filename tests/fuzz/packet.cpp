@@ -1,7 +1,9 @@
 // The input is a datagram. Every parser of the wire gets it, whatever its kind and checksum say, and so does
 // that of IGMP, as an Ethernet frame.
 #include "daemon/ports/l2/igmp.hpp"
-#include "daemon/wire/path_cipher.hpp"
+#include "daemon/survey/messages.hpp"
+#include "daemon/wire/notice.hpp"
+#include "daemon/wire/relay_header.hpp"
 #include "daemon/wire/sealed_greeting.hpp"
 #include "tests/fuzz/targets.hpp"
 
@@ -69,6 +71,28 @@ void check_greeting(const wire::Packet& packet) {
            "a damaged greeting does not open");
 }
 
+void check_relay_header(Input datagram) {
+    std::optional<wire::RelayHeader> header = wire::parse_relay_header(datagram);
+    if (!header) return;
+    const LinkNumber came_by = link_number(0, 1);
+    std::size_t relays = 0;
+    for (; !header->arrived(); ++relays)
+        expect(header->pass(came_by) != LinkNumber{}, "each relay has a link onwards");
+    expect(relays <= max_relays && header->way_back(came_by).relayed(), "every way ends, and has a way back");
+}
+
+void check_notices(const wire::Packet& packet) {
+    expect(!wire::open_notice(packet, Secret{}), "a made-up notice does not open");
+    if (const auto state = wire::parse_link_state(packet.body))
+        expect(wire::parse_link_state(wire::encode(*state)) == state,
+               "a link state can be written and read again");
+    if (const auto round = survey::parse_round(packet.body))
+        expect(survey::parse_round(survey::encode(*round)) == round, "a round can be written and read again");
+    if (const auto answer = survey::parse_answer(packet.body))
+        expect(survey::encode(*answer).size() <= packet.body.size(),
+               "an answer is no larger than what held it");
+}
+
 }  // namespace
 
 void feed_packet(Input input) {
@@ -83,6 +107,8 @@ void feed_packet(Input input) {
     check_checksum(packet.header, {input.begin(), input.end()});
     check_frames({packet.header, body}, input);
     check_greeting({packet.header, body});
+    check_notices({packet.header, body});
+    check_relay_header(input);
 }
 
 }  // namespace braid::fuzz

@@ -186,7 +186,7 @@ def test_an_ordinary_user_reads_status_but_changes_nothing(host, braid_as_nobody
         assert "train" in host.run(*braid_as_nobody, *command.split()).stdout
 
     host.write_config(apps={"copy": {"weight": 2}})
-    for command in ("rate train --weight 2", "cores --max 2", "reload", "port drain eth0"):
+    for command in ("rate train --weight 2", "cores --max 2", "reload", "port drain eth0", "check"):
         result = host.run(*braid_as_nobody, *command.split(), check=False)
         assert result.returncode == 1, command
         assert "root" in result.stderr, command

@@ -39,7 +39,7 @@ def tensors_sent_per_round(job, host):
     ]
 
 
-def test_a_square_uses_both_cables_and_names_a_killed_or_frozen_relay(lab, tmp_path_factory):
+def test_a_square_uses_both_cables_and_names_a_killed_or_frozen_rank(lab, tmp_path_factory):
     hosts = running(topology.ring(lab, [Cable(500 * MBIT)], 4))
     job = Job(hosts, tmp_path_factory.mktemp("killed"), BRAID_PRINT_PLAN=1)
     assert "Braid: a large all_reduce among 4 ranks: pieces" in job.ranks[0].log()
@@ -59,6 +59,8 @@ def test_a_square_uses_both_cables_and_names_a_killed_or_frozen_relay(lab, tmp_p
     [
         pytest.param(lambda lab: topology.ring(lab, [Cable(GBIT)], 4), id="square"),
         pytest.param(lambda lab: topology.ring(lab, [Cable(GBIT)], 5), id="ring", marks=pytest.mark.full),
+        # Its ends are too far apart for the daemons, so ranks relay between them.
+        pytest.param(lambda lab: topology.chain(lab, [Cable(GBIT)], 6), id="chain", marks=pytest.mark.full),
         pytest.param(lambda lab: topology.bcube(lab, [Cable(GBIT)], 2, 3), id="cube", marks=pytest.mark.full),
         pytest.param(
             lambda lab: topology.bcube(lab, [Cable(GBIT)], 3, 2), id="bcube", marks=pytest.mark.full

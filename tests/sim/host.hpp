@@ -65,6 +65,7 @@ public:
 
     engine::Settings settings;
     CpuSetup cpu;
+    bool has_virtual_nics = false;
     /// If set, the daemon keeps its own key here. A write that a kill cuts short leaves it as it was.
     std::optional<membership::Record> disk;
     Duration disk_time = 2ms;
@@ -83,6 +84,7 @@ private:
     void wake_worker(std::size_t worker) override;
     void wake_manager() override { schedule_manager(time_.now() + cpu.wake_latency); }
     void on_unsaved_membership() override;
+    bool is_virtual(std::string_view /*device*/) override { return has_virtual_nics; }
     void log(engine::Severity severity, std::string_view message) override;
 
     void schedule(std::size_t worker, Instant time, void (Host::*action)(std::size_t));

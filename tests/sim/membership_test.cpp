@@ -296,22 +296,39 @@ TEST_CASE("an evicted host never gets the new key, over bad cables, and the othe
 }
 
 TEST_CASE("a new key travels through hosts that have no switch") {
-    FreshHosts hosts(4, 1, FreshHosts::Cabling::line);
+    const std::size_t last = GENERATE(3, 5);
+    FreshHosts hosts(last + 1, 1, FreshHosts::Cabling::line);
     hosts.join_all();
+    hosts.run_for(GENERATE(0s, 1s));
     const Secret old = hosts.key(0);
-    const Flow far = hosts.open(2, 3);
+    const Flow far = hosts.open(1, last);
     for (int round = 0; round < 3; ++round) CHECK(hosts.replace_key(0).empty());
     hosts.run_for(1s);
-    CHECK((hosts.key(3) == hosts.key(0) && hosts.key(0) != old));
+    CHECK((hosts.key(last) == hosts.key(0) && hosts.key(0) != old));
     CHECK(hosts.transfer(far, kibibyte));
 }
 
-TEST_CASE("a member that only another host knows of is named if it misses the new key") {
+TEST_CASE("an evicted host relays nothing more, and is not relayed for") {
     FreshHosts hosts(4, 1, FreshHosts::Cabling::line);
     hosts.join_all();
-    hosts[3].kill();
+    hosts.run_for(1s);
+    const Flow stays = hosts.open(0, 2);
+    REQUIRE(ways_to(hosts[3].status(), "host-0").size() == 1);
+    CHECK(hosts.replace_key(0, {"host-3"}).empty());
+    hosts.run_for(2s);
+    CHECK(hosts.key(3) != hosts.key(0));
+    CHECK(ways_to(hosts[3].status(), "host-0").empty());
+    CHECK(ways_to(hosts[0].status(), "host-3").empty());
+    CHECK(hosts.transfer(stays, kibibyte));
+}
+
+TEST_CASE("a member that only another host knows of is named if it misses the new key") {
+    // The last is too far from the first for relays.
+    FreshHosts hosts(6, 1, FreshHosts::Cabling::line);
+    hosts.join_all();
+    hosts[5].kill();
     hosts.run_for(GENERATE(2s, 40s));
-    CHECK(says(hosts.replace_key(0), "host-3 did not take it"));
+    CHECK(says(hosts.replace_key(0), "host-5 did not take it"));
 }
 
 TEST_CASE("a host that missed an eviction comes back alone, and cannot bring the old key with it") {

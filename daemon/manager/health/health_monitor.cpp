@@ -17,13 +17,6 @@ std::span<const PortStatus> without_loopback(std::span<const PortStatus> lanes) 
     return lanes.first(lanes.size() - 1);
 }
 
-bool any_saturated(const sched::CoreScaler& cores) {
-    for (std::size_t worker = 0; worker < cores.active(); ++worker) {
-        if (cores.load_of(worker) > sched::saturated_load) return true;
-    }
-    return false;
-}
-
 std::string describe_slowed(const PortState& port, Rate fastest) {
     return fmt::format("port {} is slow: its link has fallen from {} to {}; reseat or replace its cable",
                        port.device, describe_rate(fastest), describe_rate(port.link_speed));
@@ -40,6 +33,13 @@ void append_some(std::vector<std::string>& warnings, const std::vector<std::stri
 }
 
 }  // namespace
+
+bool any_saturated(const sched::CoreScaler& cores) {
+    for (std::size_t worker = 0; worker < cores.active(); ++worker) {
+        if (cores.load_of(worker) > sched::saturated_load) return true;
+    }
+    return false;
+}
 
 void HealthMonitor::tick(const PeerTable& peers, std::span<const PortStatus> lanes,
                          const sched::CoreScaler& cores, EventLog& log, Instant now) {

@@ -6,6 +6,8 @@
 
 namespace braid::engine {
 
+bool any_saturated(const sched::CoreScaler& cores);
+
 /// Finds the faults that only show over time: paths that are slow, lossy or missing, and peers that are
 /// silent or lost. It logs each when it begins and when it ends, and steers no traffic. The manager's own.
 ///

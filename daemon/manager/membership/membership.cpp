@@ -148,6 +148,7 @@ void Membership::check_replacement(const std::vector<std::string>& evicted) cons
 }
 
 std::set<std::string> Membership::members() const {
+    if (!record_) return {};
     std::set<std::string> names = record_->members;
     for (const std::shared_ptr<Peer>& peer : peers_.peers()) names.insert(peer->name);
     return names;

@@ -54,6 +54,9 @@ public:
     void tick(Instant now);
     void stop();
 
+    /// Those in the record, and the present peers. None unless the daemon keeps its own key.
+    [[nodiscard]] std::set<std::string> members() const;
+
 private:
     /// A key on its way to the disk.
     struct Proposal {
@@ -72,8 +75,6 @@ private:
     void check_replacement(const std::vector<std::string>& evicted) const;
     [[nodiscard]] bool busy() const { return !outcome_ || proposal_ || replacing(); }
     [[nodiscard]] bool replacing() const { return replacement_ && !replacement_->ended(); }
-    /// Those in the record, and the present peers.
-    [[nodiscard]] std::set<std::string> members() const;
     void conclude(bool done, std::string text);
     void propose(Proposal proposal);
     void propose_replacement(KeyReplacement::Origin origin);

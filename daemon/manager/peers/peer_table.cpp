@@ -81,6 +81,15 @@ std::set<Ipv4Address> PeerTable::unicast_addresses() const {
     return addresses;
 }
 
+std::set<Ipv4Address> PeerTable::unanswered_listed_peers() const {
+    std::set<Ipv4Address> addresses = unicast_addresses();
+    for (const auto& [daemon, entry] : entries_) {
+        const Peer* peer = (entry.established ? entry.established : entry.candidate).get();
+        if (peer) std::erase_if(addresses, [&](Ipv4Address address) { return peer->has_address(address); });
+    }
+    return addresses;
+}
+
 void PeerTable::send_to_all_in_earshot(PacketKind kind, const std::vector<std::byte>& body) {
     std::set<Ipv4Address> addresses = unicast_addresses();
     const std::size_t listed = addresses.size();

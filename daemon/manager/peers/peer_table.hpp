@@ -105,6 +105,9 @@ public:
     [[nodiscard]] std::shared_ptr<Peer> established(AssociationId association) const;
     [[nodiscard]] bool full() const { return peer_count_ >= max_peers; }
 
+    /// The addresses under `peers` that are neither ours nor those of a daemon that we hear.
+    [[nodiscard]] std::set<Ipv4Address> unanswered_listed_peers() const;
+
     /// The latest peers to have left, oldest first. Some have since come back.
     [[nodiscard]] const std::deque<Departure>& departed() const { return departed_; }
 

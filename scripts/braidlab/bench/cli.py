@@ -33,6 +33,7 @@ from braidlab.bench import (
     peak,
     plans,
     pytorch,
+    relays,
     remote,
     runner,
     sharing,
@@ -61,6 +62,7 @@ _CASES_WITH_COLLECTIVES = (
 CASES = (
     bonding.CASES
     | balancing.CASES
+    | relays.CASES
     | sharing.CASES
     | distance.CASES
     | busy_cpus.CASES

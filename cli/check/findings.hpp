@@ -1,0 +1,74 @@
+// What a check has measured, and what it concludes.
+#pragma once
+
+#include <map>
+
+#include "daemon/survey/messages.hpp"
+
+namespace braid::cli::check {
+
+/// A host's place among the checked ones, which are in the order of their names.
+using HostIndex = std::size_t;
+
+struct End {
+    HostIndex host = 0;
+    survey::PortId port = 0;
+
+    auto operator<=>(const End&) const = default;
+};
+
+/// One direction between two ports that have heard each other.
+struct Direction {
+    End from;
+    End to;
+
+    [[nodiscard]] Direction reversed() const { return {to, from}; }
+
+    auto operator<=>(const Direction&) const = default;
+};
+
+struct Flood {
+    Rate rate;
+    /// If other peers' traffic held it to a share: what the busier of its two ports carried in all.
+    Rate with_others;
+    bool short_of_cpu = false;
+};
+
+struct CheckedHost {
+    [[nodiscard]] const survey::Port* port(survey::PortId id) const {
+        const auto found = std::ranges::find(latest.ports, id, &survey::Port::id);
+        return found == latest.ports.end() ? nullptr : &*found;
+    }
+
+    survey::Answer latest;  ///< Of those that describe it.
+    Duration elapsed{};     ///< In all its orders,
+    Duration late{};        ///< of which it waited so long for a core.
+    bool fell_silent = false;
+};
+
+struct Findings {
+    [[nodiscard]] std::optional<HostIndex> index_of(DaemonId daemon) const;
+    /// From each host's latest description. Both ports of each exist.
+    [[nodiscard]] std::map<Direction, survey::Path> direct_paths() const;
+    /// Those that work, direct or relayed.
+    [[nodiscard]] std::vector<survey::Path> paths_between(HostIndex from, HostIndex to) const;
+    /// The sets of ports that hear each other: two for a direct cable, more for a switch.
+    [[nodiscard]] std::vector<std::vector<End>> segments() const;
+
+    [[nodiscard]] const std::string& name(HostIndex host) const { return hosts[host].latest.name; }
+    [[nodiscard]] const survey::Port& port(End end) const { return *hosts[end.host].port(end.port); }
+
+    std::vector<CheckedHost> hosts;
+    HostIndex own = 0;
+    std::map<Direction, Flood> cables;
+    std::map<std::pair<HostIndex, HostIndex>, Flood> pairs;  ///< From the lower to the higher.
+};
+
+struct Problem {
+    std::string host;
+    std::string device;  ///< Empty if it is the whole host's.
+    std::string kind;    ///< One word, for programs.
+    std::string cause;   ///< A sentence that stands alone, with the fix.
+};
+
+}  // namespace braid::cli::check

@@ -1,0 +1,139 @@
+#include "daemon/manager/survey/survey_service.hpp"
+
+#include "daemon/wire/fields.hpp"
+
+namespace braid::engine {
+namespace {
+
+/// An order that is lost starts late by this, which must be well within a warm-up.
+constexpr Duration repeat_interval = 40ms;
+constexpr Duration time_between_rounds = 500ms;
+constexpr std::size_t part_heading_bytes = 14;
+/// Fits the smallest MTU, also behind a relay header.
+constexpr std::size_t part_bytes = 448;
+constexpr std::size_t most_parts = 255;
+
+}  // namespace
+
+bool SurveyService::OwnRound::ended(Instant now) const {
+    return now >= give_up_at ||
+           std::ranges::all_of(hosts, [](const auto& item) { return item.second.answer.has_value(); });
+}
+
+bool SurveyService::begin(survey::Round round, Instant now) {
+    // Its command is given time to fetch the answers.
+    if (round_ && now < round_->give_up_at + time_between_rounds) return false;
+    OwnRound own{.id = {round.check, round.number}, .ask_at = now, .give_up_at = now};
+    for (const survey::Order& order : round.orders) {
+        own.hosts[order.host == DaemonId{} ? peers_.id() : order.host].order = order;
+        own.give_up_at = std::max(own.give_up_at, now + order.warm_up + order.length + patience);
+    }
+    round_ = std::move(own);
+    return true;
+}
+
+std::optional<std::vector<std::vector<std::byte>>> SurveyService::take_answers(std::uint64_t check,
+                                                                               Instant now) {
+    std::vector<std::vector<std::byte>> answers;
+    if (!round_ || round_->id.check != check) return answers;
+    if (!round_->ended(now)) return std::nullopt;
+    for (auto& [daemon, asked] : round_->hosts) {
+        if (asked.answer) answers.push_back(std::move(*asked.answer));
+    }
+    round_.reset();
+    return answers;
+}
+
+void SurveyService::advance(Instant now) {
+    if (round_ && now >= round_->ask_at) ask(*round_, now);
+    if (!duty_ || !duty_->surveyor) return;
+    const std::optional<survey::Answer> done = duty_->surveyor->advance(now);
+    if (!done) return;
+    duty_->surveyor.reset();
+    duty_->reserved_until = duty_->is_last ? now : now + time_between_rounds;
+    duty_->answer = survey::encode(*done);
+    answer(duty_->asker, duty_->id, duty_->answer);
+}
+
+Instant SurveyService::next_timer() const {
+    return std::min(round_ ? round_->ask_at : never,
+                    duty_ && duty_->surveyor ? duty_->surveyor->next_timer() : never);
+}
+
+void SurveyService::ask(OwnRound& round, Instant now) {
+    round.ask_at = round.ended(now) ? never : now + repeat_interval;
+    for (const auto& [daemon, asked] : round.hosts) {
+        if (asked.answer || round.ask_at == never) continue;
+        if (daemon == peers_.id()) {
+            on_order(daemon, round.id, asked.order, now);
+        } else {
+            send(daemon, wire::NoticeType::survey_order,
+                 survey::encode(survey::Round{round.id.check, round.id.number, {asked.order}}));
+        }
+    }
+}
+
+bool SurveyService::on_notice(const Notice& notice, Instant now) {
+    if (notice.type == wire::NoticeType::survey_answer) return on_part(notice.from->daemon, notice.content);
+    const std::optional<survey::Round> round = survey::parse_round(notice.content);
+    if (!round || round->orders.size() != 1) return false;
+    on_order(notice.from->daemon, {round->check, round->number}, round->orders.front(), now);
+    return true;
+}
+
+void SurveyService::on_order(DaemonId asker, RoundId id, const survey::Order& order, Instant now) {
+    if (duty_ && duty_->id.check == id.check) {
+        if (duty_->id == id && !duty_->surveyor) answer(asker, id, duty_->answer);
+        if (duty_->id.number >= id.number) return;
+    } else if (duty_ && now < duty_->reserved_until) {
+        return answer(asker, id, survey::encode(survey::Answer{peers_.id(), peers_.name(), true}));
+    }
+    Duty& duty = duty_.emplace();
+    duty.id = id;
+    duty.asker = asker;
+    duty.is_last = order.task == survey::Order::Task::release;
+    duty.reserved_until = never;
+    duty.surveyor.emplace(host_, peers_, lanes_, order, now);
+}
+
+void SurveyService::answer(DaemonId asker, RoundId id, std::span<const std::byte> whole) {
+    const std::size_t parts = std::min((whole.size() + part_bytes - 1) / part_bytes, most_parts);
+    for (std::size_t part = 0; part < parts; ++part) {
+        const auto rest = whole.subspan(part * part_bytes);
+        const auto own = rest.first(std::min(rest.size(), part_bytes));
+        std::vector<std::byte> content(part_heading_bytes + own.size());
+        wire::Writer writer(content);
+        writer.write(id.check, id.number, static_cast<std::uint8_t>(part), static_cast<std::uint8_t>(parts));
+        writer.copy(own);
+        if (asker == peers_.id()) {
+            on_part(asker, content);
+        } else {
+            send(asker, wire::NoticeType::survey_answer, content);
+        }
+    }
+}
+
+bool SurveyService::on_part(DaemonId from, std::span<const std::byte> content) {
+    wire::Reader reader(content);
+    const RoundId id{.check = reader.read<std::uint64_t>(), .number = reader.read<std::uint32_t>()};
+    const auto part = reader.read<std::uint8_t>();
+    const auto parts = reader.read<std::uint8_t>();
+    if (reader.overrun() || part >= parts || reader.left() > part_bytes) return false;
+    if (!round_ || round_->id != id || !round_->hosts.contains(from)) return true;
+
+    Asked& asked = round_->hosts.at(from);
+    const std::span<const std::byte> own = reader.take(reader.left());
+    asked.parts[part].assign(own.begin(), own.end());
+    if (asked.answer || asked.parts.size() != parts) return true;
+    std::vector<std::byte>& whole = asked.answer.emplace();
+    for (const auto& [index, bytes] : asked.parts) whole.insert(whole.end(), bytes.begin(), bytes.end());
+    return true;
+}
+
+void SurveyService::send(DaemonId to, wire::NoticeType type, std::span<const std::byte> content) {
+    const auto entry = peers_.entries().find(to);
+    if (entry != peers_.entries().end() && entry->second.established)
+        send_notice(peers_, *entry->second.established, type, content);
+}
+
+}  // namespace braid::engine

@@ -1,0 +1,196 @@
+#include "daemon/manager/survey/surveyor.hpp"
+
+#include "daemon/worker/lateness_watch.hpp"
+
+namespace braid::engine {
+namespace {
+
+using Task = survey::Order::Task;
+using Standing = survey::Acquaintance::Standing;
+
+/// A trickle is 15 Mbit/s on each path: enough packets in a second to tell 1% of loss from none.
+constexpr Duration trickle_interval = 6ms;
+constexpr std::uint64_t trickle_packets = 8;
+constexpr Bytes trickle_payload = 1400;
+/// Hellos come every second, and one may be lost.
+constexpr Duration heard_within = 2500ms;
+
+Bytes gain(Bytes before, Bytes after) {
+    return after - std::min(before, after);
+}
+
+/// What it has sent since, less what is lost or still on its way.
+Bytes delivered_since(const transport::PathReport& before, const transport::PathReport& after) {
+    const Bytes lost = gain(before.lost_packets, after.lost_packets) * (after.mtu - ip_udp_header_bytes);
+    return gain(before.tx_bytes + after.in_flight + lost, after.tx_bytes + before.in_flight);
+}
+
+}  // namespace
+
+Surveyor::Surveyor(Host& host, const PeerTable& peers, std::span<const PortStatus> lanes,
+                   const survey::Order& order, Instant now)
+    : host_(host),
+      peers_(peers),
+      lanes_(lanes),
+      order_(order),
+      began_at_(now),
+      ends_at_(now + order.warm_up + order.length),
+      due_at_(now),
+      lateness_before_(host.watch_lateness(ends_at_)) {
+    if (order.task == Task::flood) fill({.until = ends_at_});
+}
+
+bool Surveyor::describes() const {
+    return order_.task == Task::describe || order_.task == Task::trickle;
+}
+
+LanePair Surveyor::ports_of(const Peer& peer, const Link& link) const {
+    const LaneIndex remote = unmarked(link.lanes.remote);
+    return {static_cast<LaneIndex>(link.lanes.local - lanes_[link.lanes.local].state.queue),
+            static_cast<LaneIndex>(remote - peer.lanes.at(remote).queue)};
+}
+
+bool Surveyor::is_tested(const Peer& peer, const Link& link) const {
+    const bool relayed = is_relayed(link.lanes.remote);
+    if (order_.task == Task::trickle) return !relayed;
+    if (order_.task != Task::flood || peer.daemon != order_.target) return false;
+    return order_.from == survey::any_port ||
+           (!relayed && ports_of(peer, link) == LanePair{order_.from, order_.to});
+}
+
+void Surveyor::fill(const Filler& filler) {
+    for (const std::shared_ptr<Peer>& peer : peers_.peers()) {
+        std::vector<LanePair> paths;
+        for (const Link* link : peer->all_chosen()) {
+            if (is_tested(*peer, *link)) paths.push_back(link->lanes);
+        }
+        if (!paths.empty()) host_.fill(*peer, paths, filler);
+    }
+}
+
+std::optional<survey::Answer> Surveyor::advance(Instant now) {
+    if (now < due_at_) return std::nullopt;
+    own_lateness_ += std::max<Duration>(now - due_at_ - LatenessWatch::excused, 0ns);
+    if (!measured_from_ && now >= began_at_ + order_.warm_up) begin_measuring(now);
+    if (now >= ends_at_) return finish(now);
+    due_at_ = measured_from_ ? ends_at_ : began_at_ + order_.warm_up;
+    if (order_.task == Task::trickle) {
+        fill({.until = ends_at_, .packets = trickle_packets, .largest_payload = trickle_payload});
+        due_at_ = std::min(due_at_, now + trickle_interval);
+    }
+    return std::nullopt;
+}
+
+void Surveyor::begin_measuring(Instant now) {
+    measured_from_ = now;
+    host_.read_figures();
+    for (const PortStatus& lane : lanes_) counters_before_.push_back(lane.counters);
+    for (const std::shared_ptr<Peer>& peer : peers_.peers()) {
+        for (const auto* links : {&peer->links, &peer->relayed}) {
+            for (const auto& [lanes, link] : *links)
+                reports_before_[{peer->our_association, lanes}] = link.report;
+        }
+    }
+}
+
+survey::Answer Surveyor::finish(Instant now) {
+    host_.read_figures();
+    survey::Answer answer{.daemon = peers_.id(),
+                          .name = peers_.name(),
+                          .elapsed = now - began_at_,
+                          .late = own_lateness_,
+                          .saturated = host_.has_saturated_worker(),
+                          .ports = ports(now - measured_from_.value_or(now))};
+    const std::vector<Duration> lateness = host_.watch_lateness(now);
+    for (std::size_t lane = 0; lane < lateness.size(); ++lane)
+        answer.late = std::max(answer.late, lateness[lane] - lateness_before_[lane]);
+    for (const auto& [daemon, entry] : peers_.entries()) {
+        const Peer* peer = (entry.established ? entry.established : entry.candidate).get();
+        if (peer && peer->compatible) add_paths(*peer, now, answer.paths);
+    }
+    if (describes()) answer.others = others();
+    return answer;
+}
+
+std::vector<survey::Port> Surveyor::ports(Duration measured) const {
+    std::vector<survey::Port> ports;
+    for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
+        const PortState& state = lanes_[lane].state;
+        if (state.device.empty() || (state.queue != 0 && ports.empty())) continue;
+        if (state.queue == 0) {
+            ports.push_back({.id = static_cast<LaneIndex>(lane),
+                             .device = state.device,
+                             .address = state.address,
+                             .mtu = static_cast<std::uint32_t>(state.mtu),
+                             .speed = state.link_speed,
+                             .speed_is_nominal = describes() && host_.has_nominal_speed(state),
+                             .up = state.up,
+                             .drained = lanes_[lane].drained});
+        }
+        const PortCounters& counters = lanes_[lane].counters;
+        ports.back().sent += Rate::of(gain(counters_before_[lane].tx_bytes, counters.tx_bytes), measured);
+        ports.back().received += Rate::of(gain(counters_before_[lane].rx_bytes, counters.rx_bytes), measured);
+    }
+    return ports;
+}
+
+void Surveyor::add_paths(const Peer& peer, Instant now, std::vector<survey::Path>& paths) const {
+    // One that is heard, but with which no handshake succeeds, has failed on every link.
+    const bool unanswered = peer.phase != Peer::Phase::established;
+    std::vector<const Link*> links(peer.chosen_relayed.begin(), peer.chosen_relayed.end());
+    if (!peer.goes_by_relays()) links.clear();
+    for (const auto& [lanes, link] : peer.links) links.push_back(&link);
+
+    std::map<std::pair<LanePair, std::size_t>, survey::Path> by_ports;
+    for (const Link* link : links) {
+        if (!describes() && !is_tested(peer, *link)) continue;
+        const LanePair ports = ports_of(peer, *link);
+        const transport::PathReport& report = link->report;
+        survey::Path& path = by_ports[{ports, link->via.size()}];
+        path.peer = peer.daemon;
+        path.from = ports.local;
+        path.to = ports.remote;
+        path.relays = static_cast<std::uint8_t>(link->via.size());
+        path.heard |= now - link->heard_at < heard_within;
+        path.failed |= unanswered || report.state == transport::PathHealth::State::down;
+        path.has_worked |= report.round_trip > Duration{};
+        if (!link->chosen || !link->up()) continue;
+        path.works = true;
+        path.narrowed |= report.mtu_narrowed;
+        path.mtu = static_cast<std::uint32_t>(report.mtu);
+        path.round_trip = report.base_round_trip;
+        const auto before = reports_before_.find({peer.our_association, link->lanes});
+        if (before == reports_before_.end()) continue;
+        path.rate += Rate::of(delivered_since(before->second, report), now - measured_from_.value_or(now));
+        path.shared |= report.rationed;
+        path.packets += gain(before->second.tracked_packets, report.tracked_packets);
+        path.lost += gain(before->second.lost_packets, report.lost_packets);
+    }
+    for (const auto& [key, path] : by_ports) paths.push_back(path);
+}
+
+std::vector<survey::Acquaintance> Surveyor::others() const {
+    std::vector<survey::Acquaintance> others;
+    std::set<std::string> absent = host_.member_names();
+    // Only a daemon that keeps its own key has a record of members. An eviction is on purpose.
+    const bool has_record = !absent.empty();
+    for (const PeerTable::Departure& gone : peers_.departed()) {
+        if (!has_record && gone.why != ipc::StreamError::key_mismatch) absent.insert(gone.name);
+    }
+    for (const Ipv4Address address : peers_.unanswered_listed_peers()) absent.insert(address.to_string());
+    for (const auto& [daemon, entry] : peers_.entries()) {
+        const Peer* peer = (entry.established ? entry.established : entry.candidate).get();
+        if (!peer) continue;
+        const Standing unreachable = peer->compatible ? Standing::silent : Standing::other_version;
+        others.push_back({daemon, peer->name, peer->reachable() ? Standing::peer : unreachable});
+        absent.erase(peer->name);
+    }
+    absent.erase(peers_.name());
+    for (const std::string& name : absent) {
+        const bool heard = peers_.filter().strangers().contains(name);
+        others.push_back({.name = name, .standing = heard ? Standing::other_key : Standing::absent});
+    }
+    return others;
+}
+
+}  // namespace braid::engine
