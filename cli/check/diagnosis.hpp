@@ -4,9 +4,6 @@
 
 namespace braid::cli::check {
 
-/// Those that carried far less than their ports should, for no reason that the check knows.
-std::vector<Direction> slow_directions(const Findings& findings);
-
 /// Hosts' problems first, then those of ports. A cable that is at fault is listed for each of its ends.
 std::vector<Problem> diagnose(const Findings& findings);
 

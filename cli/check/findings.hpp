@@ -40,6 +40,13 @@ struct CheckedHost {
         return found == latest.ports.end() ? nullptr : &*found;
     }
 
+    [[nodiscard]] double share_late() const {
+        return elapsed > Duration{} ? to_seconds(late) / to_seconds(elapsed) : 0;
+    }
+    [[nodiscard]] bool starved() const { return share_late() >= 0.2; }
+    /// What its paths show is then its own doing, and not their cables'.
+    [[nodiscard]] bool impaired() const { return fell_silent || starved(); }
+
     survey::Answer latest;  ///< Of those that describe it.
     Duration elapsed{};     ///< In all its orders,
     Duration late{};        ///< of which it waited so long for a core.
@@ -55,6 +62,9 @@ struct Findings {
     /// The sets of ports that hear each other: two for a direct cable, more for a switch.
     [[nodiscard]] std::vector<std::vector<End>> segments() const;
 
+    [[nodiscard]] bool has_sound_hosts(Direction direction) const {
+        return !hosts[direction.from.host].impaired() && !hosts[direction.to.host].impaired();
+    }
     [[nodiscard]] const std::string& name(HostIndex host) const { return hosts[host].latest.name; }
     [[nodiscard]] const survey::Port& port(End end) const { return *hosts[end.host].port(end.port); }
 
@@ -70,5 +80,14 @@ struct Problem {
     std::string kind;    ///< One word, for programs.
     std::string cause;   ///< A sentence that stands alone, with the fix.
 };
+
+/// A host has one problem of its own at most, and a port one of each kind. The first found stays.
+inline void add_new(std::vector<Problem>& problems, Problem problem) {
+    const auto same = [&](const Problem& other) {
+        return other.host == problem.host && other.device == problem.device &&
+               (other.kind == problem.kind || problem.device.empty());
+    };
+    if (std::ranges::none_of(problems, same)) problems.push_back(std::move(problem));
+}
 
 }  // namespace braid::cli::check

@@ -4,7 +4,7 @@
 
 #include <stdexcept>
 
-#include "cli/check/diagnosis.hpp"
+#include "cli/check/slow_cables.hpp"
 
 namespace braid::cli::check {
 namespace {

@@ -86,6 +86,9 @@ private:
     void fill(const Peer& peer, std::span<const LanePair> paths, const Filler& filler) override;
     std::vector<Duration> watch_lateness(Instant until) override;
     [[nodiscard]] bool has_saturated_worker() const override { return any_saturated(cores_.scaler()); }
+    [[nodiscard]] Rate fastest_speed(const PortState& port) const override {
+        return health_.fastest_speed(port);
+    }
     [[nodiscard]] bool has_nominal_speed(const PortState& port) override;
     [[nodiscard]] std::set<std::string> member_names() const override;
 

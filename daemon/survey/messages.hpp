@@ -52,7 +52,7 @@ struct Port {
     std::string device;
     Ipv4Address address;
     std::uint32_t mtu = 0;
-    Rate speed;                     ///< As it reports.
+    Rate speed;                     ///< The highest that it has reported.
     bool speed_is_nominal = false;  ///< A virtual NIC's, which says nothing of what it carries.
     bool up = false;
     bool drained = false;

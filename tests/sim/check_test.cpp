@@ -175,6 +175,16 @@ TEST_CASE("a lone cable is slow only if its ports' speed is true") {
     CHECK(pair.check() == (virtual_nics ? Blames{} : Blames{"slow host-0 nic0", "slow host-1 nic0"}));
 }
 
+TEST_CASE(
+    "a link that has fallen to a tenth of its speed is slow, although it carries all that it now reports") {
+    Checked cluster;
+    cluster.on_rails(3, {nic});
+    cluster.settle();
+    Nic& fallen = cluster[2].nic(0);
+    fallen.state.link_speed = fallen.out.rate = fallen.in.rate = Rate::megabits(10);
+    CHECK(cluster.check() == Blames{"slow host-2 nic0"});
+}
+
 TEST_CASE("a switch without jumbo frames is named for each of its ports") {
     Checked cluster;
     cluster.on_rails(3, {2, nic});

@@ -88,6 +88,11 @@ void HealthMonitor::judge_ports(const PeerWatch::Host& host, EventLog& log, Inst
     }
 }
 
+Rate HealthMonitor::fastest_speed(const PortState& port) const {
+    const auto watch = ports_.find(port.device);
+    return std::max(port.link_speed, watch == ports_.end() ? Rate{} : watch->second.fastest);
+}
+
 LaneMask HealthMonitor::ports_with_gaps() const {
     LaneMask ports = 0;
     for (const auto& [association, watch] : peers_) ports |= watch.ports_with_gaps();

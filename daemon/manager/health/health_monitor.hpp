@@ -22,6 +22,9 @@ public:
     void add_to(HostStatus& status, std::span<const Peer* const> shown, const PeerTable& peers,
                 std::span<const PortStatus> lanes, Instant now) const;
 
+    /// The highest speed that the port has reported.
+    [[nodiscard]] Rate fastest_speed(const PortState& port) const;
+
 private:
     struct PortWatch {
         Rate fastest;  ///< That its link has reported.

@@ -122,7 +122,7 @@ std::vector<survey::Port> Surveyor::ports(Duration measured) const {
                              .device = state.device,
                              .address = state.address,
                              .mtu = static_cast<std::uint32_t>(state.mtu),
-                             .speed = state.link_speed,
+                             .speed = host_.fastest_speed(state),
                              .speed_is_nominal = describes() && host_.has_nominal_speed(state),
                              .up = state.up,
                              .drained = lanes_[lane].drained});

@@ -20,6 +20,7 @@ public:
         /// Has the lanes watch their lateness until then. Returns each one's total so far.
         virtual std::vector<Duration> watch_lateness(Instant until) = 0;
         [[nodiscard]] virtual bool has_saturated_worker() const = 0;
+        [[nodiscard]] virtual Rate fastest_speed(const PortState& port) const = 0;
         [[nodiscard]] virtual bool has_nominal_speed(const PortState& port) = 0;
         /// Of the hosts that have been members of the cluster.
         [[nodiscard]] virtual std::set<std::string> member_names() const = 0;

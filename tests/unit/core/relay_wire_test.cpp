@@ -1,6 +1,8 @@
 // Relay headers, notices and surveys. The bytes here were computed from docs/protocol.md, without the
 // daemon's code.
+#include <cmath>
 #include <random>
+#include <set>
 
 #include "daemon/survey/messages.hpp"
 #include "daemon/wire/notice.hpp"
