@@ -15,7 +15,6 @@ namespace {
 constexpr double lossy_share = 0.003;
 /// Where a job fills the path, a shallow buffer loses up to about this.
 constexpr double lossy_share_under_load = 0.025;
-constexpr Rate more_than_a_trickle = Rate::megabits(60);
 constexpr std::uint64_t fewest_losses = 5;
 
 /// A port whose every direction out, or in, is bad explains them. Of two such, the one that explains more is
@@ -177,15 +176,21 @@ private:
         });
     }
 
+    /// During the trickle, one of its ports carried half of what the flood did.
+    [[nodiscard]] bool is_loaded(Direction direction) const {
+        const auto flood = findings_.cables.find(direction);
+        return flood == findings_.cables.end() ||
+               std::max(findings_.port(direction.from).sent, findings_.port(direction.to).received) >
+                   std::max(flood->second.rate, flood->second.with_others) / 2;
+    }
+
     void judge_loss() {
         const auto loss = [](const survey::Path& path) {
             return static_cast<double>(path.lost) / static_cast<double>(std::max(path.packets, path.lost));
         };
         std::map<Direction, bool> is_bad;
         for (const auto& [direction, path] : paths_) {
-            const bool loaded =
-                std::max(findings_.port(direction.from).sent, findings_.port(direction.to).received) >
-                more_than_a_trickle * static_cast<double>(findings_.hosts.size());
+            const bool loaded = is_loaded(direction);
             if (path.works) {
                 is_bad[direction] = path.lost >= fewest_losses &&
                                     loss(path) >= (loaded ? lossy_share_under_load : lossy_share);

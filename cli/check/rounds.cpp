@@ -16,8 +16,10 @@ constexpr Duration time_for_floods = 7s;
 constexpr Duration shortest_flood = 150ms;
 constexpr Duration longest_flood = 400ms;
 constexpr Duration trickle_time = 1500ms;
-/// A short flood can meet a stall, or others on a shared uplink. So a few that seem slow are repeated alone.
-constexpr std::size_t most_repeats = 4;
+/// A short flood can meet a stall, or others on a shared uplink. So those that seem slow are repeated
+/// alone, until this many have stayed so.
+constexpr std::size_t enough_slow_repeats = 4;
+constexpr std::size_t most_repeats = 10;
 
 struct Test {
     Direction direction;  ///< With any_port at both ends, it is of the pair of hosts.
@@ -58,9 +60,7 @@ public:
         const Duration length = time_for_floods / std::max<std::ptrdiff_t>(std::ssize(rounds), 1);
         for (const std::vector<Test>& round : rounds)
             flood(round, std::clamp(length, shortest_flood, longest_flood));
-        std::vector<Direction> slow = slow_directions(findings_);
-        slow.resize(std::min(slow.size(), most_repeats));
-        for (const Direction direction : slow) flood({{direction}}, longest_flood);
+        repeat_slow_ones();
         // The warm-up lets the floods' last losses be counted.
         if (findings_.hosts.size() > 1)
             ask_all({.task = Task::trickle, .warm_up = 50ms, .length = trickle_time});
@@ -155,6 +155,10 @@ private:
         // A new path takes about this long to find its rate.
         const survey::Order timing{.task = Task::watch, .warm_up = time * 2 / 5, .length = time * 3 / 5};
         std::map<HostIndex, survey::Order> orders;
+        // An empty order keeps a host from another check.
+        for (HostIndex host = 0; host < findings_.hosts.size(); ++host) {
+            if (!findings_.hosts[host].fell_silent) orders[host] = {.task = Task::watch};
+        }
         for (const Test& test : tests) {
             const auto [from, to] = test.direction;
             if (findings_.hosts[from.host].fell_silent || findings_.hosts[to.host].fell_silent) continue;
@@ -170,6 +174,21 @@ private:
             const auto [from, to] = test.direction;
             if (answers.contains(from.host) && answers.contains(to.host))
                 record(test.direction, answers.at(from.host), answers.at(to.host));
+        }
+    }
+
+    void repeat_slow_ones() {
+        std::size_t repeats = 0;
+        std::size_t stayed_slow = 0;
+        for (const Direction direction : slow_directions(findings_)) {
+            if (stayed_slow == enough_slow_repeats) return;
+            if (++repeats <= most_repeats) {
+                flood({{direction}}, longest_flood);
+                stayed_slow += std::ranges::count(slow_directions(findings_), direction);
+            } else if (stayed_slow == 0) {
+                // The floods got in each other's way, so this one says nothing of its cable.
+                findings_.cables.erase(direction);
+            }
         }
     }
 

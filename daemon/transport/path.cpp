@@ -48,6 +48,8 @@ void Path::on_port_down() {
 void Path::restart() {
     hand_back();
     health_ = {};
+    // No way leads to a drained port, and the news that it was enabled may have been lost.
+    drained_there_ = false;
     start_afresh();
     measured_below_ = next_number_;
 }

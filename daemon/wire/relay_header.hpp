@@ -45,8 +45,8 @@ struct RelayHeader {
     std::uint8_t relays = 0;
     std::array<LinkNumber, max_relays> hops{};
     ShortRate grant = ShortRate::unlimited;  ///< The least that a relay so far allows the path.
-    std::uint16_t lateness_us = 0;  ///< How long it has waited for relays to wake, which is no queue.
-    std::uint32_t number = 0;       ///< The low bits of a count on this hop's path.
+    std::uint16_t lateness_us = 0;           ///< What relays' naps have added, which is no queue.
+    std::uint32_t number = 0;                ///< The low bits of a count on this hop's path.
 
     bool operator==(const RelayHeader&) const = default;
 };

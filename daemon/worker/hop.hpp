@@ -15,7 +15,7 @@ public:
         ciphers_.clear();
     }
 
-    void write(wire::RelayHeader header, std::span<std::byte> datagram) {
+    void write(wire::RelayHeader& header, std::span<std::byte> datagram) {
         if (keys_.empty() || header.arrived()) return wire::write_relay_header(header, datagram);
         header.number = static_cast<std::uint32_t>(++newest_sent_);
         ciphers().front().write(header, newest_sent_, datagram);

@@ -88,6 +88,7 @@ void Lane::claim(Instant now, ReadClock read_clock) {
     const bool turn_due = (waits_for_port() && now >= port_retry_at_) || now >= multicast_backlog_.next_timer;
     if (!moved_ && !ordered && routes_.touched().empty() && !turn_due && !sets_.has_mail_for(index_)) return;
 
+    claimed_ = true;
     find_room(now);
     add_greetings();
     Access access(sets_, effects_, now);
@@ -105,6 +106,7 @@ void Lane::claim(Instant now, ReadClock read_clock) {
 bool Lane::commit() {
     // Sending first gets acknowledgements out sooner. They are true already, since a claim always commits.
     const bool sent = tx_.send(state_.up ? &port_ : nullptr, counters_);
+    claimed_ = false;
     receiver_.batch().place();
     multicast_->join_groups(port_);
     if (sent || moved_) channel_.publish(counters_);
@@ -113,6 +115,20 @@ bool Lane::commit() {
     receiver_.batch().commit(access);
     tx_.commit(access);
     return std::exchange(moved_, false) || sent;
+}
+
+std::size_t Lane::relay_at_once(std::span<TransitQueue::Packet> packets) {
+    if (claimed_ || !state_.up || waits_for_port() || relay_.has_mail()) return 0;
+    latest_ = std::max(latest_, packets.back().seen_at);
+    std::size_t sent = 0;
+    while (sent < packets.size()) {
+        const std::size_t count = std::min(port_.room(), packets.size() - sent);
+        if (count == 0) break;
+        relay_.send(port_, packets.subspan(std::exchange(sent, sent + count), count), latest_);
+        port_.flush();
+    }
+    channel_.publish(counters_);
+    return sent;
 }
 
 Instant Lane::next_timer() const {

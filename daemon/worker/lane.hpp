@@ -37,6 +37,12 @@ public:
     /// Copies and sends with no set held, then commits. True if a packet came or went.
     bool commit();
 
+    /// Its hand_over() must follow each commit().
+    LaneRelay& relay() { return relay_; }
+    /// Sends the first of these, which another lane of its worker has received, unless others wait for the
+    /// port. That saves them a copy. Returns how many.
+    std::size_t relay_at_once(std::span<TransitQueue::Packet> packets);
+
     [[nodiscard]] bool has_mail() const {
         return sets_.has_mail_for(index_) || channel_.has_orders || relay_.has_mail();
     }
@@ -96,6 +102,7 @@ private:
     Instant catching_up_since_{};
     bool skip_receive_ = false;
     bool moved_ = false;
+    bool claimed_ = false;  ///< The port's room is spoken for until the commit.
     Tempo tempo_;
     LatenessWatch lateness_{channel_.lateness};
 

@@ -28,7 +28,6 @@ void LaneReceiver::receive(std::span<const Datagram> burst, Instant catching_up_
     for (const Datagram& datagram : admitted_) count(take_in(datagram, true, now));
     for (const Datagram& datagram : burst) count(take_in(datagram, false, now));
     end_train(now);
-    lane_.relay.hand_over();
     admitted_.clear();
 }
 
@@ -68,20 +67,22 @@ Fate LaneReceiver::take_in_relayed(const Datagram& datagram, Instant now) {
     const Hop::Verdict verdict = carrier->hop.check(*header, datagram.payload);
     if (verdict != Hop::Verdict::genuine)
         return verdict == Hop::Verdict::corrupt ? Fate::corrupt : Fate::ignored;
-    const Duration lateness = now - arrival_of(datagram, now);
+    const Instant arrived_at = arrival_of(datagram, now);
     if (!header->arrived())
-        return lane_.relay.pass_on(*header, carrier->number, datagram, lateness, now) ? Fate::taken
-                                                                                      : Fate::ignored;
+        return lane_.relay.pass_on(*header, carrier->number, datagram, arrived_at, now) ? Fate::taken
+                                                                                        : Fate::ignored;
 
     const Datagram inner{
         .payload = datagram.payload.subspan(wire::relay_header_bytes),
         .source = {.way = header->way_back(carrier->number)},
         .congestion_marked = datagram.congestion_marked || header->has(wire::relay_flag::congestion_marked),
-        .waited = (now - catching_up_since_) + lateness + header->lateness_us * 1us};
+        .waited = (now - catching_up_since_) + (now - arrived_at) + header->lateness_us * 1us};
     const wire::Header own = wire::read_header(inner.payload);
     if (!wire::may_be_relayed(own.kind)) return Fate::ignored;
     const Fate fate = take_in(inner, false, now);
-    if (fate != Fate::taken || !header->has(wire::relay_flag::data)) return fate;
+    // What is left to the manager has yet to prove genuine.
+    if (fate != Fate::taken || wire::is_for_manager(own.kind) || !header->has(wire::relay_flag::data))
+        return fate;
     if (Route* route = lane_.routes.find(route_key(own.association, own.source_lane)))
         route->relays_grant = header->grant;
     return fate;

@@ -2,42 +2,46 @@
 
 namespace braid::engine {
 
-bool LaneRelay::pass_on(wire::RelayHeader header, LinkNumber came_by, const Datagram& datagram,
-                        Duration lateness, Instant now) {
-    const LinkNumber onwards = header.pass(came_by);
-    if (lane_of(onwards) + 1U >= lane_.channels.size()) return false;
+bool LaneRelay::pass_on(const wire::RelayHeader& received, LinkNumber came_by, const Datagram& datagram,
+                        Instant arrived_at, Instant now) {
+    if (lane_of(received.hops.at(received.passed)) + 1U >= lane_.channels.size()) return false;
+    // Changed in place, since copying a value whose parts were just stored stalls the processor.
+    TransitQueue::Packet& packet = passing_.emplace_back();
+    wire::RelayHeader& header = packet.header = received;
+    packet.link = header.pass(came_by);
+    packet.bytes = datagram.payload.subspan(wire::relay_header_bytes);
+    packet.arrived_at = arrived_at;
+    packet.seen_at = now;
     if (datagram.congestion_marked) header.flags |= wire::relay_flag::congestion_marked;
-    header.lateness_us =
-        static_cast<std::uint16_t>(std::min<std::int64_t>(header.lateness_us + lateness / 1us, 0xffff));
     if (header.has(wire::relay_flag::data)) {
+        // Where the port does not tell how long a packet has waited, a long nap would pass for a queue.
         lane_.tempo.on_received({.backlogged = header.has(wire::relay_flag::backlogged),
-                                 .steady = header.has(wire::relay_flag::steady),
+                                 .steady = header.has(wire::relay_flag::steady) && datagram.waited > 0ns,
                                  .message = header.has(wire::relay_flag::message)},
                                 now);
     }
-    passing_.push_back({header, onwards, datagram.payload.subspan(wire::relay_header_bytes)});
-    inward_.account(passing_.back(), now);
+    inward_.account(packet, now);
     return true;
 }
 
-void LaneRelay::hand_over() {
-    if (passing_.empty()) return;
+void LaneRelay::hand_over(const SendAtOnce& send_at_once) {
     LaneMask lanes = 0;
-    for (auto first = passing_.begin(); first != passing_.end();) {
-        const LaneIndex lane = lane_of(first->link);
-        const auto end = std::find_if(first, passing_.end(), [&](const TransitQueue::Packet& other) {
-            return lane_of(other.link) != lane;
-        });
-        lane_.counters.rx_ignored += lane_.channels[lane].transit.push({first, end});
+    for (std::span<TransitQueue::Packet> rest = passing_; !rest.empty();) {
+        const LaneIndex lane = lane_of(rest.front().link);
+        const auto elsewhere = [&](const TransitQueue::Packet& other) { return lane_of(other.link) != lane; };
+        std::span<TransitQueue::Packet> run{rest.begin(), std::ranges::find_if(rest, elsewhere)};
+        rest = rest.subspan(run.size());
+        run = run.subspan(send_at_once(lane, run));
+        if (run.empty()) continue;
+        lane_.counters.rx_ignored += lane_.channels[lane].transit.push(run);
         lanes |= LaneMask{1} << lane;
-        first = end;
     }
     passing_.clear();
-    lane_.workers.wake_for(lanes);
+    if (lanes != 0) lane_.workers.wake_for(lanes);
 }
 
 void LaneRelay::read_mail() {
-    if (has_mail()) queue().take(leaving_);
+    if (has_mail()) queue().exchange(leaving_);
 }
 
 void LaneRelay::plan(std::size_t room, Instant now) {
@@ -45,28 +49,44 @@ void LaneRelay::plan(std::size_t room, Instant now) {
     planned_at_ = now;
 }
 
-void LaneRelay::send(Port* port) {
-    for (; planned_ > 0; --planned_) {
-        TransitQueue::Packet packet = leaving_.pop();
-        const std::size_t size = packet.bytes.size();
-        Route* carrier = port ? lane_.routes.find(packet.link) : nullptr;
-        if (!carrier || ip_udp_header_bytes + wire::relay_header_bytes + size > lane_.port.mtu) continue;
-        outward_.account(packet, planned_at_);
+void LaneRelay::send_planned(Port* port) {
+    const std::span<TransitQueue::Packet> packets = leaving_.take(std::exchange(planned_, 0));
+    if (port) send(*port, packets, planned_at_);
+}
+
+void LaneRelay::send(Port& port, std::span<TransitQueue::Packet> packets, Instant now) {
+    for (TransitQueue::Packet& packet : packets) {
+        const std::size_t size = wire::relay_header_bytes + packet.bytes.size();
+        Route* carrier = lane_.routes.find(packet.link);
+        if (!carrier || ip_udp_header_bytes + size > lane_.port.mtu) continue;
+        outward_.account(packet, now);
+        add_lateness(packet);
         // Probes travel alone, or the fate of one would be that of its run.
-        port->allow_runs(packet.header.has(wire::relay_flag::data) && carrier->path.carries_runs());
-        std::memcpy(append(*port, *carrier, packet.header, size).data(), packet.bytes.data(), size);
-        lane_.counters.relayed_bytes += wire::relay_header_bytes + size;
+        port.allow_runs(packet.header.has(wire::relay_flag::data) && carrier->path.carries_runs());
+        copy_bytes(packet.bytes, append(port, *carrier, packet.header, packet.bytes.size()));
+        lane_.counters.relayed_bytes += size;
     }
 }
 
+/// A packet that has waited for this worker also queues behind the others that have. So its lateness is how
+/// much sooner it would have left the port, had each been passed on as it arrived.
+void LaneRelay::add_lateness(TransitQueue::Packet& packet) {
+    const Rate speed = lane_.port.link_speed;
+    const Duration on_the_wire = speed > Rate{} ? packet.bytes.size() / speed : 0ns;
+    punctually_free_at_ = std::max(punctually_free_at_, packet.arrived_at) + on_the_wire;
+    free_at_ = std::max(free_at_, packet.seen_at) + on_the_wire;
+    packet.header.lateness_us = static_cast<std::uint16_t>(
+        std::min<std::int64_t>(packet.header.lateness_us + (free_at_ - punctually_free_at_) / 1us, 0xffff));
+}
+
 std::span<std::byte> LaneRelay::append(Port& port, const Way& way, std::size_t size, std::uint8_t flags) {
-    if (Route* carrier = lane_.routes.find(way.links[0]))
-        return append(port, *carrier, wire::RelayHeader::along(way, flags), size);
+    wire::RelayHeader header = wire::RelayHeader::along(way, flags);
+    if (Route* carrier = lane_.routes.find(way.links[0])) return append(port, *carrier, header, size);
     nowhere_.resize(size);
     return nowhere_;
 }
 
-std::span<std::byte> LaneRelay::append(Port& port, Route& carrier, wire::RelayHeader header,
+std::span<std::byte> LaneRelay::append(Port& port, Route& carrier, wire::RelayHeader& header,
                                        std::size_t size) {
     header.source_lane = lane_.index;
     header.association = carrier.addressing.header.association;

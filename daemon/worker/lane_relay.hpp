@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "daemon/streams/stream_sets.hpp"
 #include "daemon/worker/lane_channel.hpp"
 #include "daemon/worker/routes.hpp"
@@ -29,21 +31,26 @@ public:
 
     /// For a genuine packet that has not arrived yet. Its bytes must last until hand_over(). False if it
     /// leads nowhere.
-    bool pass_on(wire::RelayHeader header, LinkNumber came_by, const Datagram& datagram, Duration lateness,
-                 Instant now);
-    /// After each burst: gives those to the lanes that will send them.
-    void hand_over();
+    bool pass_on(const wire::RelayHeader& received, LinkNumber came_by, const Datagram& datagram,
+                 Instant arrived_at, Instant now);
+    [[nodiscard]] bool has_passing() const { return !passing_.empty(); }
+    /// Has that lane send the first of these, if the caller holds it. Returns how many.
+    using SendAtOnce = std::function<std::size_t(LaneIndex, std::span<TransitQueue::Packet>)>;
+    /// After each step: what cannot leave at once is copied for the lanes that will send it.
+    void hand_over(const SendAtOnce& send_at_once);
 
     /// Packets wait for this lane's next step.
     [[nodiscard]] bool has_mail() const { return leaving_.packets() == 0 && queue().any(); }
     /// How many wait for room in its port.
     [[nodiscard]] std::size_t backlog() const { return leaving_.packets(); }
     void read_mail();
-    /// The next send() takes up to `room` of the backlog.
+    /// The next send_planned() takes up to `room` of the backlog.
     void plan(std::size_t room, Instant now);
     [[nodiscard]] bool has_planned() const { return planned_ > 0; }
     /// Appends those to the port. With none, they are lost.
-    void send(Port* port);
+    void send_planned(Port* port);
+    /// Likewise for packets that have not been queued. The port must have room.
+    void send(Port& port, std::span<TransitQueue::Packet> packets, Instant now);
 
     /// As Port::append(), for a packet of our own that takes `way`.
     std::span<std::byte> append(Port& port, const Way& way, std::size_t size, std::uint8_t flags);
@@ -52,7 +59,8 @@ public:
 
 private:
     [[nodiscard]] TransitQueue& queue() const { return lane_.channels[lane_.index].transit; }
-    std::span<std::byte> append(Port& port, Route& carrier, wire::RelayHeader header, std::size_t size);
+    void add_lateness(TransitQueue::Packet& packet);
+    std::span<std::byte> append(Port& port, Route& carrier, wire::RelayHeader& header, std::size_t size);
 
     Parts lane_;
     TransitShares inward_;
@@ -61,6 +69,8 @@ private:
     TransitQueue::Buffer leaving_;
     std::size_t planned_ = 0;
     Instant planned_at_{};
+    Instant free_at_{};  ///< When the port will have sent what it has relayed, by its reported speed,
+    Instant punctually_free_at_{};    ///< and when it would have.
     std::vector<std::byte> nowhere_;  ///< For a packet whose first link has gone.
 };
 

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <cstring>
 #include <memory>
+#include <vector>
 
+#include "base/bytes.hpp"
 #include "daemon/streams/short_lock.hpp"
 #include "daemon/wire/relay_header.hpp"
 
@@ -16,6 +17,8 @@ public:
         wire::RelayHeader header;
         LinkNumber link{};
         std::span<const std::byte> bytes;  ///< Without that header.
+        Instant arrived_at{};
+        Instant seen_at{};  ///< By the worker that received it.
     };
 
     class Buffer {
@@ -23,37 +26,37 @@ public:
         /// As a switch's port has. Senders keep far less there, unless the port is stuck.
         static constexpr std::size_t capacity = mebibyte;
 
-        [[nodiscard]] std::size_t packets() const { return packets_; }
+        [[nodiscard]] std::size_t packets() const { return packets_.size() - taken_; }
 
         bool push(const Packet& packet) {
-            const std::size_t size = sizeof packet + packet.bytes.size();
-            if (written_ + size > capacity) return false;
+            if (written_ + packet.bytes.size() > capacity) return false;
             // NOLINTNEXTLINE(*-avoid-c-arrays)
             if (!bytes_) bytes_ = std::make_unique_for_overwrite<std::byte[]>(capacity);
-            std::byte* const copy = &bytes_[written_ + sizeof packet];
-            const Packet kept{packet.header, packet.link, {copy, packet.bytes.size()}};
-            std::memcpy(&bytes_[written_], &kept, sizeof kept);
-            std::memcpy(copy, packet.bytes.data(), packet.bytes.size());
-            written_ += size;
-            ++packets_;
+            const std::span<std::byte> copy{&bytes_[written_], packet.bytes.size()};
+            copy_bytes(packet.bytes, copy);
+            packets_.emplace_back(packet).bytes = copy;
+            written_ += (copy.size() + line_bytes - 1) / line_bytes * line_bytes;
             return true;
         }
 
-        /// Its bytes last until the next push().
-        Packet pop() {
-            Packet packet;
-            std::memcpy(static_cast<void*>(&packet), &bytes_[read_], sizeof packet);
-            read_ += sizeof packet + packet.bytes.size();
-            if (--packets_ == 0) read_ = written_ = 0;
-            return packet;
+        /// The oldest. They last until clear().
+        std::span<Packet> take(std::size_t count) {
+            return std::span(packets_).subspan(std::exchange(taken_, taken_ + count), count);
+        }
+
+        void clear() {
+            packets_.clear();
+            written_ = taken_ = 0;
         }
 
     private:
+        static constexpr std::size_t line_bytes = 64;
+
         // NOLINTNEXTLINE(*-avoid-c-arrays): a vector would touch every page.
         std::unique_ptr<std::byte[]> bytes_;
+        std::vector<Packet> packets_;
         std::size_t written_ = 0;
-        std::size_t read_ = 0;
-        std::size_t packets_ = 0;
+        std::size_t taken_ = 0;
     };
 
     /// From any lane. Returns how many did not fit, and are lost.
@@ -67,7 +70,8 @@ public:
 
     [[nodiscard]] bool any() const { return any_; }
 
-    void take(Buffer& empty) {
+    void exchange(Buffer& empty) {
+        empty.clear();
         const std::lock_guard guard(lock_);
         std::swap(waiting_, empty);
         any_ = false;

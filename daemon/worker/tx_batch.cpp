@@ -311,7 +311,7 @@ bool TxBatch::send(Port* port, PortCounters& counters) {
         for (const Run& run : runs_) send_run(*port, run, counters);
         for (const Packet& packet : multicasts_) send_packet(*port, packet, counters);
     }
-    relay_.send(port);
+    relay_.send_planned(port);
     if (port) port->flush();
     greetings_.clear();
     packets_.clear();

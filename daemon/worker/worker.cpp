@@ -22,11 +22,20 @@ bool Worker::step(Instant now, ReadClock read_clock) {
     // Lane by lane, so that a burst is still in the cache when it is copied.
     for (const LaneIndex lane : held_) {
         all_lanes_[lane]->claim(now, read_clock);
-        if (!all_lanes_[lane]->commit()) continue;
+        if (!commit(*all_lanes_[lane])) continue;
         moved_ = true;
         if (read_clock) now = read_clock();
     }
     return moved_;
+}
+
+bool Worker::commit(Lane& lane) {
+    const bool moved = lane.commit();
+    if (!lane.relay().has_passing()) return moved;
+    lane.relay().hand_over([this](LaneIndex other, std::span<TransitQueue::Packet> packets) {
+        return std::ranges::count(held_, other) > 0 ? all_lanes_[other]->relay_at_once(packets) : 0;
+    });
+    return moved;
 }
 
 void Worker::skip_next_receive(LaneIndex lane, bool skip) {
@@ -39,7 +48,7 @@ void Worker::claim(Instant now) {
 }
 
 bool Worker::commit() {
-    for (const LaneIndex lane : held_) moved_ |= all_lanes_[lane]->commit();
+    for (const LaneIndex lane : held_) moved_ |= commit(*all_lanes_[lane]);
     return moved_;
 }
 

@@ -48,6 +48,7 @@ public:
 
 private:
     void check_in(Instant now);
+    bool commit(Lane& lane);
     Rate recent_rate(Instant now);
     [[nodiscard]] bool has_mail() const;
     [[nodiscard]] Instant next_timer() const;

@@ -104,7 +104,7 @@ class SlowPair:
 
 
 def _at_random(share: float) -> str:
-    return f"numgen random mod 100000 < {round(share * 100_000)}"
+    return f"numgen random mod 100000 < {round(share * 100_000)}" if share < 1 else ""
 
 
 def loss(senders: Sequence[Nic], share: float) -> Fault:
@@ -134,5 +134,5 @@ def jumbo_drop(senders: Sequence[Nic]) -> Fault:
 def multicast_drop(receivers: Sequence[Nic], share: float = 1) -> Fault:
     """Withholds Braid's multicast from these NICs, or from each its own share of it. Broadcasts pass."""
     multicast = f"ip daddr 224.0.0.0/4 udp dport >= {BRAID_UDP_PORT}"
-    chosen = _at_random(share) if share < 1 else ""
-    return Fault("the multicast drop", receivers, [f"oifname {{port}} {multicast} {chosen} counter drop"])
+    rule = f"oifname {{port}} {multicast} {_at_random(share)} counter drop"
+    return Fault("the multicast drop", receivers, [rule])

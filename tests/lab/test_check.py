@@ -40,7 +40,7 @@ def test_nothing_is_found_on_a_busy_square_with_unequal_cables(lab):
     with flowing(a, c):
         check = start_check(a)
         assert check.wait(60) == 0, check.output()
-    assert "  eth0 ------ eth0\n" in check.output()
+    assert "  eth0 ---- eth0\n" in check.output()
     assert check.output().endswith("Nothing is wrong with these 4 hosts.\n")
 
 

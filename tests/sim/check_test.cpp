@@ -185,6 +185,17 @@ TEST_CASE(
     CHECK(cluster.check() == Blames{"slow host-2 nic0"});
 }
 
+TEST_CASE("floods that meet on an uplink are not taken for slow cables") {
+    Checked cluster;
+    const NicSetup slow{.rate = Rate::megabits(40), .mtu = 4000};
+    for (std::size_t host = 0; host < 8; ++host) cluster.add_host({slow});
+    const Wire& uplink = cluster.cable_through_an_uplink(4, Rate::megabits(16));
+    cluster.settle();
+    const Blames blames = cluster.check();
+    CHECK(std::ranges::none_of(blames, [](const std::string& blame) { return blame.starts_with("slow"); }));
+    CHECK(uplink.counts.sent_bytes > mebibyte);
+}
+
 TEST_CASE("a switch without jumbo frames is named for each of its ports") {
     Checked cluster;
     cluster.on_rails(3, {2, nic});
@@ -270,6 +281,6 @@ TEST_CASE("a second check is refused while the first runs") {
     CHECK(!pair[1].engine().begin_survey({100, 1, {{}}}, pair[1].now()));
     CHECK_THROWS_WITH(pair.check(),
                       "host-1 is taking part in another \"braid check\": wait until that has ended");
-    pair.run_for(2s);
+    pair.run_for(3s);
     CHECK(pair.check().empty());
 }

@@ -90,6 +90,13 @@ TEST_CASE("three relays are the most") {
     CHECK(too_far.from->error() == StreamError::unknown_host);
 }
 
+TEST_CASE("three relays that nap between bursts cost a stream none of its rate") {
+    Cabled chain(5, chain_of(5), {.stamps_arrivals = GENERATE(true, false)}, false);
+    const Flow flow = chain.open_bulk(0, 4, {.payload = false});
+    chain.run_for(200ms);
+    CHECK(chain.measure_sum({flow}, 300ms) > 880);
+}
+
 TEST_CASE("streams go round when the last direct cable is cut, and come back with it") {
     const bool one_way = GENERATE(false, true);
     const std::size_t sender = GENERATE(0, 1);
@@ -259,6 +266,31 @@ TEST_CASE("a relay passes on nothing that is replayed, altered, or from outside 
     CHECK(chain.relayed_by(1) - before < 1000);
     CHECK(chain.counted(1, attack == "replayed" ? &engine::PortCounters::rx_ignored
                                                 : &engine::PortCounters::rx_corrupt) >= recorded.size());
+}
+
+TEST_CASE("a made-up relay header around a made-up notice gives no path a grant") {
+    Cabled pair(2, chain_of(2));
+    Frame forged;
+    pair.ends_of(0)[0]->out.tap = [&](const Frame& frame) { forged = frame; };
+    const Flow flow = pair.open_bulk(0, 1);
+    pair.run_for(50ms);
+    pair.ends_of(0)[0]->out.tap = nullptr;
+
+    wire::Header inner = wire::read_header(forged.payload);
+    REQUIRE(inner.kind == wire::PacketKind::sealed_frames);
+    inner.kind = wire::PacketKind::notice;
+    wire::seal(inner, std::span(forged.payload).subspan(wire::relay_header_bytes));
+    wire::write_relay_header({.association = inner.association,
+                              .flags = wire::relay_flag::data,
+                              .passed = 1,
+                              .relays = 1,
+                              .hops = {link_number(0, 1)},
+                              .grant = wire::shorten(Rate::megabits(1))},
+                             forged.payload);
+    const std::uint64_t ignored = pair.counted(1, &engine::PortCounters::rx_ignored);
+    pair.ends_of(0)[1]->lanes[0].arrive(forged);
+    CHECK(pair.measure_sum({flow}, 200ms) > 175);
+    CHECK(pair.counted(1, &engine::PortCounters::rx_ignored) == ignored + 1);
 }
 
 TEST_CASE("a host with another key is no relay, and is not relayed for") {

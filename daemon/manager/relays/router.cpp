@@ -134,8 +134,8 @@ void Router::greet_distant_hosts() {
     for (const DaemonId host : hosts_) {
         const auto entry = peers_.entries().find(host);
         const Peer* peer = entry == peers_.entries().end() ? nullptr : entry->second.established.get();
-        if (host == peers_.id() ||
-            (peer && (peer->chosen_relayed.empty() || ticks_ % ticks_per_relayed_hello != 0)))
+        if (host == peers_.id() || (peer && ((peer->chosen_relayed.empty() && peer->reachable()) ||
+                                             ticks_ % ticks_per_relayed_hello != 0)))
             continue;
         const Candidates& ways = ways_to(host);
         if (ways.empty()) continue;

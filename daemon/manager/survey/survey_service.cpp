@@ -7,11 +7,11 @@ namespace {
 
 /// An order that is lost starts late by this, which must be well within a warm-up.
 constexpr Duration repeat_interval = 40ms;
-constexpr Duration time_between_rounds = 500ms;
-constexpr std::size_t part_heading_bytes = 14;
+constexpr Duration time_between_rounds = 1s;
+constexpr std::size_t part_heading_bytes = 16;
 /// Fits the smallest MTU, also behind a relay header.
-constexpr std::size_t part_bytes = 448;
-constexpr std::size_t most_parts = 255;
+constexpr std::size_t part_bytes = 446;
+constexpr std::size_t most_parts = 8192;
 
 }  // namespace
 
@@ -103,7 +103,8 @@ void SurveyService::answer(DaemonId asker, RoundId id, std::span<const std::byte
         const auto own = rest.first(std::min(rest.size(), part_bytes));
         std::vector<std::byte> content(part_heading_bytes + own.size());
         wire::Writer writer(content);
-        writer.write(id.check, id.number, static_cast<std::uint8_t>(part), static_cast<std::uint8_t>(parts));
+        writer.write(id.check, id.number, static_cast<std::uint16_t>(part),
+                     static_cast<std::uint16_t>(parts));
         writer.copy(own);
         if (asker == peers_.id()) {
             on_part(asker, content);
@@ -116,9 +117,9 @@ void SurveyService::answer(DaemonId asker, RoundId id, std::span<const std::byte
 bool SurveyService::on_part(DaemonId from, std::span<const std::byte> content) {
     wire::Reader reader(content);
     const RoundId id{.check = reader.read<std::uint64_t>(), .number = reader.read<std::uint32_t>()};
-    const auto part = reader.read<std::uint8_t>();
-    const auto parts = reader.read<std::uint8_t>();
-    if (reader.overrun() || part >= parts || reader.left() > part_bytes) return false;
+    const auto part = reader.read<std::uint16_t>();
+    const auto parts = reader.read<std::uint16_t>();
+    if (reader.overrun() || part >= parts || parts > most_parts || reader.left() > part_bytes) return false;
     if (!round_ || round_->id != id || !round_->hosts.contains(from)) return true;
 
     Asked& asked = round_->hosts.at(from);

@@ -35,7 +35,7 @@ private:
 
     struct Asked {
         survey::Order order;
-        std::map<std::uint8_t, std::vector<std::byte>> parts;
+        std::map<std::uint16_t, std::vector<std::byte>> parts;
         std::optional<std::vector<std::byte>> answer;
     };
 

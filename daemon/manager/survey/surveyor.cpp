@@ -8,8 +8,8 @@ namespace {
 using Task = survey::Order::Task;
 using Standing = survey::Acquaintance::Standing;
 
-/// A trickle is 15 Mbit/s on each path: enough packets in a second to tell 1% of loss from none.
-constexpr Duration trickle_interval = 6ms;
+/// A trickle is up to 15 Mbit/s on each path: enough packets in a second to tell 1% of loss from none.
+constexpr Duration shortest_trickle_interval = 6ms;
 constexpr std::uint64_t trickle_packets = 8;
 constexpr Bytes trickle_payload = 1400;
 /// Hellos come every second, and one may be lost.
@@ -68,6 +68,20 @@ void Surveyor::fill(const Filler& filler) {
     }
 }
 
+/// Long enough for all of a lane's paths to take a third of it.
+Duration Surveyor::trickle_interval() const {
+    std::map<LaneIndex, Bytes> loads;
+    for (const std::shared_ptr<Peer>& peer : peers_.peers()) {
+        for (const Link* link : peer->chosen) loads[link->lanes.local] += trickle_packets * trickle_payload;
+    }
+    Duration interval = shortest_trickle_interval;
+    for (const auto& [lane, load] : loads) {
+        const Rate speed = wire::speed_of_lane(peers_.lanes(), lane);
+        if (speed > Rate{}) interval = std::max(interval, load / (speed / 3));
+    }
+    return interval;
+}
+
 std::optional<survey::Answer> Surveyor::advance(Instant now) {
     if (now < due_at_) return std::nullopt;
     own_lateness_ += std::max<Duration>(now - due_at_ - LatenessWatch::excused, 0ns);
@@ -76,7 +90,7 @@ std::optional<survey::Answer> Surveyor::advance(Instant now) {
     due_at_ = measured_from_ ? ends_at_ : began_at_ + order_.warm_up;
     if (order_.task == Task::trickle) {
         fill({.until = ends_at_, .packets = trickle_packets, .largest_payload = trickle_payload});
-        due_at_ = std::min(due_at_, now + trickle_interval);
+        due_at_ = std::min(due_at_, now + trickle_interval());
     }
     return std::nullopt;
 }

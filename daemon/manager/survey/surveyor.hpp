@@ -40,6 +40,7 @@ private:
     [[nodiscard]] bool describes() const;
     [[nodiscard]] LanePair ports_of(const Peer& peer, const Link& link) const;
     [[nodiscard]] bool is_tested(const Peer& peer, const Link& link) const;
+    [[nodiscard]] Duration trickle_interval() const;
     void fill(const Filler& filler);
     void begin_measuring(Instant now);
     survey::Answer finish(Instant now);

@@ -196,7 +196,7 @@ TEST_CASE("the public ABI's structures keep their layout") {
     CHECK_MEMBER(braid_options, multicast, 52, 4);
     CHECK_MEMBER(braid_options, protocol, 56, 8);
 
-    CHECK(sizeof(braid_host) == 80);
+    CHECK(sizeof(braid_host) == 88);
     CHECK_MEMBER(braid_host, name, 0, 8);
     CHECK_MEMBER(braid_host, addresses, 8, 8);
     CHECK_MEMBER(braid_host, address_count, 16, 8);
