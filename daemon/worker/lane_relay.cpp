@@ -24,7 +24,20 @@ bool LaneRelay::pass_on(const wire::RelayHeader& received, LinkNumber came_by, c
     return true;
 }
 
+/// Where the port gives no times, a burst still cannot have come faster than its link.
+void LaneRelay::bound_arrivals() {
+    const Rate speed = lane_.port.link_speed;
+    if (speed == Rate{} || passing_.front().arrived_at < passing_.front().seen_at) return;
+    Bytes behind = 0;
+    for (const TransitQueue::Packet& packet : passing_) behind += packet.bytes.size();
+    for (TransitQueue::Packet& packet : passing_) {
+        behind -= packet.bytes.size();
+        packet.arrived_at = std::min(packet.arrived_at, packet.seen_at - behind / speed);
+    }
+}
+
 void LaneRelay::hand_over(const SendAtOnce& send_at_once) {
+    bound_arrivals();
     LaneMask lanes = 0;
     for (std::span<TransitQueue::Packet> rest = passing_; !rest.empty();) {
         const LaneIndex lane = lane_of(rest.front().link);

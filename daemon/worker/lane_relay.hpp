@@ -36,7 +36,7 @@ public:
     [[nodiscard]] bool has_passing() const { return !passing_.empty(); }
     /// Has that lane send the first of these, if the caller holds it. Returns how many.
     using SendAtOnce = std::function<std::size_t(LaneIndex, std::span<TransitQueue::Packet>)>;
-    /// After each step: what cannot leave at once is copied for the lanes that will send it.
+    /// After a step that leaves some: what cannot leave at once is copied for the lanes that will send it.
     void hand_over(const SendAtOnce& send_at_once);
 
     /// Packets wait for this lane's next step.
@@ -59,6 +59,7 @@ public:
 
 private:
     [[nodiscard]] TransitQueue& queue() const { return lane_.channels[lane_.index].transit; }
+    void bound_arrivals();
     void add_lateness(TransitQueue::Packet& packet);
     std::span<std::byte> append(Port& port, Route& carrier, wire::RelayHeader& header, std::size_t size);
 
