@@ -1,34 +1,27 @@
 #pragma once
 
-#include <memory>
+#include <deque>
 
-#include "cli/cp/reports.hpp"
-
-namespace braid::collectives {
-class HandoutReceiver;
-}
+#include "cli/cp/outlets.hpp"
 
 namespace braid::cp {
 
-/// A listener for one hand-out, whose first buffer must hold this listener's ticket. Anyone in the cluster
-/// can connect to it and then stall, so each caller is heard on a thread of its own. Those threads may
-/// outlive this.
+/// A listener for one stream, which must begin with this listener's ticket. Anyone in the cluster can connect
+/// to it, so no caller is waited for. Failures of the listener itself throw braid::Error.
 class Admission {
 public:
-    /// Throws braid::Error.
     Admission();
-    Admission(const Admission&) = delete;
-    Admission& operator=(const Admission&) = delete;
-    ~Admission();
 
-    [[nodiscard]] const Station& station() const;
+    [[nodiscard]] const Station& station() const { return station_; }
 
-    /// Waits for the sender. Null if `other` becomes readable first. Throws if the daemon has gone.
-    std::unique_ptr<collectives::HandoutReceiver> await_sender(int other);
+    /// That stream, after its greeting, once it has come.
+    std::optional<Stream> try_admit();
+    [[nodiscard]] std::vector<pollfd> awaited() const;
 
 private:
-    struct Shared;
-    std::shared_ptr<Shared> shared_;
+    Listener listener_;
+    Station station_;
+    std::deque<Stream> callers_;  ///< Those that have yet to greet, the oldest first.
 };
 
 }  // namespace braid::cp

@@ -64,17 +64,17 @@ std::vector<HostId> path_from_sender(std::vector<collectives::Host> graph) {
     return tour;
 }
 
-std::vector<HostId> depth_first_walk(const std::vector<collectives::Host>& graph) {
-    std::vector<HostId> walk;
+std::vector<Hop> depth_first_tree(const std::vector<collectives::Host>& graph) {
+    std::vector<Hop> hops;
     std::vector<bool> visited(graph.size());
-    const auto visit = [&](const auto& again, HostId host) -> void {
+    const auto visit = [&](const auto& again, std::size_t from, std::size_t host) -> void {
         if (visited[host]) return;
         visited[host] = true;
-        walk.push_back(host);
-        for (const Cable& cable : graph[host].cables) again(again, cable.to);
+        if (host != 0) hops.push_back({from, host});
+        for (const Cable& cable : graph[host].cables) again(again, host, cable.to);
     };
-    for (HostId host = 0; host < std::ssize(graph); ++host) visit(visit, host);
-    return walk;
+    for (std::size_t host = 0; host < graph.size(); ++host) visit(visit, 0, host);
+    return hops;
 }
 
 }  // namespace
@@ -87,11 +87,19 @@ Cabling cabling_of(const braid_host& here) {
     return cabling;
 }
 
-std::vector<std::size_t> chain_along(std::span<const Cabling> hosts) {
+std::vector<Hop> chain_along(std::span<const Cabling> hosts) {
     const std::vector<collectives::Host> graph = graph_of(hosts);
-    std::vector<HostId> order = path_from_sender(graph);
-    if (order.empty()) order = depth_first_walk(graph);
-    return {order.begin() + 1, order.end()};
+    const std::vector<HostId> path = path_from_sender(graph);
+    if (path.empty()) return depth_first_tree(graph);
+    std::vector<Hop> hops;
+    for (std::size_t place = 1; place < path.size(); ++place) {
+        hops.push_back({static_cast<std::size_t>(path[place - 1]), static_cast<std::size_t>(path[place])});
+    }
+    return hops;
+}
+
+bool all_are_neighbours_of_sender(std::span<const Cabling> hosts) {
+    return graph_of(hosts).front().cables.size() + 1 == hosts.size();
 }
 
 }  // namespace braid::cp

@@ -23,11 +23,22 @@ struct Cabling {
 
 Cabling cabling_of(const braid_host& here);
 
-/// `hosts` begins with the sender. Returns the places of all the others, in the order of the chain.
+/// `from` passes the bytes to `to`. Both are places among the hosts, where the sender's is 0.
+struct Hop {
+    std::size_t from = 0;
+    std::size_t to = 0;
+
+    bool operator==(const Hop&) const = default;
+};
+
+/// `hosts` begins with the sender. Returns a hop to each of the others, none before the one to its `from`.
 ///
-/// That is a path from neighbour to neighbour whose slowest cable is nearly as fast as can be, and of equals
-/// the order given. Where the cabling has no such path, as in a star, it is a depth-first walk, whose detours
-/// cross each cable at most once in each direction.
-std::vector<std::size_t> chain_along(std::span<const Cabling> hosts);
+/// They make a path from neighbour to neighbour whose slowest cable is nearly as fast as can be, and of
+/// equals the one in the order given. Where the cabling has no such path, as in a star, they make the tree of
+/// a depth-first search. A host that no cable leads to is left to the sender, whose daemon may know a way.
+std::vector<Hop> chain_along(std::span<const Cabling> hosts);
+
+/// Whether multicast could reach them all.
+bool all_are_neighbours_of_sender(std::span<const Cabling> hosts);
 
 }  // namespace braid::cp

@@ -180,15 +180,13 @@ void Destination::survey_file(int folder, EntryId id, std::vector<Need>& needs) 
     needs.push_back(need);
 }
 
-void Destination::store(std::span<const std::byte> buffer) {
-    while (const std::optional<Piece> piece = take_piece(buffer)) {
-        if (!manifest_.has_file(piece->file) || piece->offset > manifest_[piece->file].size ||
-            piece->bytes.size() > manifest_[piece->file].size - piece->offset) {
-            throw ProtocolError("a piece lies in no file");
-        }
-        if (states_[piece->file] != State::missing) continue;
-        attempt(piece->file, [&](int folder) { store_piece(folder, *piece); });
+void Destination::store(const Piece& piece) {
+    if (!manifest_.has_file(piece.file) || piece.offset > manifest_[piece.file].size ||
+        piece.bytes.size() > manifest_[piece.file].size - piece.offset) {
+        throw ProtocolError("a piece lies in no file");
     }
+    if (states_[piece.file] != State::missing) return;
+    attempt(piece.file, [&](int folder) { store_piece(folder, piece); });
 }
 
 void Destination::store_piece(int folder, const Piece& piece) {
@@ -200,7 +198,6 @@ void Destination::store_piece(int folder, const Piece& piece) {
         states_[piece.file] = State::failed;
         return;
     }
-    // An earlier piece was damaged.
     if (piece.offset > (partial == partials_.end() ? 0 : partial->second.size())) return;
     if (partial == partials_.end()) {
         std::optional<PartialFile> opened = PartialFile::open(folder, entry.name);

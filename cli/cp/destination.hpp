@@ -22,8 +22,8 @@ public:
 
     /// Makes the folders, and says which files are still missing.
     std::vector<Need> survey();
-    /// Writes the pieces that are needed and sound. What is damaged shows in the next survey.
-    void store(std::span<const std::byte> buffer);
+    /// Writes it, if it is needed and no earlier piece of its file has been lost.
+    void store(const Piece& piece);
     /// Makes the links, and gives the folders their modes and times.
     Totals finish();
 

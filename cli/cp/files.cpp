@@ -41,7 +41,7 @@ void read_exactly(int file, Bytes offset, std::span<std::byte> bytes) {
     }
 }
 
-std::vector<Digest> prefix_digests(int file, std::span<const Bytes> lengths, const std::stop_token& stop) {
+std::vector<Digest> prefix_digests(int file, std::span<const Bytes> lengths) {
     const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(), XXH3_freeState);
     if (!state) throw std::bad_alloc();
     XXH3_128bits_reset(state.get());
@@ -50,7 +50,6 @@ std::vector<Digest> prefix_digests(int file, std::span<const Bytes> lengths, con
     Bytes offset = 0;
     for (const Bytes length : lengths) {
         while (offset < length) {
-            if (stop.stop_requested()) throw std::runtime_error("the transfer has ended");
             const std::span part = std::span(block).first(std::min<Bytes>(block.size(), length - offset));
             read_exactly(file, offset, part);
             XXH3_128bits_update(state.get(), part.data(), part.size());

@@ -7,7 +7,6 @@
 #include <functional>
 #include <span>
 #include <stdexcept>
-#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -62,7 +61,6 @@ private:
 void read_exactly(int file, Bytes offset, std::span<std::byte> bytes);
 
 /// The digest of a file's first bytes, for each of the ascending `lengths`, in one pass. Throws FileError.
-std::vector<Digest> prefix_digests(int file, std::span<const Bytes> lengths,
-                                   const std::stop_token& stop = {});
+std::vector<Digest> prefix_digests(int file, std::span<const Bytes> lengths);
 
 }  // namespace braid::cp

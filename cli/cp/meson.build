@@ -9,14 +9,12 @@ cp_files_dep = declare_dependency(
   include_directories: public_headers,
 )
 
-# libbraid-collectives exports only its C API, and `braid` runs without it, so the hand-out is compiled in.
-# These touch no payload but through memcpy.
+# The two ends. Their work is for each piece, not for each byte.
 cp_dep = declare_dependency(
   link_with: static_library(
-    'cp', 'admission.cpp', 'progress.cpp', 'receive.cpp', 'remote.cpp', 'remote_shell.cpp', 'send.cpp', 'transfer.cpp',
-    '../../collectives/handout/audience.cpp', '../../collectives/handout/feed.cpp',
-    '../../collectives/handout/receiver.cpp', '../../collectives/handout/sender.cpp',
-    dependencies: [cli_report_dep, collectives_links_dep, control_names_dep, cp_files_dep, fmt_dep, threads_dep],
+    'cp', 'admission.cpp', 'outlets.cpp', 'progress.cpp', 'receive.cpp', 'remote.cpp', 'remote_shell.cpp', 'send.cpp',
+    'sender_line.cpp', 'transfer.cpp',
+    dependencies: [cli_report_dep, control_names_dep, cp_files_dep, fmt_dep, libbraid_dep, threads_dep],
     override_options: quick_to_compile,
   ),
 )

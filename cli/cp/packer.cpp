@@ -16,10 +16,10 @@ void require_as_listed(int file, const Entry& entry) {
     }
 }
 
-bool all_hold_prefixes(int file, std::span<const Need> needs, const std::stop_token& stop) {
+bool all_hold_prefixes(int file, std::span<const Need> needs) {
     std::vector<Bytes> lengths;
     for (const Need& need : needs) lengths.push_back(need.held);
-    return std::ranges::equal(prefix_digests(file, lengths, stop), needs, {}, {}, &Need::digest);
+    return std::ranges::equal(prefix_digests(file, lengths), needs, {}, {}, &Need::digest);
 }
 
 }  // namespace
@@ -35,8 +35,8 @@ Packer::Packer(const Source& source, std::vector<Need> needs, Complain complain)
     EntryId last = no_entry;
     for (const Need& need : needs_) {
         if (std::exchange(last, need.file) == need.file) continue;
-        total_payload_ += source.manifest()[need.file].size - need.held;
-        ++total_files_;
+        progress_.total_bytes += source.manifest()[need.file].size - need.held;
+        ++progress_.total_files;
     }
 }
 
@@ -46,41 +46,39 @@ std::span<const Need> Packer::current_needs() const {
     return std::span(needs_).subspan(next_need_, end - next_need_);
 }
 
-Packer::Packed Packer::fill(std::span<std::byte> buffer, const std::stop_token& stop) {
-    Packed packed;
+std::size_t Packer::fill(std::span<std::byte> buffer) {
     PieceWriter writer(buffer);
     while (next_need_ < needs_.size() && !writer.room().empty()) {
         const EntryId id = needs_[next_need_].file;
         try {
-            if (!file_) open_file(id, stop);
-            packed.payload += pack_piece(id, writer);
+            if (!file_) open_file(id);
+            pack_piece(id, writer);
             if (offset_ < source_.manifest()[id].size) continue;
         } catch (const FileError& error) {
             complain_(error.about(source_.path_of(id)));
             writer.withdraw(id);
-            total_payload_ -= source_.manifest()[id].size - offset_;
+            progress_.total_bytes -= source_.manifest()[id].size - offset_;
         }
         file_.reset();
         next_need_ += current_needs().size();
-        ++packed.files;
+        ++progress_.files;
     }
-    packed.size = writer.size();
-    return packed;
+    return writer.size();
 }
 
-void Packer::open_file(EntryId id, const std::stop_token& stop) {
+void Packer::open_file(EntryId id) {
     const Entry& entry = source_.manifest()[id];
     offset_ = needs_[next_need_].held;
     // A pipe may have taken its place.
     const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | (entry.depth == 0 ? 0 : O_NOFOLLOW);
     file_.reset(::openat(cursor_.folder_of(id), entry.name.c_str(), flags));
     if (!file_) throw FileError("read");
-    if (offset_ > 0 && !all_hold_prefixes(file_.get(), current_needs(), stop)) {
-        total_payload_ += std::exchange(offset_, 0);
+    if (offset_ > 0 && !all_hold_prefixes(file_.get(), current_needs())) {
+        progress_.total_bytes += std::exchange(offset_, 0);
     }
 }
 
-std::size_t Packer::pack_piece(EntryId id, PieceWriter& writer) {
+void Packer::pack_piece(EntryId id, PieceWriter& writer) {
     const Entry& entry = source_.manifest()[id];
     const std::size_t size = std::min<Bytes>(writer.room().size(), entry.size - offset_);
     read_exactly(file_.get(), offset_, writer.room().first(size));
@@ -88,7 +86,7 @@ std::size_t Packer::pack_piece(EntryId id, PieceWriter& writer) {
     require_as_listed(file_.get(), entry);
     writer.add(id, offset_, size);
     offset_ += size;
-    return size;
+    progress_.bytes += size;
 }
 
 }  // namespace braid::cp

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cli/cp/progress.hpp"
 #include "cli/cp/reports.hpp"
 #include "cli/cp/source.hpp"
 
@@ -12,31 +13,23 @@ public:
     /// `needs` are those of all receivers together. `complain` hears of each file that is withdrawn.
     Packer(const Source& source, std::vector<Need> needs, Complain complain);
 
-    struct Packed {
-        std::size_t size = 0;  ///< Of the buffer. Zero once all has been packed.
-        Bytes payload = 0;
-        std::size_t files = 0;  ///< That end in it.
-    };
-    /// `stop` ends the check of a long partial file, by an exception.
-    Packed fill(std::span<std::byte> buffer, const std::stop_token& stop = {});
+    /// Returns how much of the buffer it has filled with pieces: zero once all has been packed.
+    std::size_t fill(std::span<std::byte> buffer);
 
-    /// Of the whole transfer. It grows when a partial file turns out wrong.
-    [[nodiscard]] Bytes total_payload() const { return total_payload_; }
-    [[nodiscard]] std::size_t total_files() const { return total_files_; }
+    /// Of the packing. Its total grows when a partial file turns out wrong.
+    [[nodiscard]] const Progress& progress() const { return progress_; }
 
 private:
     /// Those for the file whose turn it is, by what they hold.
     [[nodiscard]] std::span<const Need> current_needs() const;
-    void open_file(EntryId id, const std::stop_token& stop);
-    /// Returns its size.
-    std::size_t pack_piece(EntryId id, PieceWriter& writer);
+    void open_file(EntryId id);
+    void pack_piece(EntryId id, PieceWriter& writer);
 
     const Source& source_;
     FolderCursor cursor_;
     std::vector<Need> needs_;
     Complain complain_;
-    Bytes total_payload_ = 0;
-    std::size_t total_files_ = 0;
+    Progress progress_;
 
     std::size_t next_need_ = 0;
     ipc::Descriptor file_;

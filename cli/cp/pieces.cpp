@@ -9,7 +9,7 @@
 namespace braid::cp {
 namespace {
 
-/// In the hosts' byte order, like the hand-out's own messages.
+/// In the hosts' byte order, which must be the same.
 struct PieceHeader {
     Digest digest;  ///< Of the rest of the header, and the bytes.
     std::uint64_t offset = 0;
@@ -29,8 +29,8 @@ Digest digest_of_piece(std::span<const std::byte> with_header) {
 
 std::span<std::byte> PieceWriter::room() const {
     const std::size_t start = used_ + sizeof(PieceHeader);
-    if (start >= buffer_.size() || count_ == max_pieces_per_buffer) return {};
-    return buffer_.subspan(start, std::min(buffer_.size() - start, max_piece_bytes));
+    if (start >= buffer_.size()) return {};
+    return buffer_.subspan(start, std::min(buffer_.size() - start, max_piece_bytes - sizeof(PieceHeader)));
 }
 
 void PieceWriter::seal(EntryId file, Bytes offset, std::size_t size, bool withdrawn) {
@@ -41,7 +41,6 @@ void PieceWriter::seal(EntryId file, Bytes offset, std::size_t size, bool withdr
     const Digest digest = digest_of_piece(piece);
     std::memcpy(piece.data(), &digest, sizeof digest);
     used_ += piece.size();
-    ++count_;
 }
 
 std::optional<Piece> take_piece(std::span<const std::byte>& buffer) {

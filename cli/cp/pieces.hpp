@@ -1,4 +1,4 @@
-// How files lie in the buffers of a hand-out: as pieces, each with a digest of its place and its bytes.
+// How files travel in a stream: as pieces, each with a digest of its place and its bytes.
 #pragma once
 
 #include <cstddef>
@@ -9,12 +9,8 @@
 
 namespace braid::cp {
 
-/// The cables idle for a round trip between two buffers. Each end holds two.
-inline constexpr std::size_t max_buffer_bytes = 8 * mebibyte;
-/// Still in the cache when it is hashed, after the read or before the write.
+/// With its header. Enough to be worth a wake-up, and still in the cache between the hash and the copy.
 inline constexpr std::size_t max_piece_bytes = 256 * kibibyte;
-/// Keeps a buffer of tiny files from taking a slow file system minutes.
-inline constexpr std::size_t max_pieces_per_buffer = 1024;
 
 /// XXH3 of 128 bits. It finds damage, not forgery.
 struct Digest {
@@ -50,10 +46,9 @@ private:
 
     std::span<std::byte> buffer_;
     std::size_t used_ = 0;
-    std::size_t count_ = 0;
 };
 
-/// Takes the first piece off a buffer. Nothing at its end, or at a damaged piece, whose length may be wrong.
+/// Takes the first piece off a buffer. Nothing if that is not whole, or is damaged.
 std::optional<Piece> take_piece(std::span<const std::byte>& buffer);
 
 }  // namespace braid::cp

@@ -1,4 +1,3 @@
-// Only the main thread may use these.
 #pragma once
 
 #include <string>

@@ -1,62 +1,17 @@
 #include <csignal>
 #include <cstdlib>
-#include <thread>
-#include <variant>
 
-#include "cli/console.hpp"
 #include "cli/cp/admission.hpp"
-#include "cli/cp/buffer_queue.hpp"
 #include "cli/cp/commands.hpp"
 #include "cli/cp/destination.hpp"
-#include "collectives/handout/receiver.hpp"
+#include "cli/cp/sender_line.hpp"
 
 namespace braid::cp {
 namespace {
 
-constexpr int heartbeat_interval_ms = 2000;
-
-/// From any thread. The files are sound at every moment, so a receiver can end at once, here and below.
-void tell_sender(const std::string& frames) {
-    static std::mutex mutex;
-    const std::lock_guard lock(mutex);
-    try {
-        cli::print(frames);
-    } catch (const std::system_error&) {
-        std::_Exit(cli::exit_failed);
-    }
-}
-
-[[noreturn]] void give_up(const std::exception& error) {
-    tell_sender(framed(Topic::failure, error.what()));
-    std::_Exit(cli::exit_failed);
-}
-
-/// Ends the process when the sender hangs up, whatever the other threads wait for.
-void beat_until_hang_up() {
-    for (pollfd input{.fd = STDIN_FILENO, .events = POLLRDHUP};
-         ::poll(&input, 1, heartbeat_interval_ms) <= 0;) {
-        tell_sender(framed(Topic::alive));
-    }
-    std::_Exit(cli::exit_failed);
-}
-
-/// Valid until the next call.
-Frame next_order(FrameReader& reader) {
-    for (;;) {
-        if (const std::optional<Frame> frame = reader.next()) return *frame;
-        std::array<char, 64 * 1024> bytes;
-        pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
-        ::poll(&input, 1, -1);
-        const ssize_t count = ::read(STDIN_FILENO, bytes.data(), bytes.size());
-        if (count < 0 && (errno == EINTR || errno == EAGAIN)) continue;
-        if (count <= 0) throw std::runtime_error("the sender has gone");
-        reader.append({bytes.data(), static_cast<std::size_t>(count)});
-    }
-}
-
 /// Returns DIR. No shell has seen it, so its "~" is still there.
-std::string hear_request(FrameReader& reader) {
-    const Frame frame = next_order(reader);
+std::string hear_request(SenderLine& sender) {
+    const Frame frame = sender.next_order();
     Decoder body(frame.body);
     if (frame.topic != Topic::request || body.number() != protocol_version) {
         throw ProtocolError("it is not a sender of this version");
@@ -69,58 +24,112 @@ std::string hear_request(FrameReader& reader) {
     return home + folder.substr(1);
 }
 
-void receive_files(collectives::HandoutReceiver& receiver, Destination& destination) {
-    BufferQueue<std::monostate> buffers;
-    const std::jthread writing([&] {
-        try {
-            for (; const auto buffer = buffers.front(); buffers.pop()) destination.store(buffer->bytes);
-        } catch (const std::exception& error) {
-            give_up(error);
-        }
-    });
-    std::exception_ptr failed;
-    try {
-        while (const auto announced = receiver.next()) {
-            if (announced->size > max_buffer_bytes) throw ProtocolError("a buffer is too long");
-            const std::span buffer = buffers.reserve().first(announced->size);
-            receiver.receive(buffer);
-            buffers.push(buffer);
-        }
-    } catch (const ipc::Failure& failure) {
-        // After ECANCELED, the sender's next order says how to go on.
-        if (failure.code() != ECANCELED) failed = std::current_exception();
-    } catch (...) {
-        failed = std::current_exception();
-    }
-    buffers.close();
-    if (failed) std::rethrow_exception(failed);
+Manifest hear_manifest(SenderLine& sender) {
+    Manifest manifest;
+    Frame order = sender.next_order();
+    for (; order.topic == Topic::entries; order = sender.next_order()) manifest.add_encoded(order.body);
+    if (order.topic != Topic::survey) throw ProtocolError("a message came out of turn");
+    return manifest;
 }
 
-void survey_and_receive(Destination& destination) {
-    const std::vector<Need> needs = destination.survey();
-    if (needs.empty()) return tell_sender(framed(Topic::ready));
-    std::unique_ptr<collectives::HandoutReceiver> receiver;
-    {
-        Admission admission;
-        tell_sender(needs_to_frames(needs) + framed(Topic::ready, admission.station().encoded()));
-        receiver = admission.await_sender(STDIN_FILENO);
+/// Takes one stream, passes it on and stores it, straight from the ring.
+class Reception {
+public:
+    Reception(SenderLine& sender, Destination& destination, std::span<const Station> onward)
+        : sender_(sender), destination_(destination), outlets_(onward) {}
+
+    /// Until the stream has ended or failed, or the sender has another order.
+    void run(std::unique_ptr<Admission> admission) {
+        std::optional<Stream> inlet;
+        while (!(inlet = admission->try_admit())) {
+            if (!await(admission->awaited())) return;
+        }
+        admission.reset();
+        if (!read_to_the_end(*inlet)) return;
+        inlet.reset();
+        for (report_cuts(); !outlets_.finish();) {
+            if (!await({})) return;
+        }
+        report_cuts();
     }
-    if (receiver) receive_files(*receiver, destination);
+
+private:
+    void report_cuts() {
+        for (const Cut& cut : outlets_.take_cuts()) SenderLine::tell(framed(Topic::cut, cut.encoded()));
+    }
+
+    /// False if the sender has another order.
+    bool await(std::vector<pollfd> awaited) {
+        for (const pollfd& outlet : outlets_.awaited()) awaited.push_back(outlet);
+        if (!sender_.await(std::move(awaited))) return false;
+        report_cuts();
+        return true;
+    }
+
+    bool read_to_the_end(Stream& inlet) {
+        for (;;) {
+            const void* start = nullptr;
+            const ssize_t size = braid_peek(inlet.get(), &start, max_piece_bytes, BRAID_DONTWAIT);
+            // The next survey shows what a broken stream has left out.
+            if (size == 0 || (size < 0 && errno != EAGAIN)) return true;
+            if (size < 0) {
+                if (!await({{.fd = inlet.fd(), .events = POLLIN}})) return false;
+                continue;
+            }
+            const std::span bytes(static_cast<const std::byte*>(start),
+                                  std::min<std::size_t>(size, max_piece_bytes));
+            while (!outlets_.offer(bytes.subspan(forwarded_))) {
+                if (!await({})) return false;
+            }
+            const std::size_t used = store(bytes);
+            forwarded_ = bytes.size() - used;
+            inlet.release(used);
+        }
+    }
+
+    /// `bytes` are enough for any piece, or all that is left. Returns how many it is done with.
+    std::size_t store(std::span<const std::byte> bytes) {
+        std::span rest = bytes;
+        for (std::optional<Piece> piece; !damaged_ && (piece = take_piece(rest));) {
+            const SenderLine::DiskWatch watch;
+            destination_.store(*piece);
+        }
+        // After a damaged piece, nothing says where the next one begins.
+        damaged_ = rest.size() == bytes.size();
+        return damaged_ ? bytes.size() : bytes.size() - rest.size();
+    }
+
+    SenderLine& sender_;
+    Destination& destination_;
+    Outlets outlets_;
+    std::size_t forwarded_ = 0;  ///< Of what the inlet has not been rid of.
+    bool damaged_ = false;
+};
+
+/// Tells the sender what is missing, and where to send it. Null if nothing is.
+std::unique_ptr<Admission> report_survey(Destination& destination) {
+    const std::vector<Need> needs = destination.survey();
+    auto admission = needs.empty() ? nullptr : std::make_unique<Admission>();
+    SenderLine::tell(needs_to_frames(needs) +
+                     framed(Topic::ready, admission ? admission->station().encoded() : ""));
+    return admission;
 }
 
 void follow_orders() {
-    FrameReader reader;
-    const std::string folder = hear_request(reader);
-    Manifest manifest;
-    Frame order = next_order(reader);
-    for (; order.topic == Topic::entries; order = next_order(reader)) manifest.add_encoded(order.body);
-    if (order.topic != Topic::survey) throw ProtocolError("a message came out of turn");
-
-    Destination destination(folder, manifest,
-                            [](const std::string& problem) { tell_sender(framed(Topic::problem, problem)); });
-    for (; order.topic == Topic::survey; order = next_order(reader)) survey_and_receive(destination);
-    if (order.topic != Topic::finish) throw ProtocolError("a message came out of turn");
-    tell_sender(framed(Topic::done, destination.finish().encoded()));
+    SenderLine sender;
+    const std::string folder = hear_request(sender);
+    const Manifest manifest = hear_manifest(sender);
+    Destination destination(folder, manifest, [](const std::string& problem) {
+        SenderLine::tell(framed(Topic::problem, problem));
+    });
+    std::unique_ptr<Admission> admission = report_survey(destination);
+    for (Frame order = sender.next_order(); order.topic != Topic::finish; order = sender.next_order()) {
+        if (order.topic == Topic::stop) continue;
+        if (order.topic != Topic::route || !admission) throw ProtocolError("a message came out of turn");
+        Reception(sender, destination, decode_route(order.body)).run(std::move(admission));
+        admission = report_survey(destination);
+    }
+    SenderLine::tell(framed(Topic::done, destination.finish().encoded()));
 }
 
 }  // namespace
@@ -128,14 +137,12 @@ void follow_orders() {
 void receive() {
     // So a sender that has gone, and a limit on file sizes, are errors like any other.
     for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
-    tell_sender(std::string(banner_start) + std::to_string(protocol_version) + '\n');
     try {
-        std::thread(beat_until_hang_up).detach();
         follow_orders();
     } catch (const std::exception& error) {
-        give_up(error);
+        SenderLine::give_up(error.what());
     }
-    std::_Exit(EXIT_SUCCESS);
+    std::_Exit(EXIT_SUCCESS);  // The heartbeat's thread is still running.
 }
 
 }  // namespace braid::cp

@@ -40,11 +40,16 @@ void Remote::send_manifest(std::shared_ptr<const std::string> frames) {
     post(Topic::survey);
 }
 
-void Remote::ask_for_survey() {
-    if (state_ != State::ready) return;
+void Remote::send_route(std::span<const Station> onward) {
     needs_.clear();
-    post(Topic::survey);
+    cuts_.clear();
+    route_size_ = onward.size();
+    post(Topic::route, encoded_route(onward));
     state_ = State::surveying;
+}
+
+void Remote::stop() {
+    if (state_ == State::surveying) post(Topic::stop);
 }
 
 void Remote::ask_to_finish() {
@@ -113,6 +118,10 @@ void Remote::take(const Frame& frame) {
         complain_over_progress(host_ + ": " + std::string(frame.body));
     } else if (frame.topic == Topic::needs && state_ == State::surveying) {
         add_encoded_needs(frame.body, manifest_, needs_);
+    } else if (frame.topic == Topic::cut && state_ == State::surveying) {
+        Cut cut = Cut::decode(frame.body);
+        if (cut.seat >= route_size_) throw ProtocolError("it has lost a host that was not on its route");
+        cuts_.push_back(std::move(cut));
     } else if (frame.topic == Topic::ready && state_ == State::surveying) {
         if (!needs_.empty()) station_ = Station::decode(frame.body);
         state_ = State::ready;

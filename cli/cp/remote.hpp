@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "base/time.hpp"
 #include "cli/cp/remote_shell.hpp"
 #include "cli/cp/reports.hpp"
@@ -24,8 +26,11 @@ public:
     Remote(std::string host, const std::string& rsh, const std::string& folder, const Manifest& manifest);
 
     void send_manifest(std::shared_ptr<const std::string> frames);
-    /// These two do nothing unless it is ready.
-    void ask_for_survey();
+    /// Has it receive a stream, pass that on to `onward`, and then survey again.
+    void send_route(std::span<const Station> onward);
+    /// Ends that early.
+    void stop();
+    /// Does nothing unless it is ready.
     void ask_to_finish();
     /// Fails it for this reason, unless it gives its own.
     void drop(const std::string& reason);
@@ -37,9 +42,12 @@ public:
     [[nodiscard]] const std::string& host() const { return host_; }
     [[nodiscard]] State state() const { return state_; }
     [[nodiscard]] bool is_awaited() const { return state_ != State::ready && !has_ended(); }
+    [[nodiscard]] bool is_out() const { return state_ == State::leaving || state_ == State::failed; }
     /// Of its latest survey. It has a station if it has needs.
     [[nodiscard]] const std::vector<Need>& needs() const { return needs_; }
     [[nodiscard]] const Station& station() const { return station_; }
+    /// Those that it has reported on its route, since the last call.
+    std::vector<Cut> take_cuts() { return std::exchange(cuts_, {}); }
     [[nodiscard]] const Totals& totals() const { return totals_; }
     [[nodiscard]] std::size_t problems() const { return problems_; }
 
@@ -62,6 +70,8 @@ private:
     std::string drop_reason_;
     std::vector<Need> needs_;
     Station station_;
+    std::size_t route_size_ = 0;
+    std::vector<Cut> cuts_;
     Totals totals_;
     std::size_t problems_ = 0;
 };

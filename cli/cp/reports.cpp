@@ -45,6 +45,30 @@ Station Station::decode(std::string_view body) {
     return station;
 }
 
+std::string encoded_route(std::span<const Station> stations) {
+    Encoder body;
+    for (Station station : stations) {
+        station.cabling.neighbours.clear();
+        body.text(station.encoded());
+    }
+    return body.bytes();
+}
+
+std::vector<Station> decode_route(std::string_view body) {
+    std::vector<Station> stations;
+    for (Decoder decoder(body); !decoder.at_end();) stations.push_back(Station::decode(decoder.text()));
+    return stations;
+}
+
+std::string Cut::encoded() const {
+    return Encoder().number(seat).text(reason).bytes();
+}
+
+Cut Cut::decode(std::string_view body) {
+    Decoder decoder(body);
+    return {decoder.number(), std::string(decoder.text())};
+}
+
 std::string Totals::encoded() const {
     return Encoder().number(copied).number(unchanged).bytes();
 }

@@ -1,4 +1,4 @@
-// What a receiver tells its sender. Decoding throws ProtocolError.
+// The bodies of the messages beside the manifest. Decoding throws ProtocolError.
 #pragma once
 
 #include <span>
@@ -24,18 +24,29 @@ std::string needs_to_frames(std::span<const Need> needs);
 void add_encoded_needs(std::string_view body, const Manifest& manifest, std::vector<Need>& needs);
 
 inline constexpr std::size_t ticket_bytes = 16;
-/// Bounds the first buffer, which holds a ticket for each.
-inline constexpr std::size_t max_hosts = 1024;
 
 /// Where a receiver waits for the bytes.
 struct Station {
     Cabling cabling;
     std::string address;  ///< Tells hosts with one name apart.
     std::uint16_t service = 0;
-    std::string ticket;  ///< Random, and good for one hand-out: whoever shows it is the sender.
+    std::string ticket;  ///< Random, and good for one stream. Only the sender is told it.
 
     [[nodiscard]] std::string encoded() const;
     static Station decode(std::string_view body);
+};
+
+/// The body of a `route`.
+std::string encoded_route(std::span<const Station> stations);
+std::vector<Station> decode_route(std::string_view body);
+
+/// A stream to a receiver has failed.
+struct Cut {
+    std::size_t seat = 0;  ///< That receiver's place in the route.
+    std::string reason;
+
+    [[nodiscard]] std::string encoded() const;
+    static Cut decode(std::string_view body);
 };
 
 /// Files and links count as one each.

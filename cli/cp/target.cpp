@@ -4,10 +4,11 @@
 #include <climits>
 #include <stdexcept>
 
-#include "cli/cp/reports.hpp"
-
 namespace braid::cp {
 namespace {
+
+/// Each takes a process and three pipes, and the chain is planned over every pair.
+constexpr std::size_t max_hosts = 1024;
 
 /// A remote shell would take "-o..." for an option, and may put the name on a command line.
 bool is_host(std::string_view text) {

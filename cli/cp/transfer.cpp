@@ -1,150 +1,128 @@
 #include "cli/cp/transfer.hpp"
 
-#include <poll.h>
-#include <sys/eventfd.h>
-
-#include <csignal>
-
-#include "collectives/handout/sender.hpp"
+#include <algorithm>
 
 namespace braid::cp {
 namespace {
 
-/// Ends the sending thread's wait. Nothing else uses it, and by default it is ignored.
-constexpr int poke_signal = SIGURG;
+/// Then the remote shells get a turn.
+constexpr int buffers_per_turn = 16;
+/// After so many broken hops, the fault is taken to lie with the receiver.
+constexpr std::size_t most_broken_hops = 3;
 
-constexpr std::uint32_t joining_time_ms = 10'000;
-/// How long one receiver's disk or cables may hold up the others.
-constexpr std::uint32_t longest_hold_up_ms = 60'000;
+std::vector<Need> needs_of(const std::vector<Remote*>& receivers) {
+    std::vector<Need> needs;
+    for (const Remote* receiver : receivers) {
+        needs.insert(needs.end(), receiver->needs().begin(), receiver->needs().end());
+    }
+    return needs;
+}
 
-/// The first buffers are small, so that the cables start at once.
-constexpr std::size_t least_buffer_bytes = 256 * kibibyte;
-/// On slow cables, this bounds what an interruption loses, and how stale the progress is.
-constexpr Duration time_per_buffer = 250ms;
-
-std::size_t next_buffer_bytes(std::size_t last, Duration took) {
-    // A burst says little about the rate, hence the bound on growth.
-    const Bytes fitting = std::min<Bytes>(Rate::of(last, took) * time_per_buffer, 4 * last);
-    return std::clamp<Bytes>(fitting, least_buffer_bytes, max_buffer_bytes);
+std::vector<Station> stations_of(const std::vector<Remote*>& receivers) {
+    std::vector<Station> stations;
+    stations.reserve(receivers.size());
+    for (const Remote* receiver : receivers) stations.push_back(receiver->station());
+    return stations;
 }
 
 }  // namespace
 
-Transfer::Transfer(const Source& source, std::vector<Need> needs, std::vector<Receiver> receivers,
-                   std::string tickets)
+Transfer::Transfer(const Source& source, std::vector<Remote*> receivers, BrokenHops& broken_hops,
+                   Complain complain)
     : receivers_(std::move(receivers)),
-      tickets_(std::move(tickets)),
-      packer_(source, std::move(needs),
-              [this](const std::string& problem) {
-                  const std::lock_guard lock(mutex_);
-                  report_.problems.push_back(problem);
-              }),
-      buffer_bytes_(least_buffer_bytes),
-      ended_event_(::eventfd(0, EFD_CLOEXEC)),
-      report_{.progress = {.total_bytes = packer_.total_payload(), .total_files = packer_.total_files()},
-              .dropped = std::vector<std::string>(receivers_.size())} {
-    if (!ended_event_) throw ipc::Failure::of_system_call("cannot start the transfer");
-    std::signal(poke_signal, [](int) {});
-    reading_ = std::jthread([this](const std::stop_token& stop) { read_files(stop); });
-    sending_ = std::jthread([this] { hand_out(); });
+      broken_hops_(broken_hops),
+      packer_(source, needs_of(receivers_), std::move(complain)),
+      fed_by_(1 + receivers_.size()),
+      buffer_(max_piece_bytes) {
+    const std::vector<Cabling> hosts = cablings();
+    if (receivers_.size() > 1 && all_are_neighbours_of_sender(hosts)) {
+        outlets_ = Outlets::by_multicast(stations_of(receivers_));
+    }
+    if (outlets_) {
+        fed_by_.front() = receivers_;
+        way_ = "by multicast";
+    } else {
+        open_chain(chain_along(hosts));
+    }
+    for (std::size_t place = 0; place < receivers_.size(); ++place) {
+        receivers_[place]->send_route(stations_of(fed_by_[1 + place]));
+    }
 }
 
-Transfer::~Transfer() {
-    constexpr int poke_interval_ms = 10;
-    for (pollfd ended{.fd = fd(), .events = POLLIN}; ::poll(&ended, 1, poke_interval_ms) <= 0;) cancel();
-}
-
-Transfer::Report Transfer::take_report() {
-    const std::lock_guard lock(mutex_);
-    Report report = report_;
-    report_.problems.clear();
-    return report;
-}
-
-void Transfer::poke() {
-    // An interrupted open would go without its fan.
-    if (opened_) ::pthread_kill(sending_.native_handle(), poke_signal);
-}
-
-void Transfer::cancel() {
-    cancelling_ = true;
-    reading_.request_stop();
-    poke();
-}
-
-void Transfer::read_files(const std::stop_token& stop) {
-    const std::stop_callback on_stop(stop, [this] { buffers_.close(); });
-    try {
-        for (std::span<std::byte> buffer; !(buffer = buffers_.reserve()).empty();) {
-            const Packer::Packed packed = packer_.fill(buffer.first(buffer_bytes_), stop);
-            if (packed.size == 0) break;
-            const std::lock_guard lock(mutex_);
-            report_.progress.total_bytes = packer_.total_payload();
-            buffers_.push(buffer.first(packed.size), packed);
+std::vector<Cabling> Transfer::cablings() const {
+    std::vector<Cabling> hosts{cabling_of(*query())};
+    for (const Remote* receiver : receivers_) {
+        Cabling& cabling = hosts.emplace_back(receiver->station().cabling);
+        for (auto [broken, end] = broken_hops_.equal_range(receiver); broken != end; ++broken) {
+            const std::string& from = broken->second;
+            std::erase_if(cabling.neighbours, [&](const Neighbour& each) { return each.host == from; });
         }
-    } catch (const std::exception& error) {
-        if (!stop.stop_requested()) drop_the_rest(error.what());
     }
-    buffers_.close();
+    return hosts;
 }
 
-void Transfer::hand_out() {
-    try {
-        Options options;
-        options.connect_timeout_ms = joining_time_ms;
-        options.send_timeout_ms = longest_hold_up_ms;
-        collectives::HandoutSender sender(receivers_, &options);
-        opened_ = true;
-        send_buffers(sender);
-    } catch (const std::exception& error) {
-        drop_the_rest(error.what());
+void Transfer::open_chain(const std::vector<Hop>& hops) {
+    way_ = hops.size() > 1 ? "along the cabling: " : "to ";
+    std::size_t last = 0;
+    for (const auto [from, to] : hops) {
+        fed_by_[from].push_back(receivers_[to - 1]);
+        if (last != 0) way_ += from == last ? " > " : ", ";
+        if (from != last && from != 0) way_ += receivers_[from - 1]->host() + " > ";
+        way_ += receivers_[to - 1]->host();
+        last = to;
     }
-    const std::lock_guard lock(mutex_);
-    report_.ended = true;
-    report_.cancelled = cancelling_;
-    ::eventfd_write(fd(), 1);
+    outlets_.emplace(stations_of(fed_by_.front()));
 }
 
-void Transfer::send_buffers(collectives::HandoutSender& sender) {
-    send(sender, std::as_bytes(std::span(tickets_)));
-    while (const auto buffer = buffers_.front()) {
-        const auto start = std::chrono::steady_clock::now();
-        send(sender, buffer->bytes);
-        if (cancelling_) break;
-        buffer_bytes_ = next_buffer_bytes(buffer->bytes.size(), std::chrono::steady_clock::now() - start);
-        buffers_.pop();
-        const std::lock_guard lock(mutex_);
-        report_.progress.bytes += buffer->note.payload;
-        report_.progress.files += buffer->note.files;
-    }
-    if (cancelling_) return sender.fail({ECANCELED, "the sender begins again"});
-    sender.close();
-}
-
-/// Returns early if the transfer is being cancelled.
-void Transfer::send(collectives::HandoutSender& sender, std::span<const std::byte> bytes) {
-    for (bool sent = false; !sent && !cancelling_;) {
-        std::exception_ptr failed;
-        try {
-            sender.send(bytes, 0);
-            sent = true;
-        } catch (const ipc::Failure& failure) {
-            if (failure.code() != EINTR) failed = std::current_exception();
+bool Transfer::pump() {
+    for (int buffers = 0; buffers < buffers_per_turn; ++buffers) {
+        if (packed_bytes_ == 0) packed_bytes_ = packer_.fill(buffer_);
+        if (packed_bytes_ == 0) {
+            outlets_->finish();
+            return false;
         }
-        const std::lock_guard lock(mutex_);
-        report_.chained = sender.chained();
-        for (std::size_t seat = 0; seat < receivers_.size(); ++seat) {
-            if (report_.dropped[seat].empty()) report_.dropped[seat] = sender.members()[seat].dropped;
-        }
-        if (failed) std::rethrow_exception(failed);
+        if (!outlets_->offer(std::span(buffer_).first(packed_bytes_))) return false;
+        packed_bytes_ = 0;
+    }
+    return true;
+}
+
+void Transfer::review() {
+    const std::vector<Remote*>& fed = fed_by_.front();
+    for (const auto& [seat, reason] : outlets_->take_cuts()) {
+        // One that is ready has read all that it wanted.
+        if (fed[seat]->is_awaited()) fed[seat]->drop("Braid cannot deliver to it: " + reason);
+    }
+    for (std::size_t seat = 0; seat < fed.size(); ++seat) {
+        if (fed[seat]->is_out()) outlets_->drop(seat);
+    }
+
+    const bool is_chain = fed.size() < receivers_.size();
+    const bool hop_broke = note_broken_hops();
+    const auto is_receiving = [](const Remote* each) { return each->state() == Remote::State::surveying; };
+    if (hop_broke || (is_chain && std::ranges::any_of(receivers_, &Remote::is_out)) ||
+        std::ranges::all_of(receivers_, &Remote::is_out)) {
+        for (Remote* receiver : receivers_) receiver->stop();
+        state_ = State::cut_short;
+    } else if (std::ranges::none_of(receivers_, is_receiving)) {
+        state_ = State::ended;
     }
 }
 
-void Transfer::drop_the_rest(const std::string& reason) {
-    const std::lock_guard lock(mutex_);
-    for (std::string& dropped : report_.dropped) {
-        if (dropped.empty()) dropped = reason;
+bool Transfer::note_broken_hops() {
+    bool any = false;
+    for (std::size_t place = 0; place < receivers_.size(); ++place) {
+        Remote& from = *receivers_[place];
+        for (const auto& [seat, reason] : from.take_cuts()) {
+            Remote* to = fed_by_[1 + place][seat];
+            broken_hops_.emplace(to, from.station().cabling.host);
+            if (broken_hops_.count(to) >= most_broken_hops) {
+                to->drop("Braid cannot deliver to it from " + from.host() + ": " + reason);
+            }
+            any = true;
+        }
     }
+    return any;
 }
 
 }  // namespace braid::cp

@@ -1,69 +1,56 @@
 #pragma once
 
-#include <atomic>
-#include <braid/braid.hpp>
-#include <thread>
+#include <map>
 
-#include "cli/cp/buffer_queue.hpp"
+#include "cli/cp/outlets.hpp"
 #include "cli/cp/packer.hpp"
-#include "cli/cp/progress.hpp"
-
-namespace braid::collectives {
-class HandoutSender;
-}
+#include "cli/cp/remote.hpp"
 
 namespace braid::cp {
 
-/// One hand-out of the files that its receivers need. One thread reads them and another sends, so the main
-/// thread, which alone calls these methods, is free to hear the remote shells.
+/// For each receiver, the hosts that have failed to pass a stream on to it.
+using BrokenHops = std::multimap<const Remote*, std::string>;
+
+/// One stream of all the files that its receivers need: a fan where multicast reaches them, and else a chain.
+///
+/// A fan goes on without a receiver that fails. A chain is not mended: it is cut short, the receivers keep
+/// what they have, and the next transfer resumes from there.
 class Transfer {
 public:
-    /// `receivers` are in the order of the chain. `tickets` are theirs, joined.
-    Transfer(const Source& source, std::vector<Need> needs, std::vector<Receiver> receivers,
-             std::string tickets);
-    Transfer(const Transfer&) = delete;
-    Transfer& operator=(const Transfer&) = delete;
-    ~Transfer();
+    enum class State : std::uint8_t { running, ended, cut_short };
 
-    struct Report {
-        Progress progress;
-        std::vector<std::string> dropped;   ///< Why, for each receiver; empty while it takes part.
-        std::vector<std::string> problems;  ///< With the source, since the last report.
-        bool chained = false;
-        bool ended = false;
-        bool cancelled = false;
-    };
-    Report take_report();
-    /// Readable once it has ended.
-    [[nodiscard]] int fd() const { return ended_event_.get(); }
+    /// `receivers` are ready, and have needs. `complain` hears of files that cannot be read.
+    Transfer(const Source& source, std::vector<Remote*> receivers, BrokenHops& broken_hops,
+             Complain complain);
 
-    /// Has the report's `dropped` brought up to date, even if the hand-out is stuck within a buffer.
-    void poke();
-    /// Ends it early, and the receivers keep what they have. Repeat it until the report says that it has
-    /// ended.
-    void cancel();
+    /// Sends some. True if there is more to do at once.
+    bool pump();
+    [[nodiscard]] std::vector<pollfd> awaited() const { return outlets_->awaited(); }
+    /// Acts on failures, and on what the remote shells have brought.
+    void review();
+
+    [[nodiscard]] State state() const { return state_; }
+    [[nodiscard]] const Progress& progress() const { return packer_.progress(); }
+    /// Such as "by multicast".
+    [[nodiscard]] const std::string& way() const { return way_; }
 
 private:
-    void read_files(const std::stop_token& stop);
-    void hand_out();
-    void send_buffers(collectives::HandoutSender& sender);
-    void send(collectives::HandoutSender& sender, std::span<const std::byte> bytes);
-    void drop_the_rest(const std::string& reason);
+    [[nodiscard]] std::vector<Cabling> cablings() const;
+    void open_chain(const std::vector<Hop>& hops);
+    /// True if there was any.
+    bool note_broken_hops();
 
-    std::vector<Receiver> receivers_;
-    std::string tickets_;
-    Packer packer_;  ///< The reading thread's.
-    BufferQueue<Packer::Packed> buffers_;
-    std::atomic<std::size_t> buffer_bytes_;
-    std::atomic<bool> opened_ = false;
-    std::atomic<bool> cancelling_ = false;
-    ipc::Descriptor ended_event_;
+    std::vector<Remote*> receivers_;
+    BrokenHops& broken_hops_;
+    Packer packer_;
+    /// Whom the sender feeds, and then whom each receiver does.
+    std::vector<std::vector<Remote*>> fed_by_;
+    std::optional<Outlets> outlets_;
+    std::string way_;
+    State state_ = State::running;
 
-    std::mutex mutex_;
-    Report report_;
-
-    std::jthread reading_;
-    std::jthread sending_;
+    std::vector<std::byte> buffer_;
+    std::size_t packed_bytes_ = 0;  ///< Of the buffer, until the outlets have taken them.
 };
 
 }  // namespace braid::cp
