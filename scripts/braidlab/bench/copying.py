@@ -176,7 +176,10 @@ def _memory(hosts: Sequence[Host], transport: Transport) -> list[Figure]:
 CASES = {
     "cp": [
         Experiment(
-            [Metric("cp", "share", target_ratio=2.5), Metric("cp/bond", "share", target=0.9, has_baseline=False)],
+            [
+                Metric("cp", "share", target_ratio=2.5),
+                Metric("cp/bond", "share", target=0.9, has_baseline=False),
+            ],
             _four_hosts,
             _large_file,
             baselines=[Rsync()],
@@ -189,7 +192,13 @@ CASES = {
         ),
         Experiment(
             [
-                Metric("cp/memory", "MiB", higher_is_better=False, target_ratio=0.95, baseline_row="cp/memory-tenth"),
+                Metric(
+                    "cp/memory",
+                    "MiB",
+                    higher_is_better=False,
+                    target_ratio=0.95,
+                    baseline_row="cp/memory-tenth",
+                ),
                 Metric("cp/memory-tenth", "MiB", higher_is_better=False, has_baseline=False),
             ],
             _four_hosts,

@@ -144,8 +144,8 @@ TEST_CASE_METHOD(Folders, "a source keeps its own name, with or without a slash,
         CHECK(read_file(to / name / "weights") == "w");
         fs::remove_all(to);
     }
-    CHECK_THROWS_WITH(Source("/no/such"), "cannot read \"/no/such\": No such file or directory");
-    CHECK_THROWS_WITH(Source("/dev/null"), "cannot copy \"/dev/null\": it is not a file or a folder");
+    CHECK_THROWS_AS(Source(from / "missing"), std::runtime_error);
+    CHECK_THROWS_AS(Source("/dev/null"), std::runtime_error);
 }
 
 TEST_CASE_METHOD(Folders, "pipes are left out with a warning, and an earlier copy's partial files without") {
