@@ -50,7 +50,7 @@ _braid() {
         evict) names=peers ;;
         run) choices=(--int8) && [[ $word == -* ]] || { compopt -o default && mapfile -t COMPREPLY < <(compgen -c -- "$word") && return; } ;;
         cat) choices=(--listen) names=peers ;;
-        cp) choices=(--rsh) && [[ $word == -* ]] || { compopt -o default && return; } ;;
+        cp) if [[ $word == -* ]]; then choices=(--rsh); else compopt -o default && return; fi ;;
         perf) choices=(--server --service --seconds --streams --reverse --json) names=peers ;;
         tun) choices=(--address) ;;
         plan) choices=(--hosts --ranks-per-host --cabling --side --rate --collective --mib --plan) ;;

@@ -135,7 +135,7 @@ std::vector<Cut> Outlets::take_cuts() {
             std::byte unexpected{};
             if (!seats_[seat].stream || !seats_[seat].stream->try_recv({&unexpected, 1})) continue;
             if (!(fan_ ? fan_sink_ : seats_[seat].sink).is_shut) cut(seat, "it has closed its stream");
-            drop(seat);
+            seats_[seat].stream.reset();
         } catch (const Error& error) {
             cut(seat, error.what());
         }
@@ -166,6 +166,7 @@ void Outlets::cut(std::size_t seat, const std::string& reason) {
 }
 
 void Outlets::drop(std::size_t seat) {
+    may_be_stuck_ |= fan_sink_.is_shut && seats_.at(seat).stream;
     seats_.at(seat).stream.reset();
 }
 

@@ -32,6 +32,9 @@ public:
     /// Drops those that have failed, and says why.
     std::vector<Cut> take_cuts();
     void drop(std::size_t seat);
+    /// Whether one that was dropped may hold up the others all the same: a fan that has been ended waits for
+    /// every receiver.
+    [[nodiscard]] bool may_be_stuck() const { return may_be_stuck_; }
 
     [[nodiscard]] std::vector<pollfd> awaited() const;
 
@@ -62,6 +65,7 @@ private:
     std::vector<Seat> seats_;
     std::optional<Stream> fan_;  ///< Closes before its branches.
     Sink fan_sink_;
+    bool may_be_stuck_ = false;
     std::vector<Cut> cuts_;
     std::chrono::steady_clock::time_point paths_checked_at_ = std::chrono::steady_clock::now();
 };

@@ -100,7 +100,8 @@ void Transfer::review() {
     const bool is_chain = fed.size() < receivers_.size();
     const bool hop_broke = note_broken_hops();
     const auto is_receiving = [](const Remote* each) { return each->state() == Remote::State::surveying; };
-    if (hop_broke || (is_chain && std::ranges::any_of(receivers_, &Remote::is_out)) ||
+    if (hop_broke || outlets_->may_be_stuck() ||
+        (is_chain && std::ranges::any_of(receivers_, &Remote::is_out)) ||
         std::ranges::all_of(receivers_, &Remote::is_out)) {
         for (Remote* receiver : receivers_) receiver->stop();
         state_ = State::cut_short;

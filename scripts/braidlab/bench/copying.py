@@ -1,4 +1,4 @@
-"""`braid cp` to three hosts, beside three rsyncs. Both sides talk to their receivers over the cables alone."""
+"""`braid cp` to three hosts, beside three rsyncs. Both reach their receivers over the cables alone."""
 
 import functools
 import os
