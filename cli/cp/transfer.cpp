@@ -90,8 +90,8 @@ bool Transfer::pump() {
 void Transfer::review() {
     const std::vector<Remote*>& fed = fed_by_.front();
     for (const auto& [seat, reason] : outlets_->take_cuts()) {
-        // One that is ready has read all that it wanted.
-        if (fed[seat]->is_awaited()) fed[seat]->drop("Braid cannot deliver to it: " + reason);
+        const bool has_it_all = fed[seat]->state() == Remote::State::ready && fed[seat]->needs().empty();
+        if (!has_it_all) fed[seat]->drop("Braid cannot deliver to it: " + reason);
     }
     for (std::size_t seat = 0; seat < fed.size(); ++seat) {
         if (fed[seat]->is_out()) outlets_->drop(seat);
