@@ -25,6 +25,7 @@ ipc::Descriptor open_leftover(int folder, const std::string& name) {
         ipc::Descriptor file(::openat(folder, name.c_str(), partial_flags));
         if (!file && errno == ENOENT) return {};
         if (file && ::fstat(file.get(), &status) == 0 && is_own_plain_file(status)) return file;
+        if (status.st_nlink == 0) return {};
     }
     if (::unlinkat(folder, name.c_str(), 0) != 0 && errno != ENOENT) throw FileError("write");
     ipc::Descriptor file(::openat(folder, name.c_str(), partial_flags | O_CREAT | O_EXCL, 0600));

@@ -60,7 +60,7 @@ class Copier:
         self.log_in_with()
 
     def log_in_with(self, **preludes):
-        """A host's prelude is shell code that comes before its receiver's command, in new mounts."""
+        """A host's prelude is shell code that comes before its receiver's command."""
         cases = []
         for host in self.receivers:
             home = self.folder / host.name
@@ -210,8 +210,13 @@ def test_each_host_that_cannot_take_part_is_named_with_its_cause(copier):
 
 def test_a_full_disk_is_a_clear_error_and_is_not_left_full(copier):
     copier.source = copier.source.rename(copier.folder / ODD_NAME)
-    listing = "trap 'ls -A in >left' EXIT;"
-    copier.log_in_with(c=f"mkdir in; mount -t tmpfs -o size=1m none in; trap '' TERM; {listing}")
+    # The mount is private to this process, and ends with it.
+    disk = copier.folder / "disk"
+    disk.mkdir()
+    script = f"mount -t tmpfs -o size=1m none {disk} && echo mounted >&2 && exec sleep 60"
+    holder = copier.sender.start("sh", "-c", script)
+    holder.wait_for_log("mounted")
+    (copier.folder / "c/in").symlink_to(f"/proc/{holder.pid}/root{disk}")
     result = copier.run(check=False)
     shown = ODD_NAME.replace("\n", r"\x0a").replace("\x1b", r"\x1b")
     assert (result.returncode, result.stderr.splitlines()) == (
@@ -219,7 +224,8 @@ def test_a_full_disk_is_a_clear_error_and_is_not_left_full(copier):
         [f'braid: c: cannot write "in/{shown}": No space left on device', "braid: the copy failed on c"],
     )
     copier.assert_arrived("bd")
-    assert (copier.folder / "c/left").read_text() == ""
+    assert os.listdir(copier.folder / "c/in") == []
+    holder.stop()
 
 
 def test_a_terminal_shows_progress_on_one_line(copier):
@@ -338,6 +344,17 @@ def test_the_others_finish_when_a_host_goes_silent(lab, tmp_path, fault, multica
     copier.assert_arrived(set("bcd") - {victim.name})
     if fault != "daemon killed":
         assert re.search(r"^ *\d+%  .* of 6.29 MB", copying.output(), re.MULTILINE)
+
+
+@pytest.mark.full
+def test_the_copy_ends_with_its_receivers_when_the_senders_daemon_dies(lab, tmp_path):
+    copier = Copier(switched_hosts(lab), tmp_path)
+    copying = copier.start_slowly()
+    copier.sender.stop_daemon(signal.SIGKILL)
+    assert copying.wait() == 1
+    assert "braidd" in copying.log()
+    assert copying.log().endswith("braid: the copy failed on b, c, d\n")
+    wait_until(lambda: all(has_ended(copier.receiver_pid(name)) for name in "bcd"), "the receivers to end")
 
 
 @pytest.mark.full
