@@ -130,7 +130,7 @@ TEST_CASE_METHOD(Folders, "a tree is copied with its links, modes, times and odd
     CHECK(copy(to / "made/here") == 6);
     CHECK(snapshot(to / "made/here") == snapshot(from));
     CHECK((totals.copied == 1 && totals.unchanged == 10));
-    CHECK(problems == Lines{});
+    CHECK(problems.empty());
 }
 
 TEST_CASE_METHOD(Folders, "a source keeps its own name, with or without a slash, even if it is a link") {
