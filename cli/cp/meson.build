@@ -1,8 +1,10 @@
 # Formats, files and the chain: nothing that needs a daemon or another process.
 cp_files_dep = declare_dependency(
   link_with: static_library(
-    'cp_files', 'chain.cpp', 'destination.cpp', 'encoding.cpp', 'files.cpp', 'manifest.cpp', 'packer.cpp',
-    'partial_file.cpp', 'pieces.cpp', 'reports.cpp', 'source.cpp', 'target.cpp',
+    'cp_files', 'target.cpp',
+    'disk/destination.cpp', 'disk/files.cpp', 'disk/packer.cpp', 'disk/partial_file.cpp', 'disk/source.cpp',
+    'protocol/chain.cpp', 'protocol/encoding.cpp', 'protocol/manifest.cpp', 'protocol/pieces.cpp',
+    'protocol/reports.cpp',
     include_directories: public_headers,
     dependencies: [base_dep, collectives_core_dep, dependency('libxxhash', include_type: 'system')],
   ),

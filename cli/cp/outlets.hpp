@@ -6,7 +6,7 @@
 #include <chrono>
 #include <optional>
 
-#include "cli/cp/reports.hpp"
+#include "cli/cp/protocol/reports.hpp"
 
 namespace braid::cp {
 

@@ -2,16 +2,9 @@
 
 #include <string>
 
-#include "base/rate.hpp"
+#include "cli/cp/disk/packer.hpp"
 
 namespace braid::cp {
-
-struct Progress {
-    Bytes bytes = 0;
-    Bytes total_bytes = 0;
-    std::size_t files = 0;
-    std::size_t total_files = 0;
-};
 
 /// On standard output: a line that is redrawn on a terminal, and otherwise one every few seconds.
 class ProgressLine {

@@ -3,7 +3,7 @@
 
 #include "cli/cp/admission.hpp"
 #include "cli/cp/commands.hpp"
-#include "cli/cp/destination.hpp"
+#include "cli/cp/disk/destination.hpp"
 #include "cli/cp/sender_line.hpp"
 
 namespace braid::cp {

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/time.hpp"
+#include "cli/cp/protocol/reports.hpp"
 #include "cli/cp/remote_shell.hpp"
-#include "cli/cp/reports.hpp"
 
 namespace braid::cp {
 

@@ -6,6 +6,7 @@
 
 #include "cli/console.hpp"
 #include "cli/cp/commands.hpp"
+#include "cli/cp/progress.hpp"
 #include "cli/cp/remote.hpp"
 #include "cli/cp/transfer.hpp"
 #include "cli/text.hpp"

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "cli/cp/encoding.hpp"
+#include "cli/cp/protocol/encoding.hpp"
 
 namespace braid::cp {
 

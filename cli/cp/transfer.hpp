@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "cli/cp/disk/packer.hpp"
 #include "cli/cp/outlets.hpp"
-#include "cli/cp/packer.hpp"
 #include "cli/cp/remote.hpp"
 
 namespace braid::cp {

@@ -7,8 +7,8 @@
 #include <random>
 #include <sstream>
 
-#include "cli/cp/destination.hpp"
-#include "cli/cp/packer.hpp"
+#include "cli/cp/disk/destination.hpp"
+#include "cli/cp/disk/packer.hpp"
 #include "tests/catch.hpp"
 
 namespace braid::cp {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <numeric>
 
-#include "cli/cp/reports.hpp"
+#include "cli/cp/protocol/reports.hpp"
 #include "cli/cp/target.hpp"
 #include "tests/catch.hpp"
 

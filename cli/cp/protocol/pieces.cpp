@@ -1,4 +1,4 @@
-#include "cli/cp/pieces.hpp"
+#include "cli/cp/protocol/pieces.hpp"
 
 #include <xxhash.h>
 

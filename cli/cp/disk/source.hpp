@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/cp/files.hpp"
+#include "cli/cp/disk/files.hpp"
 
 namespace braid::cp {
 

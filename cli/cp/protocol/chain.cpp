@@ -1,4 +1,4 @@
-#include "cli/cp/chain.hpp"
+#include "cli/cp/protocol/chain.hpp"
 
 #include <algorithm>
 #include <map>

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <map>
 
-#include "cli/cp/partial_file.hpp"
-#include "cli/cp/reports.hpp"
+#include "cli/cp/disk/partial_file.hpp"
+#include "cli/cp/protocol/reports.hpp"
 
 namespace braid::cp {
 

@@ -1,4 +1,4 @@
-#include "cli/cp/partial_file.hpp"
+#include "cli/cp/disk/partial_file.hpp"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "cli/cp/files.hpp"
+#include "cli/cp/disk/files.hpp"
 
 namespace braid::cp {
 

@@ -1,10 +1,16 @@
 #pragma once
 
-#include "cli/cp/progress.hpp"
-#include "cli/cp/reports.hpp"
-#include "cli/cp/source.hpp"
+#include "cli/cp/disk/source.hpp"
+#include "cli/cp/protocol/reports.hpp"
 
 namespace braid::cp {
+
+struct Progress {
+    Bytes bytes = 0;
+    Bytes total_bytes = 0;
+    std::size_t files = 0;
+    std::size_t total_files = 0;
+};
 
 /// Reads into buffers each file that some receiver needs: once, from the first byte that one of them lacks.
 /// A receiver's partial file counts only if its digest is that of the source's first bytes.

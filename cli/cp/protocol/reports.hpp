@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/cp/chain.hpp"
-#include "cli/cp/pieces.hpp"
+#include "cli/cp/protocol/chain.hpp"
+#include "cli/cp/protocol/pieces.hpp"
 
 namespace braid::cp {
 

@@ -1,4 +1,4 @@
-#include "cli/cp/packer.hpp"
+#include "cli/cp/disk/packer.hpp"
 
 #include <fcntl.h>
 

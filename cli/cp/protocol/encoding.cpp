@@ -1,4 +1,4 @@
-#include "cli/cp/encoding.hpp"
+#include "cli/cp/protocol/encoding.hpp"
 
 namespace braid::cp {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/cp/source.hpp"
+#include "cli/cp/disk/source.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "cli/cp/manifest.hpp"
+#include "cli/cp/protocol/manifest.hpp"
 
 namespace braid::cp {
 

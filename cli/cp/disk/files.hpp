@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/cp/pieces.hpp"
+#include "cli/cp/protocol/pieces.hpp"
 #include "ipc/descriptor.hpp"
 
 namespace braid::cp {

@@ -1,4 +1,4 @@
-#include "cli/cp/files.hpp"
+#include "cli/cp/disk/files.hpp"
 
 #include <fcntl.h>
 #include <xxhash.h>

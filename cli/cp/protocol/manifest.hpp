@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/rate.hpp"
-#include "cli/cp/encoding.hpp"
+#include "cli/cp/protocol/encoding.hpp"
 
 namespace braid::cp {
 

@@ -1,4 +1,4 @@
-#include "cli/cp/reports.hpp"
+#include "cli/cp/protocol/reports.hpp"
 
 namespace braid::cp {
 

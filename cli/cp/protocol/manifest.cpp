@@ -1,4 +1,4 @@
-#include "cli/cp/manifest.hpp"
+#include "cli/cp/protocol/manifest.hpp"
 
 #include <xxhash.h>
 

@@ -1,4 +1,4 @@
-#include "cli/cp/destination.hpp"
+#include "cli/cp/disk/destination.hpp"
 
 #include <fcntl.h>
 
