@@ -1,5 +1,6 @@
 #include "daemon/manager/manager.hpp"
 
+#include "daemon/manager/health/missing_paths.hpp"
 #include "daemon/manager/peer_paths.hpp"
 #include "daemon/manager/report.hpp"
 #include "daemon/manager/warnings.hpp"
@@ -9,6 +10,8 @@ namespace braid::engine {
 namespace {
 
 constexpr unsigned ticks_per_hello = 10;
+/// For a cable that begins to work while its link stays up, so that ways settle within a second.
+constexpr unsigned ticks_per_lonely_hello = 5;
 constexpr unsigned eager_hellos = 3;
 
 }  // namespace
@@ -82,9 +85,12 @@ void Manager::tick() {
     next_tick_ = next_tick_after(now_);
     fairness_.retire_applications();
     if (stopped_) return;
+    LaneMask ports_with_paths = 0;
     for (const std::shared_ptr<Peer>& peer : peers_.peers()) {
         follow_paths(peer);
         log_ways(*peer);
+        for (const Link* link : peer->chosen)
+            ports_with_paths |= LaneMask{link->up()} << ports_of(*link, ports_).local;
     }
     peers_.tick(now_);
     router_.tick(now_);
@@ -95,7 +101,9 @@ void Manager::tick() {
     for (LaneIndex lane = 0; !is_loopback(lane); ++lane) {
         if (!ports_[lane].state.up) continue;
         const unsigned ticks = ++lanes_[lane].ticks_while_up;
-        if (ticks < eager_hellos || (ticks + 1) % ticks_per_hello == 0) peers_.say_hello(lane);
+        const unsigned period =
+            (ports_with_paths >> lane & 1) != 0 ? ticks_per_hello : ticks_per_lonely_hello;
+        if (ticks < eager_hellos || (ticks + 1) % period == 0) peers_.say_hello(lane);
     }
 }
 

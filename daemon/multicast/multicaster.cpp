@@ -3,6 +3,9 @@
 namespace braid::engine {
 namespace {
 
+/// A shaper takes a run apart if it exceeds its bucket, commonly 1 ms, and then each receiver pays for each
+/// packet. A path's own bursts are shorter than this, but a fan's have a head start.
+constexpr Duration longest_run_time = 850us;
 /// Where the audience leaves less than this of a packet, multicast is not worth it.
 constexpr std::size_t least_multicast_payload = 256;
 /// What opens a window or revives a path also brings the lane here, so this is only a last resort.
@@ -189,7 +192,9 @@ void Multicaster::send(Fan& fan, Range range, Instant now) {
 
 wire::Frames& Multicaster::add_packet(Fan& fan, Range range, Bytes size, Instant now) {
     encoded_seats_.assign(fan.branches().size(), 0);
+    Bytes longest_run = ~Bytes{0};
     for (const auto& [route, first, seats] : destinations_) {
+        longest_run = std::min(longest_run, route->path.rate() * longest_run_time);
         const wire::Seat shared{.lane = route->shared->lanes.remote,
                                 .congested = route->path.congested(),
                                 .number = route->path.send_multicast(first, range, size, now, seats)};
@@ -206,7 +211,7 @@ wire::Frames& Multicaster::add_packet(Fan& fan, Range range, Bytes size, Instant
                               .number = std::exchange(rail.next_number, rail.next_number + 1)};
     return lane_.tx.add_multicast(
         {group_at(wire::group_of(id, lane_.index), lane_.port.queue), header, rail.cipher}, id,
-        encoded_seats_);
+        encoded_seats_, longest_run / size);
 }
 
 }  // namespace braid::engine

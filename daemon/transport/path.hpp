@@ -124,6 +124,7 @@ public:
         return (payload + packet_payload() - 1) / packet_payload();
     }
     [[nodiscard]] bool bears_long_bursts() const { return congestion_.bears_long_bursts(); }
+    [[nodiscard]] Rate rate() const { return congestion_.capacity(); }
     [[nodiscard]] bool granted() const { return congestion_.granted(); }
     [[nodiscard]] bool congested() const { return congestion_.congested(); }
 

@@ -77,7 +77,7 @@ void TxBatch::add_goodbye(Route& route) {
 }
 
 wire::Frames& TxBatch::add_multicast(Addressing addressing, FanId fan,
-                                     std::span<const wire::Seat::Encoded> seats) {
+                                     std::span<const wire::Seat::Encoded> seats, std::size_t most_joined) {
     assert(room_ > 0 && multicasts_.size() < max_joined_burst && seats.size() <= ipc::max_fan_branches);
     --room_;
     // Earlier packets point into it, so it must never move.
@@ -85,7 +85,8 @@ wire::Frames& TxBatch::add_multicast(Addressing addressing, FanId fan,
     seats_.insert(seats_.end(), seats.begin(), seats.end());
     Packet& packet = multicasts_.emplace_back();
     packet.addressing = std::move(addressing);
-    packet.joins = multicasts_join_;
+    if (multicasts_.size() == 1 || multicasts_joined_ >= most_joined) multicasts_joined_ = 0;
+    packet.joins = multicasts_joined_++ > 0 && multicasts_join_;
     packet.frames.audience = {fan, std::as_bytes(std::span(seats_).last(seats.size()))};
     return packet.frames;
 }

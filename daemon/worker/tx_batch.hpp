@@ -41,7 +41,8 @@ public:
     void add_goodbye(Route& route);
     Turn take_turn(Route& route, sched::PortGrants& shares, const wire::GrantFrame& grant, Instant now);
     /// After all turns. Returns the frames, which have only the audience so far.
-    wire::Frames& add_multicast(Addressing addressing, FanId fan, std::span<const wire::Seat::Encoded> seats);
+    wire::Frames& add_multicast(Addressing addressing, FanId fan, std::span<const wire::Seat::Encoded> seats,
+                                std::size_t most_joined);
     /// For a fresh range of the stream that a multicast reads.
     void add_claim(StreamEntry& entry) { claims_.push_back({&entry, false}); }
     std::span<Packet> multicasts() { return multicasts_; }
@@ -88,6 +89,7 @@ private:
     std::size_t room_ = 0;
     bool costly_packets_ = false;
     bool multicasts_join_ = true;
+    std::size_t multicasts_joined_ = 0;  ///< In the latest run.
     std::vector<Packet> packets_;
     std::vector<Run> runs_;           ///< They leave after those, as they were numbered,
     std::vector<Packet> multicasts_;  ///< and these last.

@@ -18,7 +18,7 @@ constexpr double assumed_bytes_per_second = 1e9 / 8;
 
 /// The one place that decides which peers a chain may run between.
 bool is_cabled_to(const braid_host& peer) {
-    return peer.links_up > 0;
+    return peer.links_up > 0 && peer.relays == 0;
 }
 
 /// A cable counts if both of its ends know of it.
