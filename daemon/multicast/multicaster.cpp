@@ -29,6 +29,7 @@ LaneMulticast::Backlog Multicaster::take_turns(std::span<Fan* const> fans, Insta
     });
     for (Fan* fan : fans_) carry(*fan, now);
     if (backlog_.wants_room) backlog_.next_timer = std::min(backlog_.next_timer, port_retry_at);
+    backlog_.steady = steady_;
     return backlog_;
 }
 
@@ -172,6 +173,11 @@ void Multicaster::send(Fan& fan, Range range, Instant now) {
         }
     }
 
+    // A fan that shares a path loses its share if acknowledgements come late.
+    steady_ = std::ranges::all_of(listeners_, [&](const Listener& listener) {
+        return lane_.tx.is_steady(*listener.route, listener.entry->stream) &&
+               listener.entry->association->flows_with_fresh.empty();
+    });
     find_destinations();
     const auto& [seat, entry, route] = listeners_.front();
     const Bytes overhead = route->path.data_overhead_bytes() + wire::audience_bytes(fan.branches().size());
@@ -180,7 +186,8 @@ void Multicaster::send(Fan& fan, Range range, Instant now) {
         add_packet(fan, piece, overhead + piece.size(), now).data = {
             .offset = {begin},
             .payload = {entry->stream.memory().send.at(begin), piece.size()},
-            .push = piece.end == entry->stream.written()};
+            .push = piece.end == entry->stream.written(),
+            .steady = steady_};
     }
 
     const double weight = entry->flow->sending.weight;

@@ -51,6 +51,7 @@ private:
 
     const LaneMulticast::Parts& lane_;
     LaneMulticast::Backlog backlog_;
+    bool steady_ = false;      ///< Whether the latest bytes were.
     double virtual_time_ = 0;  ///< As between flows: see Flow::virtual_time.
 
     std::vector<Fan*> fans_;

@@ -315,7 +315,7 @@ void Lane::plan_burst(Access& access, Instant now) {
     multicast_backlog_ = has_fans && access.holds_all() ? multicast_->take_turns(port_retry_at_, now)
                                                         : LaneMulticast::Backlog{};
     if (multicast_backlog_.held_up) tempo_.on_held_back(now);
-    if (has_fans) tempo_.on_fan(now);
+    if (has_fans && !multicast_backlog_.steady) tempo_.on_fan(now);
     relay_.plan(for_relay + tx_.room(), now);
 
     for (Route* route : routes_.touched()) end_turns(access, *route, now);

@@ -32,6 +32,7 @@ public:
         Instant next_timer = never;
         bool wants_room = false;  ///< The last turns ended for lack of room in the burst.
         bool held_up = false;     ///< They left bytes that a path or the port would not take.
+        bool steady = false;      ///< The latest bytes were steady bulk.
     };
 
     virtual ~LaneMulticast() = default;

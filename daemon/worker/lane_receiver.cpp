@@ -144,7 +144,8 @@ bool LaneReceiver::deliver(Route& route, PacketNumber number, const wire::Frames
                             now))
         return false;
     if (after_gap) lane_.grants.on_gap();
-    if (after_gap || frames.audience) lane_.tempo.on_gap_or_multicast(now);
+    if (after_gap || (frames.audience && !(frames.data && frames.data->steady)))
+        lane_.tempo.on_gap_or_multicast(now);
 
     lane_.routes.touch(route);
     if (const auto& data = frames.data) {

@@ -200,6 +200,10 @@ bool TxBatch::may_be_steady(const Route& route) const {
     return !costly_packets_ && !route.path.runs_vanish() && route.path.bears_long_bursts();
 }
 
+bool TxBatch::is_steady(const Route& route, const Stream& stream) const {
+    return may_be_steady(route) && stream.written() - stream.taken() >= steady_backlog;
+}
+
 bool TxBatch::add_filler(Route& route, Instant now) {
     // Never written, so it takes no memory.
     static std::array<std::byte, 256 * kibibyte> zeros;
@@ -235,8 +239,7 @@ void TxBatch::add_data(Route& route, StreamEntry& entry, Range range, bool was_l
                               .offset = {range.begin},
                               .payload = {entry.stream.memory().send.at(range.begin), range.size()},
                               .push = range.end == entry.stream.written(),
-                              .steady = may_be_steady(route) &&
-                                        entry.stream.written() - entry.stream.taken() >= steady_backlog,
+                              .steady = is_steady(route, entry.stream),
                               .message = !was_lost && is_message(entry, range, now)},
                      .packet_payload = route.path.packet_payload(),
                      .joins = route.path.carries_runs()});

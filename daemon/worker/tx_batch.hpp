@@ -35,6 +35,9 @@ public:
     void set_room(std::size_t room) { room_ = room; }
     [[nodiscard]] std::size_t room() const { return room_; }
 
+    /// Whether so much of the stream follows, on so clear a path, that workers may let its packets gather.
+    [[nodiscard]] bool is_steady(const Route& route, const Stream& stream) const;
+
     // Each of these needs room to do anything. A turn needs the route's set held.
     void add_greeting(wire::OutgoingGreeting greeting);
     void add_signals(Route& route, const wire::GrantFrame& grant, Instant now);
