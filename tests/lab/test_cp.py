@@ -10,7 +10,7 @@ import shlex
 import signal
 import stat
 import subprocess
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, suppress, suppress
 from pathlib import Path
 
 import pytest
@@ -129,6 +129,11 @@ def shared_hosts(root):
 @pytest.fixture
 def copier(shared_hosts, tmp_path):
     return Copier(shared_hosts, tmp_path)
+
+
+def end_if_running(pid):
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
 
 
 def has_ended(pid):
@@ -337,7 +342,9 @@ def test_the_others_finish_when_a_host_goes_silent(lab, tmp_path, fault, multica
         elif fault == "cables cut":
             broken.enter_context(faults.silent_cut(victim.nics))
         else:
-            os.kill(copier.receiver_pid(victim.name), signal.SIGSTOP)
+            frozen = copier.receiver_pid(victim.name)
+            os.kill(frozen, signal.SIGSTOP)
+            broken.callback(end_if_running, frozen)
         copier.hurry()
         assert copying.wait(60) == 1
     assert copying.log().splitlines()[-1] == f"braid: the copy failed on {victim.name}"

@@ -254,6 +254,7 @@ TEST_CASE("a check leaves running jobs their share, and is not misled by them") 
     const std::vector<std::size_t> senders =
         GENERATE(std::vector<std::size_t>{1}, std::vector<std::size_t>{1, 2, 3});
     std::vector<Flow> jobs;
+    jobs.reserve(senders.size());
     for (const std::size_t sender : senders) jobs.push_back(cluster.open_bulk(sender, 0));
     cluster.run_for(300ms);
 

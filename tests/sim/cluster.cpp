@@ -52,7 +52,7 @@ void Cluster::add_cabled_hosts(std::size_t hosts, const std::vector<Cable>& cabl
     }
 }
 
-void Cluster::set_faults(std::size_t cable, const Faults& faults) {
+void Cluster::set_cable_faults(std::size_t cable, const Faults& faults) {
     for (Nic* end : ends_of(cable)) end->set_faults(faults);
 }
 

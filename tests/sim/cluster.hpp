@@ -48,7 +48,7 @@ public:
     void add_cabled_hosts(std::size_t hosts, const std::vector<Cable>& cables, const NicSetup& nic);
     /// The two ends of one of those.
     std::array<Nic*, 2> ends_of(std::size_t cable) { return cable_ends_.at(cable); }
-    void set_faults(std::size_t cable, const Faults& faults);
+    void set_cable_faults(std::size_t cable, const Faults& faults);
     Switch& cable_to_one_switch();
     void cable_to_a_switch_per_rail();
     /// What the first `behind` hosts send crosses one uplink, which this returns.

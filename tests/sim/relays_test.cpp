@@ -106,7 +106,7 @@ TEST_CASE("streams go round when the last direct cable is cut, and come back wit
     CHECK(triangle.relayed_by(2) == 0);
 
     flow.to->take_longest_gap();
-    triangle.set_faults(0, {.cut = !one_way});
+    triangle.set_cable_faults(0, {.cut = !one_way});
     triangle.ends_of(0)[0]->out.faults.cut = true;
     triangle.run_for(1s);
     CHECK(flow.to->take_longest_gap() < 60ms);
@@ -115,7 +115,7 @@ TEST_CASE("streams go round when the last direct cable is cut, and come back wit
     triangle.run_for(1s);
     CHECK(triangle[sender].warns_of("it has stopped working"));
 
-    triangle.set_faults(0, {});
+    triangle.set_cable_faults(0, {});
     triangle.run_for(500ms);
     const Bytes relayed = triangle.relayed_by(2);
     CHECK(triangle.measure_sum({flow}, 1s) > 175);
@@ -207,7 +207,8 @@ TEST_CASE("a relayed path keeps to the smallest MTU on its way") {
 TEST_CASE("relayed bytes arrive exactly through every fault of both cables") {
     Cabled chain(3, chain_of(3), {.rate = Rate::megabits(200)}, GENERATE(true, false));
     for (const std::size_t cable : {0, 1})
-        chain.set_faults(cable, {.loss = 0.01, .duplication = 0.01, .corruption = 0.01, .reordering = 0.01});
+        chain.set_cable_faults(cable,
+                               {.loss = 0.01, .duplication = 0.01, .corruption = 0.01, .reordering = 0.01});
     const Flow there = chain.open(0, 2);
     const Flow back = chain.open(2, 0);
     back.from->send(4 * mebibyte);

@@ -76,9 +76,10 @@ TEST_CASE("ranks whose plans are set differently, too late or wrongly are told s
     CHECK((braid_group_set_plan(ranks[0], "ring", nullptr) == -1 && errno == EISCONN));
 }
 
-TEST_CASE("on a ring of hosts, ranks relay for each other, and a failure is blamed on the right one") {
-    // One cluster serves all of these, since new daemons are given five seconds to find each other.
-    Cluster hosts(6, Cluster::Wiring::ring);
+TEST_CASE("ranks relay where daemons cannot, and a failure is blamed on the right one") {
+    // Only the two ends are no peers. One cluster serves all of these, since new daemons are given five
+    // seconds to find each other.
+    Cluster hosts(6, Cluster::Wiring::line);
     const std::vector<Options> all = on_hosts(hosts, {0, 1, 2, 3, 4, 5});
     const auto data = random_bytes(100'000);
     std::vector<std::byte> received(data.size());
@@ -91,25 +92,39 @@ TEST_CASE("on a ring of hosts, ranks relay for each other, and a failure is blam
             const Ranks ranks(on_hosts(hosts, {0, 3, 1, 2, 4, 5, 3}), plan);
             for (const std::size_t count : {std::size_t{5}, large_count}) check_sum(ranks, count);
         }
-        const Ranks line(on_hosts(hosts, {0, 1, 2}));
+        const Ranks line(on_hosts(hosts, {0, 2, 5}));
         check_all_to_all(line, 20'000'000);
+    }
+    {
+        INFO("hosts that only daemons relay between form a group, and the plan keeps to the cables");
+        check_sum(Ranks(on_hosts(hosts, {0, 4})), large_count);
+        const Ranks neighbours(on_hosts(hosts, {0, 1, 2}), "auto");
+        const auto relayed = [&] {
+            const std::vector<engine::PortStatus> ports = hosts[1].engine().status().ports;
+            return ports.at(0).counters.relayed_bytes + ports.at(1).counters.relayed_bytes;
+        };
+        const Bytes before = relayed();
+        check_sum(neighbours, large_count);
+        CHECK(relayed() - before < large_count / 4);
+        check_all_to_all(neighbours, 1'000'000);
+        CHECK(relayed() - before > 1'000'000);
     }
     {
         INFO("a rank that closes goes on relaying until the others have finished its collectives");
         Ranks ranks(all);
         std::vector<braid_work*> works(6);
         for (int rank = 0; rank < 6; ++rank) works[rank] = braid_barrier(ranks[rank]);
-        for (const int rank : {1, 5, 2, 4}) {
+        for (const int rank : {1, 3, 2, 4}) {
             CHECK(finish(works[rank]).message.empty());
             ranks.close(rank);
         }
-        check_all({finish(works[0]), finish(works[3])}, 0, "");
-        check_all({finish(send(ranks, 0, 3))}, ECONNRESET,
-                  "it has closed the group; it was the way to rank 3");
+        check_all({finish(works[0]), finish(works[5])}, 0, "");
+        check_all({finish(send(ranks, 0, 5))}, ECONNRESET,
+                  "it has closed the group; it was the way to rank 5");
     }
     {
         INFO("and for ranks that use it for transfers, until they close too");
-        Ranks ranks(on_hosts(hosts, {0, 1, 2}));
+        Ranks ranks(on_hosts(hosts, {0, 2, 5}));
         const auto transfer = [&] {
             braid_work* sending = send(ranks, 0, 2);
             check_all(
@@ -127,13 +142,13 @@ TEST_CASE("on a ring of hosts, ranks relay for each other, and a failure is blam
     {
         INFO("a rank that has gone before the group forms is named by those that are not its neighbours");
         Ranks ranks;
-        ranks.create(on_hosts(hosts, {0, 1, 2}));
+        ranks.create(on_hosts(hosts, {0, 2, 5}));
         const std::vector<std::string> addresses = ranks.addresses();
         ranks.close(2);
         const std::array texts{addresses[0].c_str(), addresses[1].c_str(), addresses[2].c_str()};
         auto first = std::async(std::launch::async, [&] { return ranks.connect(addresses, 1); });
         REQUIRE(client_test::eventually(
-            [&] { return hosts[0].status_of(job).streams == 1 && hosts[1].status_of(job).streams == 1; }));
+            [&] { return hosts[0].status_of(job).streams == 1 && hosts[2].status_of(job).streams == 1; }));
         CHECK(braid_group_connect(ranks[1], texts.data()) == -1);
         check_all(first.get(), ECONNREFUSED, "cannot reach rank 2");
     }
@@ -152,7 +167,7 @@ TEST_CASE("on a ring of hosts, ranks relay for each other, and a failure is blam
     {
         INFO("ranks whose hosts are not connected among themselves cannot form a group");
         Ranks apart;
-        apart.create(on_hosts(hosts, {0, 1, 3, 4}));
+        apart.create(on_hosts(hosts, {0, 5}));
         check_all(apart.connect(apart.addresses()), EHOSTUNREACH,
                   "nor do the group's other hosts lead there");
     }

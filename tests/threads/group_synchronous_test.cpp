@@ -82,12 +82,13 @@ TEST_CASE("synchronous collectives keep their order among open ones, large ones 
 }
 
 TEST_CASE("synchronous collectives pass through a relay, which may close as soon as its part is done") {
-    Cluster hosts(4, Cluster::Wiring::ring);
-    const Ranks ranks(on_hosts(hosts, {0, 1, 2}));
+    // The first and the last are too far apart for their daemons.
+    Cluster hosts(6, Cluster::Wiring::line);
+    const Ranks ranks(on_hosts(hosts, {0, 2, 5}));
     const auto program = [](int rank, braid_group* group) { return mixed_program(rank, group, 3, 200); };
     REQUIRE(side_by_side(ranks, program) == std::vector<std::string>(3));
 
-    Ranks fresh(on_hosts(hosts, {0, 1, 2}));
+    Ranks fresh(on_hosts(hosts, {0, 2, 5}));
     make_synchronous(fresh);
     const auto began = std::chrono::steady_clock::now();
     const auto last_barriers = [&](int rank, braid_group* group) {

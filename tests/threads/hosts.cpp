@@ -75,25 +75,19 @@ HostPair::HostPair(config::Idle idle) : a(1, rails, idle), b(2, rails, idle) {
 }
 
 Cluster::Cluster(std::size_t size, Wiring wiring) {
-    const auto are_apart = [&](std::uint32_t earlier, std::uint32_t later) {
-        if (wiring == Wiring::ring) return later - earlier != 1 && later - earlier != size - 1;
-        return wiring == Wiring::only_to_first_host && earlier > 1;
-    };
     carry_multicast(wiring == Wiring::with_multicast);
-    std::vector<std::size_t> peers(size, size - 1);
     for (std::uint32_t number = 1; number <= size; ++number) {
-        for (std::uint32_t earlier = 1; earlier < number; ++earlier) {
-            if (!are_apart(earlier, number)) continue;
-            --peers[earlier - 1];
-            --peers[number - 1];
+        for (std::uint32_t earlier = 1; wiring == Wiring::line && earlier + 1 < number; ++earlier) {
             for (std::uint32_t cable = 0; cable < rails_.size(); ++cable) {
                 rails_[cable].separate(address_of(earlier, cable), address_of(number, cable));
             }
         }
         hosts_.push_back(std::make_unique<Host>(number, rails_, config::Idle::sleep));
     }
+    const std::size_t reach = wiring == Wiring::line ? max_relays + 1 : size;
     for (std::size_t index = 0; index < size; ++index) {
-        REQUIRE(client_test::eventually([&] { return has_every_path(*hosts_[index], peers[index]); }));
+        const std::size_t peers = std::min(index, reach) + std::min(size - 1 - index, reach);
+        REQUIRE(client_test::eventually([&] { return has_every_path(*hosts_[index], peers); }));
     }
 }
 

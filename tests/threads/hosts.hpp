@@ -46,10 +46,11 @@ struct HostPair {
     Host b;
 };
 
-/// Hosts on two rails, with every path between them up.
+/// Hosts on two rails, with every path between them up. In a line, each hears only those next to it, and
+/// reaches three more on each side through relays.
 class Cluster {
 public:
-    enum class Wiring : std::uint8_t { with_multicast, without_multicast, only_to_first_host, ring };
+    enum class Wiring : std::uint8_t { with_multicast, without_multicast, line };
 
     explicit Cluster(std::size_t size, Wiring wiring = Wiring::with_multicast);
 

@@ -117,12 +117,12 @@ TEST_CASE("a sender turns to the chain when the network stops carrying multicast
 }
 
 TEST_CASE("receivers that cannot reach each other are fed by the sender, and none is dropped") {
-    ManyHosts lab(3, Wiring::only_to_first_host);
-    lab.add({1, 2});
-    Handle sender = lab.audience.open(lab.options(0));
+    ManyHosts lab(6, Wiring::line);
+    lab.add({0, 5});
+    Handle sender = lab.audience.open(lab.options(2));
     const Buffer buffer = random_bytes(1'000'000);
     CHECK(send(sender, buffer) == 2);
-    CHECK(lab.copies_sent(0, buffer) == 2);
+    CHECK(lab.copies_sent(2, buffer) == 2);
     CHECK(send(sender, buffer) == 2);
     sender.reset();
     lab.audience.check_all_got({buffer, buffer});
