@@ -141,6 +141,7 @@ def test_the_model_of_nccls_sockets_loads_nics_by_their_channels_whatever_their_
     assert 0 < slow < fast < 2.1 * slow + 4 * 16 * 512 * 1024
 
 
+@pytest.mark.full
 @pytest.mark.usefixtures("root")
 def test_braid_runs_alone_in_the_one_experiment_whose_row_is_named():
     rows = rows_by_case(run([BENCH, "route-change/after", *QUICKLY, "--no-baseline"], timeout_s=120).stdout)

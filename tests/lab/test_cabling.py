@@ -2,6 +2,8 @@
 
 import itertools
 
+import pytest
+
 from braidlab import topology
 from braidlab.cable import Cable
 from braidlab.host import Host
@@ -19,6 +21,7 @@ def devices_to(host: Host, peer: Host) -> list[str]:
     return sorted(path["device"] for path in host.working_paths(peer))
 
 
+@pytest.mark.full
 def test_hosts_with_2_3_and_4_nics_use_the_rails_they_share(lab):
     hosts = topology.rails(lab, [[CABLE] * count for count in (2, 3, 4)])
     topology.start_daemons(hosts, paths=2)

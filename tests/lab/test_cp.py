@@ -10,7 +10,7 @@ import shlex
 import signal
 import stat
 import subprocess
-from contextlib import ExitStack, suppress, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest

@@ -72,6 +72,7 @@ def test_mistakes_and_a_dead_worker_are_errors_on_every_rank(hosts):
     assert all("lost rank 2 (on b)" in error["worker_killed"] for error in errors[:2])
 
 
+@pytest.mark.full
 def test_a_dead_server_is_an_error_on_every_worker(hosts):
     _, *errors = outcomes(hosts, "server_killed", killed=0)
     assert all("lost rank 0 (on a)" in error["server_killed"] for error in errors)
@@ -84,6 +85,7 @@ def test_a_hung_worker_times_out_and_one_that_has_finished_early_does_not(hosts)
     assert [each["one_outlasts_the_time_out"] for each in results] == ["{1: 1, 2: 50}", *["finished"] * 2]
 
 
+@pytest.mark.full
 def test_the_example_learns_to_read_digits(hosts):
     ranks = training.start_ranks(hosts, build.SOURCE_DIR / "examples/gssp.py", "--group-size=1", "--epochs=8")
     training.finish_all(ranks)

@@ -51,6 +51,7 @@ def test_gradients_are_averaged_closely_and_alike_until_a_rank_dies(lab, tmp_pat
     assert [rank.output().split() for rank in ranks] == [CHECKS, CHECKS[:-1], CHECKS, CHECKS]
 
 
+@pytest.mark.full
 def test_the_example_learns_on_the_bytes_of_an_8_bit_ring(lab):
     epochs, steps_per_epoch = 8, 15
     hosts = running_hosts(lab, 3)

@@ -49,6 +49,7 @@ def test_the_helpers_combine_in_every_way_and_gloo_needs_no_rates(racks):
     assert [rank.output().split() for rank in ranks] == [checks] * 4
 
 
+@pytest.mark.full
 def test_the_example_finds_the_racks_by_measuring_and_learns(racks):
     a, b, c, d = racks
     ranks = training.start_ranks([a, c, d, b], build.SOURCE_DIR / "examples" / "local_sync.py")

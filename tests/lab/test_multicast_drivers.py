@@ -150,7 +150,11 @@ class Fan:
             process.finish()
 
 
-@pytest.mark.parametrize("drivers", [*([name] * 4 for name in DRIVERS), DRIVERS, DRIVERS[::-1]], ids="-".join)
+@pytest.mark.parametrize(
+    "drivers",
+    [*(pytest.param([name] * 4, marks=pytest.mark.full) for name in DRIVERS), DRIVERS, DRIVERS[::-1]],
+    ids="-".join,
+)
 def test_a_fan_goes_by_multicast_between_its_joins_and_its_leaves(lab, drivers):
     hosts = start_hosts(lab, drivers, nics=2)
     members = [nic for host in hosts[1:] for nic in host.nics]

@@ -29,6 +29,7 @@ def check_chooser(lab, *checks):
     return process.output().split()
 
 
+@pytest.mark.full
 def test_the_chooser_finds_what_trying_every_split_finds(lab):
     checks = ["it_matches_brute_force", "least_energy_leaves_out_a_hungry_rank", "refusals"]
     assert check_chooser(lab, *checks) == checks
@@ -62,6 +63,7 @@ def test_a_job_on_gloo_needs_no_rates(hosts):
     assert [rank.output().split() for rank in ranks] == [checks] * 3
 
 
+@pytest.mark.full
 def test_the_example_splits_a_model_that_fits_on_neither_host_and_trains_it(pair):
     example = build.SOURCE_DIR / "examples" / "partition.py"
     ranks = training.start_ranks(pair, example, "--epochs", 6, "--memory-mb", 5, "--watts", 100)

@@ -100,6 +100,7 @@ def test_an_adaptive_hierarchy_sends_a_share_across_first_where_loopbacks_are_sl
     assert any(1.2 < tensors_sent() < 1.8 for _ in range(3))
 
 
+@pytest.mark.full
 def test_an_adaptive_ring_leaves_a_pair_that_has_become_slow_and_loses_no_round(lab, tmp_path):
     hosts = topology.rails(lab, [[Cable(300 * MBIT)]] * 4)
     topology.start_daemons(hosts, paths=1)
@@ -121,7 +122,7 @@ def test_an_adaptive_ring_leaves_a_pair_that_has_become_slow_and_loses_no_round(
     assert job.ranks[0].log().count("a large all_reduce among 4 ranks") > 1
 
 
-@pytest.mark.parametrize("mishap", ["killed", "frozen"])
+@pytest.mark.parametrize("mishap", ["killed", pytest.param("frozen", marks=pytest.mark.full)])
 def test_a_job_sums_through_an_aggregator_and_outlives_it(lab, tmp_path, mishap):
     cable = Cable(500 * MBIT)
     *workers, spare = hosts = topology.flat(lab, [[cable]] * 3 + [[cable] * 3])
@@ -175,6 +176,7 @@ def test_an_aggregator_ends_with_an_error_when_its_daemon_does(lab):
     assert "braidd" in aggregator.log().splitlines()[-1]
 
 
+@pytest.mark.full
 def test_pytorch_prints_plans_and_measures_links_under_each_setting(lab):
     a, b, c = hosts = topology.rails(lab, [[Cable(GBIT)]] * 3)
     topology.start_daemons(hosts, paths=1)

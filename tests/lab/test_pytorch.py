@@ -22,7 +22,7 @@ CHECKS = [
 ]
 
 
-@pytest.mark.parametrize("size", [2, 3, 4])
+@pytest.mark.parametrize("size", [2, 3, pytest.param(4, marks=pytest.mark.full)])
 def test_every_collective_agrees_with_gloo(lab, size):
     ranks = training.start_ranks(running_hosts(lab, size), RANKS / "agreement.py", *CHECKS)
     training.finish_all(ranks)
@@ -58,6 +58,7 @@ def test_ddp_fsdp2_and_checkpoints_reach_gloos_weights_though_cables_are_pulled(
     assert [launcher.output().count("same weights") for launcher in launchers] == [2, 2]
 
 
+@pytest.mark.full
 def test_multicast_and_compression_change_no_bit_of_a_result(lab):
     hosts = topology.rails(lab, [[Cable(200 * MBIT)] * 2] * 3)
     topology.start_daemons(hosts, paths=2)

@@ -38,6 +38,7 @@ def assert_pass(hosts, checks, **how):
     assert all(printed(rank) == dict.fromkeys([*checks, "at_exit"], "passed") for rank in ranks)
 
 
+@pytest.mark.full
 def test_the_tools_around_gloo(lab):
     assert_pass(running_hosts(lab, 3), IN_EVERY_VERSION + IN_NEW_VERSIONS)
 

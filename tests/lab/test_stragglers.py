@@ -4,6 +4,8 @@ import re
 import signal
 from pathlib import Path
 
+import pytest
+
 from braidlab import build, topology, training
 from braidlab.cable import Cable
 from braidlab.training import TRAINING_PATIENCE_S
@@ -35,6 +37,7 @@ def test_balanced_training_equals_one_process_and_reports_name_what_is_slow(lab)
     assert [rank.output().split() for rank in ranks] == [CHECKS, CHECKS[:-1], CHECKS]
 
 
+@pytest.mark.full
 def test_the_example_learns_to_read_digits_and_names_its_slow_rank(pair):
     example = build.SOURCE_DIR / "examples" / "stragglers.py"
     ranks = training.start_ranks(pair, example, "--epochs", 5, "--slow-rank", 1)

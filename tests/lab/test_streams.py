@@ -31,6 +31,7 @@ def test_every_size_at_which_a_packet_could_fill_arrives_exactly(pair, drivers):
         assert_delivers(*pair, size, back=size + 1)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("drivers", EVERY_KIND[:1], ids=str, indirect=True)
 def test_a_stream_runs_past_4_gib(pair):
     assert_delivers(*pair, 4 * GIB + 5 * MIB + 1, timeout_s=300)

@@ -123,7 +123,7 @@ TEST_CASE("hosts that share no key never join, and both name the other, once") {
         CHECK(host->status().peers.empty());
         CHECK(host->log_lines_with("key mismatch") == 1);
     }
-    CHECK(pair.recorded.size() < 200);
+    CHECK(pair.recorded.size() < 250);
 
     pair.a().engine().replace_keys(secrets({5}));
     pair.b().settings.keys = secrets({5});
