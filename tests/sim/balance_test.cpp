@@ -67,7 +67,7 @@ TEST_CASE("one stream fills four cables at MTU 1500, less the headers") {
     CHECK(Bond(shaped_nics(4, 250, 1500)).rate_over(200ms) > 0.935 * 1000);
 }
 
-TEST_CASE("one stream fills 8 x 25G") {
+TEST_CASE("one stream fills 8 x 25G", "[long]") {
     // At this rate the queues last 0.15 ms, so each late wake-up is time lost.
     CHECK(
         Bond({8, {.rate = Rate::gigabits(25), .mtu = jumbo}}, {.ring_size = 32 * mebibyte, .payload = false})
@@ -100,7 +100,7 @@ TEST_CASE("a message is never slower with more cables than on the best alone") {
     CHECK(slowest_message(nics, size, 5) / 1us <= (alone + 20us) / 1us);
 }
 
-TEST_CASE("skew of 0.05 to 5 ms is not taken for loss") {
+TEST_CASE("skew of 0.05 to 5 ms is not taken for loss", "[long]") {
     std::vector<NicSetup> nics = shaped_nics(4, 500, jumbo);
     nics[1].delay = GENERATE(50us, 500us, 5000us);
     nics[2].delay = nics[1].delay / 2;
@@ -142,7 +142,7 @@ TEST_CASE_METHOD(Bond, "a cable whose rate changes is followed both ways") {
     }
 }
 
-TEST_CASE("a cable that was slow is used again, even by messages too short to try it") {
+TEST_CASE("a cable that was slow is used again, even by messages too short to try it", "[long]") {
     const double slow = GENERATE(3.0, 20.0, 100.0);
     const Bytes size = GENERATE(64 * kibibyte, 256 * kibibyte);
     const bool from_the_start = GENERATE(false, true);

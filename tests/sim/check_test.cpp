@@ -94,7 +94,7 @@ TEST_CASE("a check of a sound ring draws it, and measures each cable and each pa
     CHECK(ring.check(0).empty());
 }
 
-TEST_CASE("four hosts with four unequal NICs each are checked within 15 s, and nothing is found") {
+TEST_CASE("four hosts with four unequal NICs each are checked within 15 s, and nothing is found", "[long]") {
     Checked cluster;
     std::vector<NicSetup> nics;
     for (const double rate : {250, 100, 25, 25}) nics.push_back({.rate = Rate::megabits(rate), .mtu = jumbo});
@@ -124,7 +124,7 @@ TEST_CASE("a host with fewer and slower NICs than the others, and a spare, is no
     CHECK(cluster.check().empty());
 }
 
-TEST_CASE("a bad cable to a switch is blamed on its own port, whichever way it is bad") {
+TEST_CASE("a bad cable to a switch is blamed on its own port, whichever way it is bad", "[long]") {
     const auto [kind, spoil] = GENERATE(table<std::string, void (*)(Wire&)>({
         {"slow", [](Wire& wire) { wire.rate = wire.rate / 10; }},
         {"lossy", [](Wire& wire) { wire.faults.loss = 0.01; }},

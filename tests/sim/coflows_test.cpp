@@ -184,7 +184,7 @@ TEST_CASE("a receiver paces a coflow's senders so that they end together") {
     CHECK(balanced < 2.75);
 }
 
-TEST_CASE("63 senders with unequal parts end together") {
+TEST_CASE("63 senders with unequal parts end together", "[long]") {
     // The slow one needs all of its 100M for the 0.5 s that all take.
     std::vector<double> hosts(64, 1000);
     hosts[1] = 100;
@@ -196,7 +196,7 @@ TEST_CASE("63 senders with unequal parts end together") {
     CHECK(fair / balanced > 1.5);
 }
 
-TEST_CASE("shuffles end sooner in the order of their sizes") {
+TEST_CASE("shuffles end sooner in the order of their sizes", "[long]") {
     check_shuffles(shuffles(12, 2, 0), 12, true, 4, 1.4);
 }
 

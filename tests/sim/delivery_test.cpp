@@ -138,7 +138,7 @@ TEST_CASE_METHOD(FourCables, "sizes around a packet and around the ring arrive e
     }
 }
 
-TEST_CASE("a stream goes on past 4 GiB") {
+TEST_CASE("a stream goes on past 4 GiB", "[long]") {
     Cluster cluster;
     cluster.add_cabled_pair({4, {.rate = Rate::gigabits(25), .mtu = jumbo}});
     cluster.start();

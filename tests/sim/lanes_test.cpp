@@ -38,7 +38,7 @@ TEST_CASE("four lanes let one 25G NIC use four workers") {
     CHECK(cpu_bound_rate(4) > 3 * cpu_bound_rate(1));
 }
 
-TEST_CASE("lanes that share a cable fill it, and keep its queue short") {
+TEST_CASE("lanes that share a cable fill it, and keep its queue short", "[long]") {
     const auto [ours, theirs] = GENERATE(table<std::uint8_t, std::uint8_t>({{4, 4}, {1, 4}, {3, 2}, {8, 1}}));
     CAPTURE(ours, theirs);
     OneCable cluster(ours, theirs);

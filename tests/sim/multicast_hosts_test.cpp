@@ -88,7 +88,7 @@ struct SharedHost : Cluster {
 
 }  // namespace
 
-TEST_CASE("a fan gets one share however many receivers a host has") {
+TEST_CASE("a fan gets one share however many receivers a host has", "[long]") {
     const std::size_t count = GENERATE(2, 3, 8);
     const auto [from, to] = GENERATE(std::pair(sender, shared_host), std::pair(sender, outsider),
                                      std::pair(outsider, shared_host));
@@ -108,7 +108,7 @@ TEST_CASE("a fan whose receivers are all on one host gets one share there") {
     cluster.check_share_against(cluster.open_bulk(rival_host, shared_host, client("other")), 0.5);
 }
 
-TEST_CASE("the heaviest application among a host's receivers gives the fan its weight there") {
+TEST_CASE("the heaviest application among a host's receivers gives the fan its weight there", "[long]") {
     const std::size_t rival_host = GENERATE(sender, outsider);
     const Receivers receivers =
         GENERATE(in_one_application(3), Receivers{client("light"), client("fan"), client("light")});

@@ -63,7 +63,7 @@ struct Audience : Cluster {
 
 }  // namespace
 
-TEST_CASE("four receivers get the rate of all rails, for little more than one copy") {
+TEST_CASE("four receivers get the rate of all rails, for little more than one copy", "[long]") {
     const Cabling cabling =
         GENERATE(Cabling{}, Cabling{.nics = shaped_nics(4, 250, 1500)}, Cabling{.one_switch = true},
                  Cabling{.keyed = true}, Cabling{.nics = {{.lanes = 2}}});
@@ -86,7 +86,7 @@ TEST_CASE("four receivers get the rate of all rails, for little more than one co
     CHECK(cluster.application(0).multicast_tx_bytes == size);
 }
 
-TEST_CASE("63 receivers get nearly the rate of one") {
+TEST_CASE("63 receivers get nearly the rate of one", "[long]") {
     Audience cluster({.hosts = 64});
     const Fan fan = cluster.open_fan(0, cluster.others, {.payload = false});
     fan.trunk->send(endless);
@@ -283,7 +283,7 @@ TEST_CASE("receivers may share a host with each other and with the sender") {
     CHECK(cluster.slowest(fan) > 930);
 }
 
-TEST_CASE("a fan has one share of its application's, like a stream") {
+TEST_CASE("a fan has one share of its application's, like a stream", "[long]") {
     Audience cluster({.hosts = 6});
     using Hosts = std::vector<std::size_t>;
     const Hosts receivers = GENERATE(Hosts{1, 2, 3, 4}, Hosts{1, 2, 2, 2, 3, 3});

@@ -101,7 +101,7 @@ TEST_CASE("daemons that both wait for their cores lose rate in proportion") {
     CHECK(pair.rate_over(1s) > 0.75 * punctual_share * 4000);
 }
 
-TEST_CASE("jitter that begins in mid-transfer costs little") {
+TEST_CASE("jitter that begins in mid-transfer costs little", "[long]") {
     Pair pair(shaped_nics(2, 500, jumbo));
     const Duration jitter = GENERATE(as<Duration>{}, 1ms, 3ms, 8ms);
     CAPTURE(jitter / 1ms);
@@ -119,7 +119,8 @@ TEST_CASE("cables with a round trip of 50 ms are filled within two seconds") {
     CHECK(queue.milliseconds() < 6);
 }
 
-TEST_CASE("cables that get longer are full again within two seconds, and then queue as little as before") {
+TEST_CASE("cables that get longer are full again within two seconds, and then queue as little as before",
+          "[long]") {
     Pair pair(shaped_nics(2, 500, jumbo), 16 * mebibyte);
     const Duration longer = GENERATE(as<Duration>{}, 2ms, 15ms, 40ms);
     CAPTURE(longer / 1ms);
@@ -178,7 +179,7 @@ TEST_CASE("a stream each way fills unequal cables, and the slowest queues little
     CHECK(pair[0].status().peers.at(0).paths.at(2).rate / Rate::megabits(25) < 1.15);
 }
 
-TEST_CASE("TCP and Braid each get a good share of a port, whether or not grants ration it") {
+TEST_CASE("TCP and Braid each get a good share of a port, whether or not grants ration it", "[long]") {
     Cluster cluster;
     const std::size_t senders = GENERATE(1, 2, 3);
     const Bytes rivals_window = GENERATE(200'000, 10'000'000);

@@ -168,7 +168,7 @@ TEST_CASE("a flow that keeps the queue full does not starve us, nor we it") {
     CHECK(Rate::of(rival_bytes, 3s) / Rate::megabits(1) > 300);
 }
 
-TEST_CASE("a stream that runs for a minute keeps its queue short") {
+TEST_CASE("a stream that runs for a minute keeps its queue short", "[long]") {
     Cluster cluster;
     cluster.add_cabled_pair(shaped_nics(1, 250, jumbo));
     cluster.start();
@@ -177,7 +177,7 @@ TEST_CASE("a stream that runs for a minute keeps its queue short") {
     CHECK(cluster[0].status().peers.at(0).paths.at(0).round_trip / 1us < 1500);
 }
 
-TEST_CASE("4 hosts with 8 x 25G reach 85% all to all") {
+TEST_CASE("4 hosts with 8 x 25G reach 85% all to all", "[long]") {
     CHECK(BigCluster(4).all_to_all_share() > 0.85);
 }
 

@@ -204,7 +204,7 @@ TEST_CASE("a host that is short of CPU raises no alarm") {
     for (const std::size_t host : {0, 1}) check_no_alarm(cluster[host]);
 }
 
-TEST_CASE("a path that is rationed at either end raises no alarm") {
+TEST_CASE("a path that is rationed at either end raises no alarm", "[long]") {
     // Only the first two hosts have a second rail, so their other path is crowded out twentyfold.
     constexpr std::size_t hosts = 21;
     Cluster cluster;
@@ -242,7 +242,7 @@ TEST_CASE("a bottleneck that leaves a path a quarter, or has a shallow buffer, r
     check_no_alarm(cluster[0]);
 }
 
-TEST_CASE("hosts that share an uplink raise no alarm") {
+TEST_CASE("hosts that share an uplink raise no alarm", "[long]") {
     constexpr std::size_t pairs = 4;
     Cluster cluster;
     add_hosts(cluster, 2 * pairs, nics_of(GENERATE(1, 2), 200));
