@@ -7,9 +7,7 @@ import pytest
 
 from braidlab import build, faults, topology, training
 from braidlab.cable import Cable
-from braidlab.host import af_packet_ports
 from braidlab.keys import new_key
-from braidlab.lab import connect
 from braidlab.system import run, wait_until
 from braidlab.units import GBIT, MBIT
 from jobs import TENSOR_BYTES, Job
@@ -144,17 +142,13 @@ def test_a_job_sums_through_an_aggregator_and_outlives_it(lab, tmp_path, mishap)
 
 @pytest.mark.full
 def test_an_aggregator_that_one_rank_cannot_reach_forgets_the_job(lab, tmp_path):
-    cable = Cable(500 * MBIT)
-    *workers, spare = hosts = topology.rails(lab, [[cable], [cable], [cable], [cable]])
-    connect(workers[0], spare, cable, ("10.78.0.1/24", "10.78.0.2/24"))
-    for host in workers:
-        host.start_daemon()
-    spare.start_daemon(ports=af_packet_ports(spare.nics[1:]))
-    hosts[0].wait_for_paths(spare, 1)
+    a, b, c, *_, spare = running(topology.chain(lab, [Cable(500 * MBIT)], 7))
+    # Only c is within three relays of it.
+    c.wait_for_paths(spare, 1)
     aggregator = training.start_aggregator(spare)
-    job = Job(workers, tmp_path, BRAID_AGGREGATOR="d")
+    job = Job([c, b, a], tmp_path, BRAID_AGGREGATOR="g")
     job.finish()
-    assert "going on without the aggregator on d" in job.ranks[0].log()
+    assert "going on without the aggregator on g" in job.ranks[0].log()
     aggregator.wait_for_log("only 1 of its ranks came")
 
 
