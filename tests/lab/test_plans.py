@@ -146,7 +146,7 @@ def test_an_aggregator_that_one_rank_cannot_reach_forgets_the_job(lab, tmp_path)
     # Only c is within three relays of it.
     c.wait_for_paths(spare, 1)
     aggregator = training.start_aggregator(spare)
-    job = Job([c, b, a], tmp_path, BRAID_AGGREGATOR="g")
+    job = Job([c, b, a], tmp_path, BRAID_AGGREGATOR="g", BRAID_PLAN="aggregator")
     job.finish()
     assert "going on without the aggregator on g" in job.ranks[0].log()
     aggregator.wait_for_log("only 1 of its ranks came")
