@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cassert>
 
+#include "base/gain.hpp"
 #include "base/host_name.hpp"
 #include "cli/text.hpp"
 
@@ -19,11 +20,6 @@ const engine::PeerStatus* find_peer(const engine::HostStatus& status, const std:
     };
     const auto peer = std::ranges::max_element(status.peers, {}, fit);
     return peer != status.peers.end() && fit(*peer) > name_fit(host, status.name) ? &*peer : nullptr;
-}
-
-/// A path that is dropped takes its counters with it, so a total can fall.
-Bytes gain(Bytes before, Bytes after) {
-    return after - std::min(before, after);
 }
 
 Duration nearest_rank(const std::vector<Duration>& sorted, std::size_t percent) {
@@ -66,6 +62,7 @@ PerfInterval interval_between(const PerfSample& from, const PerfSample& to, Dura
     Bytes on_all_ports = 0;
     for (const auto& port : to.ports) {
         const auto earlier = std::ranges::find(from.ports, port.device, &PortBytes::device);
+        // A path that is dropped takes its counters with it, so a total can fall.
         const Bytes bytes = gain(earlier != from.ports.end() ? earlier->bytes : 0, port.bytes);
         interval.ports.push_back({.device = port.device, .bytes = bytes});
         on_all_ports += bytes;

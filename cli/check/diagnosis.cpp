@@ -35,10 +35,10 @@ End blame(Direction bad, const std::map<Direction, bool>& is_bad) {
 class Diagnosis {
 public:
     explicit Diagnosis(const Findings& findings) : findings_(findings), paths_(findings.direct_paths()) {
-        std::erase_if(paths_, [&](const auto& item) { return !findings.has_sound_hosts(item.first); });
-        for (const auto& [direction, path] : findings.direct_paths()) {
+        for (const auto& [direction, path] : paths_) {
             if (path.works) working_.insert({direction.from, direction.to});
         }
+        std::erase_if(paths_, [&](const auto& item) { return !findings.has_sound_hosts(item.first); });
         for (const std::vector<End>& segment : findings.segments()) {
             for (const End end : segment) segment_of_[end] = segment;
         }
@@ -205,14 +205,15 @@ private:
 
     void judge_mtus() {
         std::map<Direction, bool> is_bad;
-        for (const auto& [direction, path] : findings_.direct_paths()) {
+        const std::map<Direction, survey::Path> all_paths = findings_.direct_paths();
+        for (const auto& [direction, path] : all_paths) {
             if (path.works) is_bad[direction] = path.narrowed;
         }
         add_each(is_bad, "mtu", [&](Direction direction, End blamed) {
             return fmt::format(
                 "{} has MTU {}, but packets above {} bytes are dropped on the way; enable jumbo frames "
                 "on the switch, or lower the ports' MTU",
-                name(blamed), findings_.port(blamed).mtu, findings_.direct_paths().at(direction).mtu);
+                name(blamed), findings_.port(blamed).mtu, all_paths.at(direction).mtu);
         });
     }
 

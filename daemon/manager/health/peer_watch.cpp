@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/gain.hpp"
 #include "daemon/manager/warnings.hpp"
 #include "daemon/manager/wording.hpp"
 
@@ -17,10 +18,6 @@ constexpr Duration time_to_come_back = 1s;
 
 bool meets_long_queue(const transport::PathReport& path) {
     return path.round_trip - path.base_round_trip > 4ms + 4 * path.mtu / path.rate;
-}
-
-std::uint64_t growth(std::uint64_t before, std::uint64_t now) {
-    return now - std::min(now, before);
 }
 
 /// A peer whose ports are all drained is out of reach too, but answers.
@@ -78,7 +75,7 @@ void PeerWatch::sample(const Peer& peer, Duration interval, Host& host) {
             watched.runs_vanish = false;
         }
         const Totals before = totals_[link->lanes];
-        const Rate sent = Rate::of(growth(before.sent, report.tx_bytes), interval);
+        const Rate sent = Rate::of(gain(before.sent, report.tx_bytes), interval);
         if (!report.rate_measured) unmeasured.insert(ports);
         path->capacity += report.rate;
         path->alone += report.rate_alone;
@@ -86,7 +83,7 @@ void PeerWatch::sample(const Peer& peer, Duration interval, Host& host) {
         path->held_by_grant |= report.held_by_grant;
         path->queued |= meets_long_queue(report);
         path->loss = std::max(path->loss, report.loss);
-        path->lost_packets += growth(before.lost_packets, report.lost_packets);
+        path->lost_packets += gain(before.lost_packets, report.lost_packets);
         watched.runs_vanish |= report.runs_vanish;
         host.sent[ports.local] += sent;
         host.lonely &= ~(LaneMask{1} << ports.local);

@@ -8,16 +8,12 @@ namespace {
 using ipc::StreamError;
 using Prospect = HostLookup::Prospect;
 
-const Peer* peer_of(const PeerTable::Entry& entry) {
-    return (entry.established ? entry.established : entry.candidate).get();
-}
-
 /// A host that has left or has not joined counts only against a guess at the domain. Otherwise "node7" would
 /// hide its successor "node7.lab".
 NameFit best_fit(const PeerTable& peers, std::string_view host) {
     NameFit best = name_fit(host, peers.name());
     for (const auto& [daemon, entry] : peers.entries()) {
-        if (const Peer* peer = peer_of(entry)) best = std::max(best, name_fit(host, peer->name));
+        if (const Peer* peer = entry.peer()) best = std::max(best, name_fit(host, peer->name));
     }
     if (best > NameFit::with_domain) return best;
     for (const PeerTable::Departure& gone : peers.departed())
@@ -44,7 +40,7 @@ HostLookup find_peer(const PeerTable& peers, std::optional<Ipv4Address> address,
                                   ? StreamError::host_unreachable
                                   : StreamError::unknown_host};
     for (const auto& [daemon, entry] : peers.entries()) {
-        const Peer* peer = peer_of(entry);
+        const Peer* peer = entry.peer();
         if (!peer || !(named(peer->name) || (address && peer->has_address(*address)))) continue;
         if (peer->reachable()) {
             if (found.peer) return {.error = StreamError::ambiguous_host};
@@ -72,7 +68,7 @@ std::vector<std::string> names_of(std::span<const DaemonId> daemons, const PeerT
     std::vector<std::string> names;
     for (const DaemonId daemon : daemons) {
         const auto entry = peers.entries().find(daemon);
-        const Peer* peer = entry == peers.entries().end() ? nullptr : peer_of(entry->second);
+        const Peer* peer = entry == peers.entries().end() ? nullptr : entry->second.peer();
         names.push_back(peer ? peer->name : "?");
     }
     return names;

@@ -84,7 +84,7 @@ std::set<Ipv4Address> PeerTable::unicast_addresses() const {
 std::set<Ipv4Address> PeerTable::unanswered_listed_peers() const {
     std::set<Ipv4Address> addresses = unicast_addresses();
     for (const auto& [daemon, entry] : entries_) {
-        const Peer* peer = (entry.established ? entry.established : entry.candidate).get();
+        const Peer* peer = entry.peer();
         if (peer) std::erase_if(addresses, [&](Ipv4Address address) { return peer->has_address(address); });
     }
     return addresses;

@@ -46,6 +46,9 @@ public:
 
     /// What is known of one daemon. Either peer may be empty.
     struct Entry {
+        /// The established one, or else the candidate.
+        [[nodiscard]] const Peer* peer() const { return (established ? established : candidate).get(); }
+
         std::shared_ptr<Peer> established;
         std::shared_ptr<Peer> candidate;
 

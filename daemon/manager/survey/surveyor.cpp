@@ -1,5 +1,6 @@
 #include "daemon/manager/survey/surveyor.hpp"
 
+#include "base/gain.hpp"
 #include "daemon/worker/lateness_watch.hpp"
 
 namespace braid::engine {
@@ -14,10 +15,6 @@ constexpr std::uint64_t trickle_packets = 8;
 constexpr Bytes trickle_payload = 1400;
 /// Hellos come every second, and one may be lost.
 constexpr Duration heard_within = 2500ms;
-
-Bytes gain(Bytes before, Bytes after) {
-    return after - std::min(before, after);
-}
 
 /// What it has sent since, less what is lost or still on its way.
 Bytes delivered_since(const transport::PathReport& before, const transport::PathReport& after) {
@@ -119,7 +116,7 @@ survey::Answer Surveyor::finish(Instant now) {
     for (std::size_t lane = 0; lane < lateness.size(); ++lane)
         answer.late = std::max(answer.late, lateness[lane] - lateness_before_[lane]);
     for (const auto& [daemon, entry] : peers_.entries()) {
-        const Peer* peer = (entry.established ? entry.established : entry.candidate).get();
+        const Peer* peer = entry.peer();
         if (peer && peer->compatible) add_paths(*peer, now, answer.paths);
     }
     if (describes()) answer.others = others();
@@ -193,7 +190,7 @@ std::vector<survey::Acquaintance> Surveyor::others() const {
     }
     for (const Ipv4Address address : peers_.unanswered_listed_peers()) absent.insert(address.to_string());
     for (const auto& [daemon, entry] : peers_.entries()) {
-        const Peer* peer = (entry.established ? entry.established : entry.candidate).get();
+        const Peer* peer = entry.peer();
         if (!peer) continue;
         const Standing unreachable = peer->compatible ? Standing::silent : Standing::other_version;
         others.push_back({daemon, peer->name, peer->reachable() ? Standing::peer : unreachable});

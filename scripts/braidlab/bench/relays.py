@@ -59,9 +59,7 @@ class _RoutedMptcp(Mptcp):
     @contextmanager
     def ready(self, hosts: Sequence[Host]) -> Iterator[None]:
         server = hosts[-1]
-        for host in hosts:
-            host.sysctl("net.mptcp.enabled=1", "net.mptcp.add_addr_timeout=1")
-            host.ip("mptcp limits set subflows 8 add_addr_accepted 8")
+        self.allow_subflows(hosts)
         server.ip(*(f"mptcp endpoint add {nic.ip} signal" for nic in server.nics[1:]))
         with _kernel_routes(hosts):
             yield

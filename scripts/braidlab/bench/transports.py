@@ -188,12 +188,16 @@ class Mptcp(Tcp):
     route_settings = ""
     endpoint_settings = ""
 
-    @contextmanager
-    def ready(self, hosts: Sequence[Host]) -> Iterator[None]:
-        server = hosts[-1]
+    @staticmethod
+    def allow_subflows(hosts: Sequence[Host]) -> None:
         for host in hosts:
             host.sysctl("net.mptcp.enabled=1", "net.mptcp.add_addr_timeout=1")
             host.ip(f"mptcp limits set subflows {_MAX_SUBFLOWS} add_addr_accepted {_MAX_SUBFLOWS}")
+
+    @contextmanager
+    def ready(self, hosts: Sequence[Host]) -> Iterator[None]:
+        server = hosts[-1]
+        self.allow_subflows(hosts)
         # Where NICs share a subnet, Linux would otherwise answer ARP and send for all of them on the first.
         server.sysctl("net.ipv4.conf.all.arp_ignore=1", "net.ipv4.conf.all.arp_announce=2")
         rules = []
