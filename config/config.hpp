@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <optional>
 #include <span>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +13,7 @@
 #include "base/secret.hpp"
 #include "base/time.hpp"
 #include "config/core_range.hpp"
+#include "config/error.hpp"
 #include "config/machine.hpp"
 #include "config/values.hpp"
 #include "sched/rules.hpp"
@@ -81,17 +81,14 @@ struct Config {
 
 CoreRoom core_room(const Config& config, const Machine& machine);
 
-/// Reads "file:line: key: what is wrong, and the fix".
-class Error : public std::runtime_error {
-public:
-    explicit Error(const std::string& message) : std::runtime_error(printable(message)) {}
-};
-
 /// Looks at no device or file. `file_name` is for messages, and a relative `key_file` or `state_dir` is
 /// beside it. Throws Error.
 Config parse(const std::string& text, std::string_view file_name, const Machine& machine);
 
 /// Throws Error.
 Config load(const std::filesystem::path& file, const Machine& machine);
+
+/// load(), and the keys of its `key_file`. Throws Error.
+Config load_with_keys(const std::filesystem::path& file, const Machine& machine);
 
 }  // namespace braid::config

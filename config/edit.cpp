@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "config/config.hpp"
+#include "config/error.hpp"
 #include "config/source_text.hpp"
 
 namespace braid::config {

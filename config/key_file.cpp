@@ -144,17 +144,4 @@ std::vector<Secret> read_keys(const std::filesystem::path& file) {
                     file.native(), max_key_file_bytes)};
 }
 
-Config load_with_keys(const std::filesystem::path& file, const Machine& machine) {
-    Config config = load(file, machine);
-    if (config.key_file) config.keys = read_keys(*config.key_file);
-    const std::filesystem::path file_named_none = file.parent_path() / "none";
-    if (std::error_code ignored;
-        config.key_source == KeySource::none && std::filesystem::is_regular_file(file_named_none, ignored)) {
-        throw Error{fmt::format(
-            R"({}: key_file: "none" opens the cluster, but {} is a file: write "./none" to use it, or remove it)",
-            file.string(), file_named_none.string())};
-    }
-    return config;
-}
-
 }  // namespace braid::config

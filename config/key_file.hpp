@@ -4,7 +4,13 @@
 //     braid-key-1:<64 hexadecimal digits>  # a comment
 #pragma once
 
-#include "config/config.hpp"
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/secret.hpp"
+#include "config/error.hpp"
 
 namespace braid::config {
 
@@ -19,8 +25,5 @@ std::vector<Secret> parse_keys(std::string_view text, std::string_view file_name
 
 /// Refuses a file that is open to anyone but its owner. Never blocks. Throws Error.
 std::vector<Secret> read_keys(const std::filesystem::path& file);
-
-/// load(), and the keys of its `key_file`. Throws Error.
-Config load_with_keys(const std::filesystem::path& file, const Machine& machine);
 
 }  // namespace braid::config

@@ -8,7 +8,7 @@
 #include <sstream>
 #include <utility>
 
-#include "config/config.hpp"
+#include "config/error.hpp"
 #include "config/values.hpp"
 
 namespace braid::config {

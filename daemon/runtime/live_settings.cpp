@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "config/key_file.hpp"
 #include "config/values.hpp"
 
 namespace braid::runtime {

@@ -15,7 +15,7 @@
 #include <string>
 #include <string_view>
 
-#include "config/key_file.hpp"
+#include "config/config.hpp"
 #include "daemon/runtime/daemon.hpp"
 #include "daemon/runtime/heap_reserve.hpp"
 #include "daemon/runtime/service_manager.hpp"

@@ -37,9 +37,18 @@ def test_dependencies_that_point_one_way_pass(check):
 
 def test_a_cycle_of_headers_is_named_with_its_lines(check):
     assert check({"lb/a.hpp": '#include "b.hpp"\n', "lb/b.hpp": '\n#include "lb/a.hpp"\n'}) == [
-        "A cycle of files: lb/a.hpp -> lb/b.hpp -> lb/a.hpp",
+        "A cycle of files: lb/a -> lb/b -> lb/a",
         "    lb/a.hpp:1 uses lb/b.hpp",
         "    lb/b.hpp:2 uses lb/a.hpp",
+    ]
+
+
+def test_two_sources_may_not_include_each_others_headers(check):
+    both = '#include "lb/a.hpp"\n#include "lb/b.hpp"\n'
+    assert check({"lb/a.hpp": "", "lb/b.hpp": "", "lb/a.cpp": both, "lb/b.cpp": both}) == [
+        "A cycle of files: lb/a -> lb/b -> lb/a",
+        "    lb/a.cpp:2 uses lb/b.hpp",
+        "    lb/b.cpp:1 uses lb/a.hpp",
     ]
 
 
@@ -47,7 +56,7 @@ def test_a_cycle_of_headers_is_named_with_its_lines(check):
 def test_a_folder_and_its_subfolder_may_use_each_other_only_in_tests(check, top, allowed):
     files = {
         f"{top}/a.hpp": "",
-        f"{top}/a.cpp": f'#include "{top}/udp/b.hpp"\n',
+        f"{top}/main.cpp": f'#include "{top}/udp/b.hpp"\n',
         f"{top}/udp/b.hpp": '#include "../a.hpp"\n',
     }
     assert check(files)[:1] == ([] if allowed else ["A cycle of folders: daemon -> daemon/udp -> daemon"])

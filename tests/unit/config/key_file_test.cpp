@@ -5,6 +5,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "config/config.hpp"
 #include "tests/catch.hpp"
 #include "tests/check_has.hpp"
 #include "tests/unit/config/error_of.hpp"

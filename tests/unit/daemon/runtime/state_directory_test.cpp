@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "config/config.hpp"
 #include "config/key_file.hpp"
 #include "tests/catch.hpp"
 #include "tests/unit/libclient/fixtures.hpp"
