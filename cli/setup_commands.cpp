@@ -68,7 +68,7 @@ setup::KeySettings chosen_keys(const InitSettings& settings) {
 }
 
 constexpr std::string_view steps_to_a_cluster =
-    "\nThis host begins as a cluster of one. Once the daemons run, make one cluster of them:\n"
+    "\nUnless this host has joined its cluster already, do that once the daemons run:\n"
     "  sudo braid invite       # on one host; prints a code\n"
     "  sudo braid join         # on each of the others; asks for the code\n";
 
