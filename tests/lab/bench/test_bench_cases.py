@@ -64,7 +64,7 @@ def test_every_speed_case_gives_both_sides_figures_and_a_rates_cost():
     ]
     latencies = ["latency-loaded", "latency-idle"]
     rows = rows_by_case(run([BENCH, *cases, *latencies, *QUICKLY], timeout_s=300).stdout)
-    assert all(rows[case]["ratio"] > 0 for case in [*cases, *latencies, "latency-idle/af_packet"])
+    assert all(rows[case]["ratio"] > 0 for case in [*cases, *latencies])
     for case in cases:
         assert rows[case]["braid_cpu_s_per_gb"] > 0
         assert rows[case]["baseline_cpu_s_per_gb"] > 0

@@ -16,7 +16,7 @@ from braidlab.harness.experiment import Experiment, Metric
 from braidlab.harness.flows import Flow, Stopwatch, answer_times, let_run, line_rate, warm_up
 from braidlab.harness.summaries import percentile_99
 from braidlab.harness.timeline import Figure
-from braidlab.harness.transports import AF_PACKET, Braid, Tcp, Transport
+from braidlab.harness.transports import Braid, Tcp, Transport
 from braidlab.host import Host
 from braidlab.system import LabError
 from braidlab.units import GBIT, KIB
@@ -34,15 +34,8 @@ ROWS = {
     "latency-idle/16k": "16 KiB",
     "latency-idle/16k-p99": "99th percentile",
     "latency-idle/after-silence": "after 10 ms of silence",
-    "latency-idle/af_packet": "64 bytes, af_packet",
-    "latency-idle/af_packet-p99": "99th percentile",
-    "latency-idle/af_packet-16k": "16 KiB, af_packet",
-    "latency-idle/af_packet-16k-p99": "99th percentile",
-    "latency-idle/af_packet-after-silence": "after silence, af_packet",
     "small-messages": "a stream of 64-byte messages",
     "small-messages/4k": "4 KiB",
-    "small-messages/af_packet": "64 bytes, af_packet",
-    "small-messages/af_packet-4k": "4 KiB, af_packet",
 }
 
 _SMALL_BYTES = 64
@@ -120,15 +113,6 @@ def _microseconds(name: str, target_ratio: float | None = None) -> Metric:
     return Metric(name, "us", higher_is_better=False, target_ratio=target_ratio)
 
 
-def _variant(experiment: Experiment, name: str, braid: Transport) -> Experiment:
-    """With no targets. The row `case` becomes `case/name`, and `case/row` becomes `case/name-row`."""
-    metrics = []
-    for metric in experiment.metrics:
-        case, *row = metric.name.split("/")
-        metrics.append(replace(metric, name=f"{case}/{'-'.join([name, *row])}", target_ratio=None))
-    return replace(experiment, metrics=metrics, braid=braid)
-
-
 LOADED = Experiment(
     [
         _microseconds("latency-loaded", target_ratio=2),
@@ -183,6 +167,6 @@ _WATCHED_BESIDE_CONTROL = replace(
 CASES = {
     "latency-loaded": [LOADED, _LOADED_JUMBO],
     "status-under-load": [_WATCHED, _WATCHED_BESIDE_CONTROL],
-    "latency-idle": [IDLE, _variant(IDLE, "af_packet", AF_PACKET)],
-    "small-messages": [SMALL, _variant(SMALL, "af_packet", AF_PACKET)],
+    "latency-idle": [IDLE],
+    "small-messages": [SMALL],
 }

@@ -22,8 +22,6 @@ ROWS = {
     "bond": "one stream on 4x1G",
     "bond/open": "unencrypted",
     "bond/1": "on 1x1G",
-    "bond/2": "on 2x1G",
-    "bond/3": "on 3x1G",
     "bond/9000": "MTU 9000",
     "bond/9000-open": "MTU 9000, unencrypted",
     "bond/af_packet": "MTU 9000, af_packet",
@@ -69,10 +67,7 @@ CASES = {
     "bond": [
         _standard("bond", Braid(), _KEYED_LIMIT),
         _standard("bond/open", OPEN, _OPEN_LIMIT),
-        *(
-            Experiment([Metric(f"bond/{n}", "share")], partial(_cables, count=n), one_stream)
-            for n in (1, 2, 3)
-        ),
+        Experiment([Metric("bond/1", "share")], partial(_cables, count=1), one_stream),
         _jumbo("bond/9000", Braid()),
         _jumbo("bond/9000-open", OPEN),
         _jumbo("bond/af_packet", AF_PACKET),

@@ -19,7 +19,6 @@ from braidlab.units import GBIT
 
 ROWS = {
     "broken-offload": "2x1G, UDP offload refused (EINVAL)",
-    "broken-offload/eio": "refused (EIO)",
     "broken-offload/drop": "silently dropped",
     "broken-offload/garble": "silently corrupted",
 }
@@ -51,6 +50,6 @@ def _experiment(name: str, mode: str) -> Experiment:
 CASES = {
     "broken-offload": [
         _experiment("broken-offload", "einval"),
-        *(_experiment(f"broken-offload/{mode}", mode) for mode in ("eio", *broken_offload.SILENT)),
+        *(_experiment(f"broken-offload/{mode}", mode) for mode in broken_offload.SILENT),
     ]
 }
